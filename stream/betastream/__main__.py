@@ -1,0 +1,3 @@
+from betastream.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""The definitions file, `betastream.toml`."""

@@ -1,0 +1,1 @@
+"""Files in, columns of events out."""

@@ -1,0 +1,1 @@
+"""Facts in, tallies out."""

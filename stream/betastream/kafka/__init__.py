@@ -1,0 +1,1 @@
+"""Reaching a Kafka cluster, and the topics that we keep on it."""

@@ -1,0 +1,83 @@
+"""The names and settings of a deployment's topics and consumer groups."""
+
+import re
+from dataclasses import dataclass, field
+
+from betastream.errors import BetastreamError
+
+DEFAULT_SHARDS = 8
+INPUT_PARTITIONS = 4
+TALLY_PARTITIONS = 2
+
+_MINUTE_MS = 60_000
+_DAY_MS = 86_400_000
+
+
+@dataclass(frozen=True)
+class TopicSpec:
+    name: str
+    partitions: int
+    required: dict[str, str] = field(default_factory=dict)
+    """Settings without which results would be wrong. A worker checks them."""
+    advised: dict[str, str] = field(default_factory=dict)
+    """Settings that we create the topic with, and that an operator may change."""
+
+
+class Topics:
+    def __init__(self, name: str) -> None:
+        if not re.fullmatch(r"[A-Za-z0-9._-]{1,200}", name):
+            raise BetastreamError(f"--name {name!r} must be 1 to 200 letters, digits, '.', '_' or '-'")
+        self.name = name
+        self.assignments = f"{name}.assignments"
+        self.outcomes = f"{name}.outcomes"
+        self.snapshots = f"{name}.snapshots"
+        self.history = f"{name}.history"
+        self.dead_letters = f"{name}.dead-letters"
+        self.resent = f"{name}.resent"
+        self.facts = f"{name}.facts"
+        self.units = f"{name}.units"
+        self.tallies = f"{name}.tallies"
+        self.arms = f"{name}.arms"
+        self.control = f"{name}.control"
+        self.ingest_group = f"{name}.ingest"
+        self.join_group = f"{name}.join"
+        self.posterior_group = f"{name}.posterior"
+
+    def public(self) -> list[TopicSpec]:
+        """Topics that users write or read. They may have any number of partitions."""
+        # Retention goes by a record's own time, so a dead letter dated last year would expire at once.
+        by_size = {"retention.ms": "-1", "retention.bytes": str(10 << 30), "segment.bytes": str(256 << 20)}
+        return [
+            TopicSpec(self.assignments, INPUT_PARTITIONS, advised={"retention.ms": "-1"}),
+            TopicSpec(self.outcomes, INPUT_PARTITIONS, advised={"retention.ms": "-1"}),
+            TopicSpec(self.resent, 1, advised=by_size),
+            TopicSpec(self.dead_letters, 1, advised=by_size),
+            _compacted(self.snapshots, 1),
+            TopicSpec(self.history, 1, advised={"retention.ms": str(400 * _DAY_MS)}),
+        ]
+
+    def internal(self, shards: int = DEFAULT_SHARDS) -> list[TopicSpec]:
+        """Topics that hold the workers' state. Their partition counts are fixed once they are in use."""
+        log = {"cleanup.policy": "delete", "message.timestamp.type": "LogAppendTime"}
+        return [
+            TopicSpec(self.facts, shards, log, {"retention.ms": str(7 * _DAY_MS)}),
+            _compacted(self.units, shards),
+            TopicSpec(
+                self.tallies,
+                TALLY_PARTITIONS,
+                {"cleanup.policy": "delete"},
+                {"retention.ms": str(60 * _MINUTE_MS), "segment.ms": str(10 * _MINUTE_MS)},
+            ),
+            _compacted(self.arms, TALLY_PARTITIONS),
+            _compacted(self.control, 1),
+        ]
+
+
+def _compacted(name: str, partitions: int) -> TopicSpec:
+    advised = {
+        "segment.ms": str(10 * _MINUTE_MS),
+        "min.compaction.lag.ms": str(10 * _MINUTE_MS),
+        "min.cleanable.dirty.ratio": "0.2",
+        "delete.retention.ms": str(60 * _MINUTE_MS),
+    }
+    return TopicSpec(name, partitions, {"cleanup.policy": "compact"}, advised)

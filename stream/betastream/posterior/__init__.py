@@ -1,0 +1,1 @@
+"""Tallies in, snapshots out: Beta maths, checks and allocation."""

@@ -1,0 +1,54 @@
+"""Tallies: what a shard tells the posterior about an experiment.
+
+A tally is a list of rows, each a key and a vector of counts, and tallies are merged by adding the
+rows of equal key. Rows under the metric SILENT count every unit as if it had sent nothing, by the rule
+for undeclared metrics. Rows under a real metric hold the difference from those. So a shard that has
+never seen a metric still counts its units as silent for it.
+"""
+
+import cramjam
+import numpy as np
+from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest
+
+Rows = NDArray[np.int64]
+
+# The counts.
+SUCCESSES, FAILURES, PENDING, PENDING_SUCCESSES, MISSING, LATE, EARLY, CROSSOVERS = range(8)
+HEARD = 8  # units with an outcome that belongs
+ASSIGNED, CONFLICTS, WITHDRAWALS = 9, 10, 11
+FIELDS = 12
+
+# The key follows them. Names stand as their `name_id`.
+METRIC, ARM, FACET, INDEX = range(FIELDS, FIELDS + 4)
+WIDTH = FIELDS + 4
+SILENT = 0
+
+# What a row's INDEX means, and which counts it uses.
+TOTAL = 0  # no index
+GROUP = 1  # a group
+AGE = 2  # whole age bins lived unconverted (PENDING), or the bin of a conversion (SUCCESSES)
+DELAY = 3  # the bit length of an outcome's delay in ms (SUCCESSES, FAILURES)
+PROBABILITY = 4  # eighths of an octave below 1 (ASSIGNED; HEARD sums the probabilities)
+TIMELINE = 5  # a time in seconds (ASSIGNED, HEARD)
+PERIOD = 6  # facet PERIOD + k: the time of enrolment in seconds, shifted right by k
+
+AGE_BINS = 50
+DELAY_BINS = 48
+MAX_PERIODS = 64
+PROBABILITY_SCALE = 1 << 30
+
+
+def name_id(name: str) -> int:
+    """The same on every shard, so that rows are added with no translation. No name is 0."""
+    return xxh3_64_intdigest(name.encode()) >> 1 if name else 0
+
+
+def pack(rows: Rows) -> bytes:
+    return bytes(cramjam.lz4.compress_block(rows.astype("<i8", copy=False).tobytes()))
+
+
+def unpack(tallies: list[bytes]) -> Rows:
+    """The rows of all the tallies, one after another."""
+    joined = b"".join([cramjam.lz4.decompress_block(tally) for tally in tallies])
+    return np.frombuffer(joined, "<i8").reshape(-1, WIDTH)
