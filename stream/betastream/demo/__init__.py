@@ -1,0 +1,1 @@
+"""A simulated experiment with an allocator in the loop."""

@@ -1,0 +1,59 @@
+"""One real Kafka for the whole run, and real workers on it."""
+
+import os
+import uuid
+
+import pytest
+
+from betastream.demo.worker import LocalWorker
+from betastream.kafka.java import BROKER, KafkaUnavailable, classpath, java
+from betastream.kafka.local import local_kafka
+
+
+@pytest.fixture(scope="session")
+def needs_kafka():
+    """For tests that start a broker of their own."""
+    try:
+        java()
+        classpath(BROKER)
+    except KafkaUnavailable as error:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))
+
+
+@pytest.fixture(scope="session")
+def brokers(request):
+    """The address of a running Kafka: BETASTREAM_TEST_BROKERS, or else our own."""
+    if address := os.environ.get("BETASTREAM_TEST_BROKERS"):
+        yield address
+        return
+    request.getfixturevalue("needs_kafka")
+    with local_kafka(properties={"log.cleaner.backoff.ms": 1000}) as kafka:
+        yield kafka.brokers
+
+
+@pytest.fixture
+def name():
+    """A prefix that no topic or group has yet."""
+    return f"test-{uuid.uuid4().hex[:10]}"
+
+
+@pytest.fixture
+def start_worker(request, name, tmp_path):
+    """Starts `betastream run` with these definitions and arguments, and waits until it is ready."""
+    workers = []
+
+    def start(config_text="", *arguments, name=name, env=None, brokers=None, wait=True):
+        config = tmp_path / f"worker-{len(workers)}.toml"
+        config.write_text(config_text, encoding="utf-8")
+        brokers = brokers or request.getfixturevalue("brokers")
+        worker = LocalWorker(brokers, name, config, config.with_suffix(".log"), arguments, env)
+        workers.append(worker)
+        if wait:
+            worker.wait_until(worker.is_ready)
+        return worker
+
+    yield start
+    for worker in workers:
+        worker.kill()
+        # pytest shows this only for a test that failed.
+        print(f"--- {worker.log.name}\n{worker.log.read_text(errors='replace')}")
