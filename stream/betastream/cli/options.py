@@ -7,21 +7,62 @@ from typing import Any
 
 import click
 
-from betastream.kafka.cluster import Cluster
+from betastream.kafka.security import SECRETS, SETTINGS, Security, variable
 from betastream.kafka.topics import Topics
+
+Command = Callable[..., None]
 
 config_option = click.option(
     "--config", type=click.Path(dir_okay=False, path_type=Path), help="The definitions file."
 )
+name_option = click.option(
+    "--name", default="betastream", help="The prefix of our topics and consumer groups."
+)
+
+# A secret has no option of its own, because any user of a machine can read a command line.
+_SECURITY_HELP = SETTINGS | {
+    f"{secret}.file": f"A file that holds {secret}. Or set {variable(secret)}." for secret in SECRETS
+}
 
 
-def cluster_options(command: Callable[..., None]) -> Callable[..., None]:
+def cluster_options(command: Command, required: bool = True) -> Command:
     """Add the options that locate a deployment, and pass the command `cluster` and `topics`."""
 
-    @click.option("--brokers", required=True, metavar="HOST:PORT", help="Kafka brokers, comma-separated.")
-    @click.option("--name", default="betastream", help="The prefix of our topics and consumer groups.")
     @functools.wraps(command)
-    def located(brokers: str, name: str, **options: Any) -> None:
-        command(cluster=Cluster(brokers), topics=Topics(name), **options)
+    def located(brokers: str | None, name: str, command_config: Path | None, **options: Any) -> None:
+        settings = {setting: options.pop(setting.replace(".", "_")) for setting in _SECURITY_HELP}
+        cluster = None
+        if brokers is not None:
+            # Imported late, so that a command that can also work on files starts without aiokafka.
+            from betastream.kafka.cluster import Cluster
 
-    return located
+            given = {setting: value for setting, value in settings.items() if value is not None}
+            cluster = Cluster(brokers, Security.gather(given, command_config))
+        command(cluster=cluster, topics=Topics(name), **options)
+
+    # click lists options in the reverse of the order in which they are added. The many security settings
+    # go last, after the command's own.
+    own = vars(located).pop("__click_params__", [])
+    for option in reversed(_security_options()):
+        option(located)
+    vars(located)["__click_params__"] += own
+    brokers_help = "Kafka brokers, comma-separated."
+    brokers_option = click.option("--brokers", required=required, metavar="HOST:PORT", help=brokers_help)
+    return brokers_option(name_option(located))
+
+
+def optional_cluster_options(command: Command) -> Command:
+    """As `cluster_options`, but without --brokers `cluster` is None."""
+    return cluster_options(command, required=False)
+
+
+def _security_options() -> list[Callable[[Command], Command]]:
+    properties = click.option(
+        "--command-config",
+        type=click.Path(dir_okay=False, path_type=Path),
+        help="A Kafka client.properties file, from which the security settings are read.",
+    )
+    settings = (
+        click.option("--" + setting.replace(".", "-"), help=text) for setting, text in _SECURITY_HELP.items()
+    )
+    return [properties, *settings]

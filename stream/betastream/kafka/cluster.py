@@ -1,28 +1,61 @@
 """Opens every Kafka client that we use, so that all share one set of connection settings."""
 
+import logging
+import re
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from dataclasses import dataclass
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 from aiokafka.admin import AIOKafkaAdminClient
-from aiokafka.errors import KafkaConnectionError
+from aiokafka.errors import (
+    ClusterAuthorizationFailedError,
+    GroupAuthorizationFailedError,
+    KafkaConnectionError,
+    TopicAuthorizationFailedError,
+)
 
 from betastream.errors import BetastreamError
+from betastream.kafka.oauth import Tokens
+from betastream.kafka.probe import Address, Unreachable, find_broker, spell
+from betastream.kafka.security import Security
+
+_DEFAULT_PORT = 9092
+_NOT_ALLOWED = (ClusterAuthorizationFailedError, GroupAuthorizationFailedError, TopicAuthorizationFailedError)
+
+# At debug level aiokafka prints every request, and this one holds the password or the token.
+logging.getLogger("aiokafka.conn").addFilter(lambda record: "SaslAuthenticate" not in record.getMessage())
 
 
-@dataclass(frozen=True)
 class Cluster:
-    brokers: str
+    def __init__(self, brokers: str, security: Security | None = None) -> None:
+        self._addresses = [_parse_address(broker.strip()) for broker in brokers.split(",")]
+        self.brokers = ",".join(map(spell, self._addresses))
+        self._connection = _connection_options(security or Security())
+
+    def __repr__(self) -> str:
+        return f"Cluster({self.brokers!r})"
 
     def client_options(self) -> dict[str, Any]:
-        """Keyword arguments that any aiokafka client takes."""
-        return {"bootstrap_servers": self.brokers.split(","), "client_id": "betastream"}
+        """Keyword arguments that any aiokafka client takes. They hold the secrets."""
+        return {"bootstrap_servers": self.brokers.split(","), **self._connection}
 
     def faust_credentials(self) -> Any:
         """The same settings as Faust's `broker_credentials`."""
-        return None
+        from faust import auth
+
+        options = self._connection
+        tls = options["ssl_context"]
+        match options.get("sasl_mechanism"):
+            case None:
+                return tls and auth.SSLCredentials(tls)
+            case "OAUTHBEARER":
+                return auth.OAuthCredentials(oauth_cb=options["sasl_oauth_token_provider"], ssl_context=tls)
+            case mechanism:
+                username, password = options["sasl_plain_username"], options["sasl_plain_password"]
+                return auth.SASLCredentials(
+                    username=username, password=password, mechanism=mechanism, ssl_context=tls
+                )
 
     def consumer(self, **options: Any) -> AbstractAsyncContextManager[AIOKafkaConsumer]:
         """A started consumer that commits nothing by itself and skips aborted transactions."""
@@ -31,23 +64,54 @@ class Cluster:
             "auto_offset_reset": "earliest",
             "isolation_level": "read_committed",
         }
-        return self._started(AIOKafkaConsumer(**self.client_options() | defaults | options))
+        return self._started(AIOKafkaConsumer, defaults | options)
 
     def producer(self, **options: Any) -> AbstractAsyncContextManager[AIOKafkaProducer]:
         """A started producer that is idempotent and waits for all replicas."""
-        defaults = {"enable_idempotence": True, "acks": "all"}
-        return self._started(AIOKafkaProducer(**self.client_options() | defaults | options))
+        return self._started(AIOKafkaProducer, {"enable_idempotence": True, "acks": "all"} | options)
 
     def admin(self) -> AbstractAsyncContextManager[AIOKafkaAdminClient]:
-        return self._started(AIOKafkaAdminClient(**self.client_options()))
+        return self._started(AIOKafkaAdminClient, {})
 
     @asynccontextmanager
-    async def _started(self, client: Any) -> AsyncIterator[Any]:
+    async def _started(self, kind: Any, options: dict[str, Any]) -> AsyncIterator[Any]:
+        broker = spell(await find_broker(self._addresses, self._connection))
+        client = kind(bootstrap_servers=broker, **self._connection | options)
         try:
             try:
                 await client.start()
             except KafkaConnectionError as error:
-                raise BetastreamError(f"cannot reach Kafka at {self.brokers}") from error
+                raise Unreachable(f"cannot reach Kafka at {broker}: it stopped answering") from error
             yield client
+        except _NOT_ALLOWED as error:
+            raise BetastreamError(
+                f"Kafka denied access ({error}): `betastream topics` lists the ACLs"
+            ) from error
         finally:
-            await (client.close() if isinstance(client, AIOKafkaAdminClient) else client.stop())
+            await (client.close() if kind is AIOKafkaAdminClient else client.stop())
+
+
+def _parse_address(text: str) -> Address:
+    match = re.fullmatch(r"(?:\[([0-9a-fA-F:.]+)\]|([\w.-]+))(?::([0-9]{1,5}))?", text)
+    port = int(match[3] or _DEFAULT_PORT) if match else 0
+    if not match or not 0 < port < 65_536:
+        # The text is not repeated, since a URL may carry a password.
+        raise BetastreamError("brokers must be HOST:PORT, or several of those with commas between")
+    return match[1] or match[2], port
+
+
+def _connection_options(security: Security) -> dict[str, Any]:
+    options: dict[str, Any] = {
+        "client_id": "betastream",
+        "security_protocol": security.protocol,
+        "ssl_context": security.tls,
+    }
+    if security.mechanism == "OAUTHBEARER":
+        options.update(sasl_mechanism=security.mechanism, sasl_oauth_token_provider=Tokens(security))
+    elif security.mechanism:
+        options.update(
+            sasl_mechanism=security.mechanism,
+            sasl_plain_username=security.require("sasl.username"),
+            sasl_plain_password=security.require("sasl.password"),
+        )
+    return options
