@@ -1,0 +1,38 @@
+"""`betastream serve`."""
+
+import asyncio
+import logging
+import signal
+
+import click
+
+from betastream.cli.options import cluster_options
+from betastream.kafka.cluster import Cluster
+from betastream.kafka.topics import Topics
+from betastream.web.options import HttpOptions, http_options
+from betastream.web.server import serving
+
+
+@click.command()
+@cluster_options
+@http_options
+def command(cluster: Cluster, topics: Topics, http: HttpOptions) -> None:
+    """Serve the dashboard and the API, with no worker.
+
+    It only reads the snapshot and history topics, so its viewers never slow the pipeline.
+    """
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
+    asyncio.run(_serve(cluster, topics, http))
+
+
+async def _serve(cluster: Cluster, topics: Topics, http: HttpOptions) -> None:
+    stop = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    # A wrong address should end the command now. Once it is up, a lost broker is waited for.
+    async with cluster.admin():
+        pass
+    async with serving(cluster, topics, http, None):
+        click.echo(f"Serving {topics.name} at http://{http.address}/", err=True)
+        await stop.wait()

@@ -1,0 +1,52 @@
+"""Short readings of a snapshot: its row in the list, and its posteriors as `mab` wants them."""
+
+from typing import Any
+
+import orjson
+
+Json = dict[str, Any]
+
+
+def compact(value: Json) -> bytes:
+    """JSON to keep. The copy sheds the kilobytes of spare room that orjson leaves in its buffer."""
+    return bytes(memoryview(orjson.dumps(value)))
+
+
+def primary_arms(snapshot: Json) -> list[Json]:
+    """Each arm's figures on the primary metric. Empty if no metric is primary."""
+    arms: list[Json] = snapshot["metrics"].get(snapshot.get("primary"), {}).get("arms", [])
+    return arms
+
+
+def freshest_arms(snapshot: Json) -> list[Json]:
+    """Each arm's live posterior where the primary metric has one, else its settled one."""
+    arms: list[Json] = (snapshot.get("live") or {}).get("arms") or primary_arms(snapshot)
+    return arms
+
+
+def mab_shapes(snapshot: Json, estimates: list[Json]) -> dict[str, dict[str, float]]:
+    """By arm. `mab` always seeks the highest rate, and refuses a shape below 1."""
+    lower = snapshot["metrics"][snapshot["primary"]]["better"] == "lower"
+    good, bad = ("beta", "alpha") if lower else ("alpha", "beta")
+    return {arm["arm"]: {"alpha": max(arm[good], 1), "beta": max(arm[bad], 1)} for arm in estimates}
+
+
+def summary(snapshot: Json) -> Json:
+    seen = any(
+        arm["successes"] + arm["failures"] + arm["pending_successes"] for arm in primary_arms(snapshot)
+    )
+    leader = max(freshest_arms(snapshot), key=lambda arm: arm["p_best"]) if seen else None
+    checks = snapshot.get("checks", {})
+    return {
+        "experiment": snapshot["experiment"],
+        "version": snapshot["version"],
+        "as_of": snapshot["as_of"],
+        "arms": len(snapshot["arms"]),
+        "assigned": sum(arm["assigned"] for arm in snapshot["arms"]),
+        "leader": leader and {key: leader[key] for key in ("arm", "mean", "p_best")},
+        "verdict": snapshot.get("verdict", {}).get("state", "undecided"),
+        "winner": snapshot.get("winner"),
+        "warnings": [name for name, check in checks.items() if check["state"] == "warning"],
+        "incomplete": snapshot.get("incomplete", False),
+        "archived": snapshot.get("archived", False),
+    }

@@ -1,0 +1,169 @@
+"""The HTTP server: probes and metrics for machines, the API and the dashboard for people."""
+
+import asyncio
+import logging
+import os
+from collections.abc import AsyncIterator, Callable
+from contextlib import aclosing, asynccontextmanager
+from pathlib import Path
+from typing import Protocol
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+
+from betastream.errors import BetastreamError
+from betastream.kafka.cluster import Cluster
+from betastream.kafka.follow import follow
+from betastream.kafka.topics import Topics
+from betastream.web.access import NO_TOKEN_SET, Access
+from betastream.web.api import Api
+from betastream.web.archive import Archive
+from betastream.web.arm_metrics import arm_metrics
+from betastream.web.options import HttpOptions
+from betastream.web.replies import Refusal
+from betastream.web.store import Store
+
+log = logging.getLogger(__name__)
+
+_HERE = Path(__file__).parent
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+}
+
+
+class Probes(Protocol):
+    """What a process says of its own health. No reasons means a pass."""
+
+    def metrics(self) -> bytes: ...
+    def not_live(self) -> list[str]: ...
+    def not_ready(self) -> list[str]: ...
+
+
+class _NoWorker:
+    def __init__(self) -> None:
+        self._registry = CollectorRegistry()
+        ProcessCollector(registry=self._registry)
+
+    def metrics(self) -> bytes:
+        return generate_latest(self._registry)
+
+    def not_live(self) -> list[str]:
+        return []
+
+    def not_ready(self) -> list[str]:
+        return []
+
+
+@asynccontextmanager
+async def serving(
+    cluster: Cluster, topics: Topics, http: HttpOptions, probes: Probes | None
+) -> AsyncIterator[None]:
+    """Serve on the caller's event loop. If following the snapshots fails, the block ends with that error.
+
+    The port is open on entry, whether or not Kafka or the topics can be reached yet.
+    """
+    store, caught_up = Store(), asyncio.Event()
+    archive = Archive(cluster, topics.history)
+    app = _application(http, probes or _NoWorker(), store, caught_up)
+    app.add_routes(Api(topics.name, store, caught_up, archive).routes())
+    try:
+        async with _listening(app, http), asyncio.TaskGroup() as group:
+            tasks = [
+                group.create_task(_follow_snapshots(cluster, topics, store, caught_up)),
+                group.create_task(archive.run()),
+            ]
+            yield
+            for task in tasks:
+                task.cancel()
+    except BaseExceptionGroup as errors:
+        # The group wraps the caller's own error too.
+        error = errors.exceptions[0]
+        raise error from error.__cause__
+
+
+async def _follow_snapshots(cluster: Cluster, topics: Topics, store: Store, caught_up: asyncio.Event) -> None:
+    async with aclosing(follow(cluster, topics.snapshots)) as batches:
+        async for records in batches:
+            if not records:
+                caught_up.set()
+            for record in records:
+                store.take(record.key, record.value)
+            await asyncio.sleep(0)
+
+
+@asynccontextmanager
+async def _listening(app: web.Application, http: HttpOptions) -> AsyncIterator[None]:
+    runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1)
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, http.host, http.port, backlog=512).start()
+        except OSError as error:
+            cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+            raise BetastreamError(
+                f"cannot serve HTTP on {http.address}: {cause}. Choose another address with --http"
+            ) from error
+        yield
+    finally:
+        await runner.cleanup()
+
+
+def _application(
+    http: HttpOptions, probes: Probes, store: Store, caught_up: asyncio.Event
+) -> web.Application:
+    access = Access(http)
+    if access.withheld:
+        log.warning(NO_TOKEN_SET)
+
+    @web.middleware
+    async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+        try:
+            if request.path.startswith("/api/") and (refusal := access.refusal(request)):
+                raise refusal
+            return await handler(request)
+        except Refusal as refused:
+            return refused.reply()
+
+    async def metrics(request: web.Request) -> web.Response:
+        body = probes.metrics()
+        if http.arm_metrics and caught_up.is_set() and access.refusal(request) is None:
+            body += await arm_metrics(store)
+        return web.Response(body=body, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"})
+
+    def not_ready() -> list[str]:
+        return probes.not_ready() + ([] if caught_up.is_set() else ["the snapshot topic is not yet read"])
+
+    app = web.Application(middlewares=[guard])
+    app.on_response_prepare.append(_add_headers)
+    app.add_routes(
+        [
+            web.get("/metrics", metrics),
+            web.get("/livez", _probe(probes.not_live)),
+            web.get("/readyz", _probe(not_ready)),
+            web.get("/", _page),
+            web.static("/dashboard", _HERE / "dashboard"),
+            web.static("/spec", _HERE / "spec"),
+        ]
+    )
+    return app
+
+
+def _probe(failures: Callable[[], list[str]]) -> Handler:
+    async def probe(request: web.Request) -> web.Response:
+        reasons = failures()
+        return web.Response(text="\n".join(reasons or ["ok"]) + "\n", status=503 if reasons else 200)
+
+    return probe
+
+
+async def _page(request: web.Request) -> web.FileResponse:
+    return web.FileResponse(_HERE / "dashboard" / "index.html")
+
+
+async def _add_headers(request: web.Request, response: web.StreamResponse) -> None:
+    response.headers.update(_HEADERS)
+    # Without it a browser may run last release's scripts against this one's API.
+    response.headers.setdefault("Cache-Control", "no-cache")

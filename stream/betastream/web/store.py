@@ -1,0 +1,103 @@
+"""The latest snapshot of every experiment.
+
+This shares a core with the pipeline, so a record costs one partial decode, and is kept as bytes.
+"""
+
+import logging
+from typing import Any
+
+import cramjam
+import msgspec
+import orjson
+import xxhash
+
+from betastream import limits
+
+log = logging.getLogger(__name__)
+
+SCHEMA = 1
+
+
+class _Arm(msgspec.Struct, gc=False):
+    assigned: int
+
+
+class _Check(msgspec.Struct, gc=False):
+    state: str
+
+
+class _Head(msgspec.Struct, gc=False):
+    schema: int
+    experiment: str
+    version: int
+    arms: list[_Arm]
+    winner: str | None = None
+    checks: dict[str, _Check] = {}
+    incomplete: bool = False
+
+
+_decode_head = msgspec.json.Decoder(_Head).decode
+
+
+class Stored(msgspec.Struct, gc=False):
+    """One snapshot, and the fields that the list sorts and filters by."""
+
+    experiment: str
+    version: int
+    assigned: int
+    decided: bool
+    warned: bool
+    etag: str
+    compressed: bytes
+    summary: bytes | None = None
+    """Its row of the list, once someone has asked for that."""
+
+    def body(self) -> bytes:
+        return bytes(cramjam.snappy.decompress_raw(self.compressed))
+
+    def decoded(self) -> Any:
+        return orjson.loads(self.body())
+
+
+class Store:
+    def __init__(self, capacity: int = 2 * limits.EXPERIMENTS) -> None:
+        """Archived experiments keep their snapshots and give up their places, so we have room for more."""
+        self.snapshots: dict[str, Stored] = {}
+        """In the order of their last update."""
+        self._capacity = capacity
+        self._warned = False
+
+    def take(self, key: bytes | None, value: bytes | None) -> None:
+        """Apply one record of the snapshot topic. When full, drop the least recently published."""
+        if value is None:
+            self.snapshots.pop((key or b"").decode(errors="replace"), None)
+            return
+        try:
+            head = _decode_head(value)
+        except ValueError as error:
+            self._warn_once(str(error))
+            return
+        if head.schema != SCHEMA:
+            self._warn_once(f"its schema is {head.schema}, and this release reads {SCHEMA}")
+            return
+        held = self.snapshots.get(head.experiment)
+        if held is not None:
+            if held.version > head.version:
+                return
+            del self.snapshots[head.experiment]
+        elif len(self.snapshots) >= self._capacity:
+            del self.snapshots[next(iter(self.snapshots))]
+        self.snapshots[head.experiment] = Stored(
+            head.experiment,
+            head.version,
+            assigned=sum(arm.assigned for arm in head.arms),
+            decided=head.winner is not None,
+            warned=head.incomplete or any(check.state == "warning" for check in head.checks.values()),
+            etag=xxhash.xxh3_64_hexdigest(value),
+            compressed=bytes(cramjam.snappy.compress_raw(value)),
+        )
+
+    def _warn_once(self, cause: str) -> None:
+        if not self._warned:
+            log.warning("skipping records of the snapshot topic that we cannot read; the first: %r", cause)
+        self._warned = True
