@@ -1,14 +1,142 @@
 """`[[sources]]`: how records on a user's own topic map onto our events."""
 
+import re
+from collections.abc import Iterator
+from importlib.util import find_spec
+from typing import Annotated, Any
+
 import msgspec
+from msgspec.structs import replace
 
-from betastream.definitions.settings import Table
+from betastream.definitions.mapping import FIELDS, Condition, Field, Kind, Path, Scalar, Source, as_text
+from betastream.definitions.paths import read_path
+from betastream.definitions.presets import ENVELOPES, PLAIN, TRACKERS, Tracker
+from betastream.definitions.settings import Name, SettingError, Table
 
+__all__ = ["Source", "read_sources"]
 
-class Source(msgspec.Struct, frozen=True):
-    topic: str
+_Topic = Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z0-9._-]{1,249}\Z")]
+_FLAGS = ("success", "correction", "withdrawn")
+_PATHS = "a path, or a list of paths to try in turn"
 
 
 def read_sources(table: Table) -> list[Source]:
     """The sources that one `[[sources]]` table stands for."""
-    return [Source(table.require("topic", str))]
+    topic = table.require("topic", _Topic, "a topic's name")
+    preset = table.choice("preset", (*TRACKERS, *ENVELOPES), None)
+    envelope = ENVELOPES.get(preset, PLAIN)
+    if preset in TRACKERS:
+        bases = _tracked(table, topic, TRACKERS[preset])
+    elif kind := table.choice("kind", tuple(FIELDS), None):
+        bases = [envelope.source(topic, kind)]
+    else:
+        raise SettingError(table.path, '`kind` is required: "assignment" or "outcome"')
+    conditions = tuple(_conditions(table))
+    registry = _registry(table)
+    sources = [
+        replace(
+            base,
+            fields=base.fields | _fields(table, base.kind, with_assignments=base is not bases[0]),
+            conditions=base.conditions + conditions,
+            registry=registry,
+        )
+        for base in bases
+    ]
+    table.finish()
+    return [expanded for source in sources for expanded in envelope.expand(source)]
+
+
+def _tracked(table: Table, topic: str, tracker: Tracker) -> list[Source]:
+    kind = table.choice("kind", tracker.kinds, None)
+    kinds = (kind,) if kind else tracker.kinds
+    if tracker.ids and not isinstance(table.values.get("unit"), str):
+        cause = (
+            f"must name the one id that the experiment was split by: {' or '.join(map(repr, tracker.ids))}"
+        )
+        raise table.error("unit", cause)
+    conversions = None
+    if "outcome" in kinds:
+        expected = "a list of events, or a table of events and their metrics"
+        conversions = table.take("conversions", list[str] | dict[str, Name], None, expected)
+    if isinstance(conversions, list):
+        conversions = {event: event for event in conversions}
+    return [tracker.source(topic, kind, conversions) for kind in kinds]
+
+
+def _fields(table: Table, kind: Kind, with_assignments: bool) -> dict[str, Field]:
+    """In a table that stands for both kinds of event, `experiment` and `arm` describe the assignments."""
+    names = [name for name in FIELDS[kind] if not (with_assignments and name in ("experiment", "arm"))]
+    return {name: field for name in names if (field := _field(table, name)) is not None}
+
+
+def _field(table: Table, name: str) -> Field | None:
+    written = table.take(name, Any)
+    if written is None:
+        return None
+    constant: Any = Name
+    expected = "a name"
+    if name in _FLAGS:
+        constant, expected = bool, "true or false"
+    elif name == "probability":
+        constant, expected = Annotated[float, msgspec.Meta(ge=0, le=1)], "a number from 0 to 1"
+    if isinstance(written, bool | int | float) and constant is not Name:
+        return Field(default=table.take(name, constant, expected=f"a path, or {expected}"))
+    if not isinstance(written, dict):
+        return Field(_paths(table, name))
+    details = table.table(name)
+    field = Field(
+        _paths(details, "from"),
+        details.take("value", constant, None, expected),
+        details.take("map", dict[str, constant], {}, f"a table of values, each with {expected}"),
+    )
+    details.finish()
+    if not field.paths and (field.default is None or field.translations):
+        raise table.error(name, "needs `from` for a path, or `value` alone for a constant")
+    return field
+
+
+def _paths(table: Table, key: str) -> tuple[Path, ...]:
+    written = table.take(key, str | list[str], [], _PATHS)
+    return tuple(_path(table, key, text) for text in ([written] if isinstance(written, str) else written))
+
+
+def _path(table: Table, key: str, text: str) -> Path:
+    try:
+        return read_path(text)
+    except ValueError as error:
+        raise table.error(key, str(error)) from None
+
+
+def _conditions(table: Table) -> Iterator[Condition]:
+    for key, wanted in (("where", True), ("unless", False)):
+        for path, texts in _tests(table.table(key)):
+            yield Condition(Field((path,)), texts, wanted)
+    for path in _paths(table, "has"):
+        yield Condition(Field((path,)), frozenset([None]), wanted=False)
+
+
+def _tests(table: Table, above: tuple[str, ...] = ()) -> Iterator[tuple[Path, frozenset[str | None]]]:
+    """TOML reads `a.b = 1` as a table in a table, and `"a.b" = 1` as one key. Both are the same path."""
+    for key, written in table.values.items():
+        path = _path(table, key, key)
+        path = replace(path, keys=above + path.keys)
+        if isinstance(written, dict):
+            yield from _tests(table.table(key), path.keys)
+        else:
+            values = table.take(key, Scalar | list[Scalar], expected="a value or a list of values")
+            yield path, frozenset(map(as_text, values if isinstance(values, list) else [values]))
+
+
+def _registry(table: Table) -> str | None:
+    url = table.take("registry", Any)
+    if url is None:
+        return None
+    # These messages never repeat the setting, which may hold a password.
+    if not isinstance(url, str) or not re.fullmatch(r"https?://[^\s/?#][^\s?#]*", url):
+        raise table.error("registry", 'expected a URL such as "https://registry.example.com"')
+    if "@" in url:
+        cause = "must hold no credentials: set BETASTREAM_REGISTRY_USERNAME and BETASTREAM_REGISTRY_PASSWORD"
+        raise table.error("registry", cause)
+    if find_spec("fastavro") is None:
+        raise table.error("registry", "needs an extra: pip install 'betastream[registry]'")
+    return url.rstrip("/")

@@ -1,0 +1,60 @@
+"""A source once it is read: which records of a topic are events, and where each field comes from."""
+
+from typing import Literal
+
+import msgspec
+
+Kind = Literal["assignment", "outcome"]
+Scalar = str | bool | int | float
+
+FIELDS: dict[Kind, tuple[str, ...]] = {
+    "assignment": ("experiment", "unit", "arm", "timestamp", "probability", "group", "withdrawn"),
+    "outcome": ("unit", "success", "experiment", "metric", "timestamp", "arm", "correction"),
+}
+
+
+class Path(msgspec.Struct, frozen=True):
+    """Keys from the top of the record's value or, with `in_header`, the one name of a header."""
+
+    keys: tuple[str, ...]
+    in_header: bool = False
+
+
+class Field(msgspec.Struct, frozen=True):
+    paths: tuple[Path, ...] = ()
+    """The first that holds a value wins."""
+    default: Scalar | None = None
+    """For where none does. With no paths, it is a constant."""
+    translations: dict[str, Scalar] = {}
+    """Replacements, by the text of the value found."""
+    days: bool = False
+    """A small integer is a date, in days since 1970."""
+
+
+class Condition(msgspec.Struct, frozen=True):
+    """Whether the text of a field is among `texts`, in which None stands for absent."""
+
+    field: Field
+    texts: frozenset[str | None]
+    wanted: bool = True
+
+
+class Source(msgspec.Struct, frozen=True):
+    topic: str
+    kind: Kind
+    fields: dict[str, Field]
+    conditions: tuple[Condition, ...] = ()
+    arrays: bool = True
+    """A record may hold an array of events."""
+    registry: str | None = None
+
+
+def own_format(topic: str, kind: Kind) -> Source:
+    return Source(topic, kind, {name: Field((Path((name,)),)) for name in FIELDS[kind]}, arrays=False)
+
+
+def as_text(value: object) -> str | None:
+    """How conditions and translations see a value, so that 2 matches "2" and true matches "true"."""
+    if value is None or isinstance(value, str):
+        return value
+    return str(value).lower() if isinstance(value, bool | int | float) else "{...}"

@@ -1,0 +1,131 @@
+"""Records in, blocks out. Our own format is the default source, and takes the same path as any other."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from betastream.definitions.mapping import Source, own_format
+from betastream.definitions.model import Definitions
+from betastream.events.columns import RecordTimes, build_block
+from betastream.events.facts import TIMELESS, Block
+from betastream.events.names import Names
+from betastream.events.parsing import parse, screen
+from betastream.events.records import Record, record_time_ms
+from betastream.events.rejections import Rejection, quote
+from betastream.events.schemas import Schemas, SchemasNeeded
+from betastream.events.selection import Candidates, paths_of
+from betastream.events.shapes import Shape
+
+__all__ = ["Decoded", "Decoder", "SchemasNeeded"]
+
+
+@dataclass
+class Decoded:
+    blocks: list[Block] = field(default_factory=list)
+    rejections: list[Rejection] = field(default_factory=list)
+    """In order, and one for a record however many of its events are bad. Its good events still count."""
+    tally: Counter[tuple[str, str]] = field(default_factory=Counter)
+    """Events by kind and fate."""
+
+    def count(self, kind: str, fate: str, events: int) -> None:
+        if events:
+            self.tally[kind, fate] += events
+
+    def reject(self, kind: str, rejections: list[Rejection]) -> None:
+        self.count(kind, "rejected", len(rejections))
+        self.rejections += rejections
+
+
+class _Topic:
+    """The sources of one topic, which share one parse of each record."""
+
+    def __init__(self, sources: list[Source]) -> None:
+        self.sources = sources
+        self.shape = Shape(keys for source in sources for keys in paths_of(source))
+        self.arrays = any(source.arrays for source in sources)
+        self.registry = next((source.registry for source in sources if source.registry), None)
+        kinds = {source.kind for source in sources}
+        self.kind = kinds.pop() if len(kinds) == 1 else "unknown"
+
+
+class Decoder:
+    """Pure and synchronous, but for the names that it admits."""
+
+    def __init__(
+        self, definitions: Definitions, names: Names, assignments_topic: str, outcomes_topic: str
+    ) -> None:
+        sources = defaultdict(list)
+        for source in definitions.sources:
+            sources[source.topic].append(source)
+        sources.setdefault(assignments_topic, [own_format(assignments_topic, "assignment")])
+        sources.setdefault(outcomes_topic, [own_format(outcomes_topic, "outcome")])
+        self._topics = {topic: _Topic(of_topic) for topic, of_topic in sources.items()}
+        self._names = names
+        self.topics = set(sources)
+        self.schemas = Schemas()
+
+    def decode(self, topic: str, records: Sequence[Record], now_ms: int) -> Decoded:
+        """Raises SchemasNeeded, before it has changed anything."""
+        return self._decode(topic, [record.value for record in records], records, now_ms)
+
+    def decode_lines(self, topic: str, lines: Sequence[bytes], now_ms: int) -> Decoded:
+        """For values that come with no record. Events that state no time are TIMELESS."""
+        return self._decode(topic, lines, [], now_ms)
+
+    def _decode(
+        self, name: str, values: Sequence[bytes | None], records: Sequence[Record], now_ms: int
+    ) -> Decoded:
+        decoded = Decoded()
+        topic = self._topics.get(name)
+        if topic is None:
+            detail = f"no source reads the topic {quote(name)}"
+            decoded.reject(
+                "unknown", [Rejection(index, "unknown_source", detail) for index in range(len(values))]
+            )
+            return decoded
+
+        unreadable: list[Rejection] = []
+        if topic.registry:
+            values, unreadable = self.schemas.unwrap(topic.registry, values)
+        parsed = parse(values, topic.shape, topic.arrays)
+        decoded.count(topic.kind, "tombstone", parsed.valueless - len(unreadable))
+        decoded.reject(topic.kind, unreadable + parsed.rejections)
+
+        candidates = Candidates(topic.shape.columns(parsed.objects), parsed.owners, records)
+        matches = [candidates.matching(source) for source in topic.sources]
+        matched = len(matches[0]) if len(matches) == 1 else len(set().union(*matches))
+        decoded.count("unknown", "skipped", len(parsed.objects) - matched + parsed.empty_arrays)
+
+        for source, rows in zip(topic.sources, matches, strict=True):
+            owners = _pick(parsed.owners, rows)
+            if faults := screen(values, owners):
+                decoded.reject(source.kind, [faults[owner] for owner in owners if owner in faults])
+                rows = [row for row, owner in zip(rows, owners, strict=True) if owner not in faults]
+                owners = _pick(parsed.owners, rows)
+            if not rows:
+                continue
+            columns = {name: candidates.column(field, rows) for name, field in source.fields.items()}
+            block, bad = build_block(source.kind, columns, _times_of(records, owners), now_ms, self._names)
+            decoded.reject(
+                source.kind, [Rejection(owners[row], reason, detail) for row, reason, detail in bad]
+            )
+            decoded.count(source.kind, "accepted", len(block.facts))
+            if len(block.facts):
+                decoded.blocks.append(block)
+
+        decoded.rejections = sorted({fault.index: fault for fault in reversed(decoded.rejections)}.values())
+        return decoded
+
+
+def _pick(owners: Sequence[int], rows: Sequence[int]) -> Sequence[int]:
+    if len(rows) == len(owners):
+        return owners
+    return rows if isinstance(owners, range) else [owners[row] for row in rows]
+
+
+def _times_of(records: Sequence[Record], owners: Sequence[int]) -> RecordTimes:
+    if not records:
+        return lambda: TIMELESS
+    return lambda: np.array([record_time_ms(records[owner]) for owner in owners], np.int64)

@@ -1,0 +1,109 @@
+"""Turns the values of a batch of records into parsed objects, and sets aside those that are not."""
+
+from codecs import BOM_UTF8
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from betastream import limits
+from betastream.events.rejections import Rejection
+from betastream.events.shapes import PARSE_ERRORS, Shape, is_too_deep
+
+_split_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
+_TOO_DEEP = f"the JSON is nested more than {limits.NESTING} levels deep"
+
+
+@dataclass
+class Parsed:
+    objects: list[Any]
+    owners: Sequence[int]
+    """The index of the record that each object came from."""
+    rejections: list[Rejection] = field(default_factory=list)
+    valueless: int = 0
+    empty_arrays: int = 0
+
+
+def parse(values: Sequence[Any], shape: Shape, arrays: bool) -> Parsed:
+    """Each value is parsed by itself, so that no broken record can affect another."""
+    objects: list[Any] = []
+    failed = []
+    remaining = iter(values)
+    while len(objects) < len(values):
+        try:
+            objects.extend(map(shape.parse, remaining))
+        except PARSE_ERRORS:
+            failed.append(len(objects))
+            objects.append(None)
+    if not failed:
+        return Parsed(objects, range(len(values)))
+
+    owners = list(range(len(values)))
+    parsed = Parsed(objects, owners)
+    for index in reversed(failed):
+        found = list(_look_again(values[index], index, shape, arrays, parsed))
+        objects[index : index + 1] = found
+        owners[index : index + 1] = [index] * len(found)
+    return parsed
+
+
+def _look_again(value: bytes | None, index: int, shape: Shape, arrays: bool, parsed: Parsed) -> Iterator[Any]:
+    if value is None:
+        parsed.valueless += 1
+        return
+    if len(value) > limits.RECORD_BYTES:
+        parsed.rejections.append(_too_large(index, value))
+        return
+    texts: Sequence[Any] = [value.removeprefix(BOM_UTF8)]
+    if arrays and texts[0].lstrip().startswith(b"["):
+        try:
+            texts = _split_array(texts[0])
+        except PARSE_ERRORS as error:
+            parsed.rejections.append(_malformed(index, value, error))
+            return
+        parsed.empty_arrays += not texts
+    for text in texts:
+        try:
+            yield shape.parse(text)
+        except PARSE_ERRORS as error:
+            parsed.rejections.append(_malformed(index, value, error))
+
+
+def screen(values: Sequence[Any], indices: Sequence[int]) -> dict[int, Rejection]:
+    """What the parser lets through in the fields that it skips: size, depth, and bytes that are not UTF-8."""
+    chosen = values if indices == range(len(values)) else [values[index] for index in indices]
+    short = 2 * limits.NESTING  # no shorter text can be too deep
+    if max(map(len, chosen), default=0) <= short and _is_utf8(b"\n".join(chosen)):
+        return {}
+    faults = {}
+    for index, value in dict(zip(indices, chosen, strict=True)).items():
+        if len(value) > limits.RECORD_BYTES:
+            faults[index] = _too_large(index, value)
+        elif len(value) > short and is_too_deep(value):
+            faults[index] = Rejection(index, "too_deep", _TOO_DEEP)
+        elif not _is_utf8(value):
+            faults[index] = Rejection(index, "malformed", "the value is not UTF-8 text")
+    return faults
+
+
+def _is_utf8(value: bytes) -> bool:
+    try:
+        return value.isascii() or bool(value.decode())
+    except UnicodeDecodeError:
+        return False
+
+
+def _too_large(index: int, value: bytes) -> Rejection:
+    detail = f"the value has {len(value):,} bytes, and the limit is {limits.RECORD_BYTES:,}"
+    return Rejection(index, "too_large", detail)
+
+
+def _malformed(index: int, value: bytes, error: Exception) -> Rejection:
+    if isinstance(error, RecursionError):
+        return Rejection(index, "too_deep", _TOO_DEEP)
+    if value.startswith(b"\0"):
+        detail = "the value is not JSON; if it is a Schema Registry record, give its source a `registry`"
+    else:
+        detail = f"the value is not a JSON object: {error}"
+    return Rejection(index, "malformed", detail)

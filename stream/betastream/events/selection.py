@@ -1,0 +1,73 @@
+"""Applies a source to parsed records: picks those that it matches, and takes its fields from them."""
+
+from collections.abc import Sequence
+from itertools import compress
+from typing import Any
+
+from betastream.definitions.mapping import Condition, Field, Path, Source, as_text
+from betastream.events.columns import is_empty
+from betastream.events.records import Record, header
+from betastream.events.shapes import Keys
+
+_DAY_SECONDS = 86_400
+_MOST_DAYS = 1_000_000  # as seconds or less, no more than twelve days into 1970
+
+
+def paths_of(source: Source) -> list[Keys]:
+    fields = [*source.fields.values(), *(condition.field for condition in source.conditions)]
+    return [path.keys for field in fields for path in field.paths if not path.in_header]
+
+
+class Candidates:
+    """The parsed objects of one batch. A row is an object's place among them."""
+
+    def __init__(
+        self, columns: dict[Keys, list[Any]], owners: Sequence[int], records: Sequence[Record]
+    ) -> None:
+        self._columns = columns
+        self._headers: dict[str, list[str | None]] = {}
+        self._owners = owners
+        self._records = records
+
+    def matching(self, source: Source) -> Sequence[int]:
+        rows: Sequence[int] = range(len(self._owners))
+        for condition in source.conditions:
+            verdicts = _test(condition, self.column(condition.field, rows))
+            if not all(verdicts):
+                rows = list(compress(rows, verdicts))
+        return rows
+
+    def column(self, field: Field, rows: Sequence[int]) -> list[Any]:
+        column: list[Any] = []
+        for path in field.paths:
+            found = self._at(path, rows)
+            if is_empty(column):
+                column = found
+            elif not is_empty(found):
+                column = [other if one is None else one for one, other in zip(column, found, strict=True)]
+        if not column:
+            return [field.default] * len(rows)
+        if field.translations:
+            replace: Any = field.translations.get
+            column = [replace(value if type(value) is str else as_text(value), value) for value in column]
+        if field.default is not None:
+            column = [field.default if value is None else value for value in column]
+        if field.days:
+            column = [v * _DAY_SECONDS if type(v) is int and abs(v) < _MOST_DAYS else v for v in column]
+        return column
+
+    def _at(self, path: Path, rows: Sequence[int]) -> list[Any]:
+        column = self._header(path.keys[0]) if path.in_header else self._columns[path.keys]
+        if len(rows) == len(column):
+            return column
+        return [None] * len(rows) if is_empty(column) else [column[row] for row in rows]
+
+    def _header(self, name: str) -> list[str | None]:
+        if name not in self._headers:
+            self._headers[name] = [header(self._records[owner], name) for owner in self._owners]
+        return self._headers[name]
+
+
+def _test(condition: Condition, column: list[Any]) -> list[bool]:
+    texts, wanted = condition.texts, condition.wanted
+    return [((v if v is None or type(v) is str else as_text(v)) in texts) is wanted for v in column]
