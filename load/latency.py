@@ -1,0 +1,27 @@
+"""The time from an outcome's send to a snapshot that holds it, with one worker on one core."""
+
+import click
+
+from load.bench import Bench, benchmark
+from load.drive import drive
+from load.processes import ready
+from load.traffic import Mix, Traffic
+
+
+@benchmark
+@click.option("--rate", type=click.IntRange(1), default=50_000, help="Events a second.")
+@click.option("--seconds", type=click.IntRange(1), default=20)
+async def main(bench: Bench, rate: int, seconds: int) -> None:
+    """Time outcomes under `missing = "exclude"`, in 20 experiments of 3 arms."""
+    mix = Mix(delay_ms=200, window_ms=2_000, late=0, malformed=0)
+    async with bench.fresh_topics() as topics:
+        with bench.worker(topics.name, mix.definitions()) as worker:
+            await ready(worker)
+            report = await drive(bench.cluster, topics, Traffic(mix, bench.seed), rate, seconds, worker.check)
+    print(report)
+    if report.fault:
+        raise SystemExit(1)
+
+
+if __name__ == "__main__":
+    main()
