@@ -1,6 +1,7 @@
 """Real Apache Kafka on loopback, for the demo, the tests and the load scripts."""
 
 import fcntl
+import json
 import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,10 +19,13 @@ _CLUSTER_ID = "YmV0YXN0cmVhbS1sb2NhbA"
 class Broker:
     """One node, both broker and controller. It can be stopped or killed, and started again on its data."""
 
-    def __init__(self, folder: Path, port: int, properties: Mapping[str, object]) -> None:
+    def __init__(
+        self, folder: Path, port: int, properties: Mapping[str, object], scram: Sequence[str]
+    ) -> None:
         self.folder = folder
         self.port = port
         self.properties = {**properties, "log.dirs": folder / "data"}
+        self.scram = scram
         self.child: Child | None = None
 
     def start(self) -> None:
@@ -34,13 +38,12 @@ class Broker:
             raise BetastreamError(f"port {self.port} is in use or not permitted: choose another with --port")
         self.folder.mkdir(exist_ok=True)
         settings = self.folder / "server.properties"
-        # Java reads this file as Latin-1 with \uXXXX escapes.
-        lines = (f"{key}={value}".encode("unicode_escape") for key, value in self.properties.items())
-        settings.write_bytes(b"\n".join(lines).replace(b"\\x", b"\\u00"))
+        # Java reads this file with the same escapes as JSON has.
+        settings.write_text("".join(json.dumps(f"{k}={v}")[1:-1] + "\n" for k, v in self.properties.items()))
         jvm = [java(), "-Xmx1g", "-XX:+UseSerialGC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
         jvm += ["-cp", classpath(BROKER)]
         if not (self.folder / "data" / "meta.properties").exists():
-            _format(jvm, settings)
+            _format(jvm, settings, self.scram)
         self.child = Child("Kafka", [*jvm, "kafka.Kafka", str(settings)], self.folder / "kafka.log")
 
     def wait_until_ready(self) -> None:
@@ -90,11 +93,13 @@ def local_kafka(
     nodes: int = 1,
     properties: Mapping[str, object] | None = None,
     listeners: Mapping[str, int] | None = None,
+    scram: Sequence[str] = (),
 ) -> Iterator[LocalKafka]:
     """A running cluster. Raises KafkaUnavailable where there is no Java or the jars cannot be fetched.
 
     `port` is the first node's, and by default any free one. Without `data`, the data is discarded at the end.
     `properties` override ours. `listeners` gives the first node more ports, such as {"SSL": 9093}.
+    `scram` holds its first users, each as "SCRAM-SHA-256=[name=alice,password=secret]".
     """
     java()
     ports = [port or free_port(), *(free_port() for _ in range(nodes - 1))]
@@ -106,9 +111,8 @@ def local_kafka(
         for node, node_port in enumerate(ports, start=1):
             more = listeners if listeners and node == 1 else {}
             ours = _properties(node, {"PLAINTEXT": node_port, **more}, controllers)
-            brokers.append(
-                Broker(folder.resolve() / f"node-{node}", node_port, {**ours, **(properties or {})})
-            )
+            ours.update(properties or {})
+            brokers.append(Broker(folder.resolve() / f"node-{node}", node_port, ours, scram))
         kafka = LocalKafka(brokers)
         stack.callback(kafka.stop if data else kafka.kill)
         kafka.start()
@@ -129,9 +133,10 @@ def _reserved(folder: Path) -> Iterator[None]:
         yield
 
 
-def _format(jvm: Sequence[str], settings: Path) -> None:
+def _format(jvm: Sequence[str], settings: Path, scram: Sequence[str]) -> None:
     tool = ["-XX:TieredStopAtLevel=1", "kafka.tools.StorageTool", "format", "-t", _CLUSTER_ID, "-c"]
-    result = subprocess.run([*jvm, *tool, settings], capture_output=True, text=True)
+    users = (f"--add-scram={user}" for user in scram)
+    result = subprocess.run([*jvm, *tool, settings, *users], capture_output=True, text=True)
     if result.returncode:
         cause = (result.stderr or result.stdout).strip().partition("\n")[0]
         raise BetastreamError(f"Kafka could not prepare {settings.parent}: {cause}")

@@ -13,6 +13,7 @@ from typing import Any
 from aiokafka.conn import AIOKafkaConnection
 from aiokafka.errors import (
     IllegalSaslStateError,
+    KafkaConnectionError,
     KafkaError,
     SaslAuthenticationFailed,
     UnsupportedSaslMechanismError,
@@ -34,7 +35,7 @@ class Unreachable(BetastreamError):
 async def find_broker(addresses: Sequence[Address], options: Mapping[str, Any]) -> Address:
     """The first of `addresses` to accept our credentials, if a broker that it advertises does too."""
     address, advertised = await _first_to_answer(addresses, options)
-    if advertised and address not in advertised:
+    if address not in advertised:
         try:
             await _first_to_answer(advertised, options)
         except Unreachable as error:
@@ -74,6 +75,9 @@ async def _greet(address: Address, options: Mapping[str, Any]) -> tuple[Address,
         async with asyncio.timeout(_TIMEOUT_S):
             await connection.connect()
             metadata = await connection.send(MetadataRequest([]))
+        # How Kafka answers a client that has not finished logging in, as after a token that it refused.
+        if not metadata.brokers:
+            raise KafkaConnectionError
     except (OSError, KafkaError, ValueError) as error:
         raise _explain(error, f"Kafka at {spell(address)}", options) from None
     finally:
@@ -102,7 +106,7 @@ def _explain(error: Exception, kafka: str, options: Mapping[str, Any]) -> Betast
         cause = "no such host"
     elif isinstance(error, KafkaError | ssl.SSLError | ConnectionResetError | ValueError):
         # All that Kafka does to a client that speaks the wrong protocol or lacks a certificate.
-        cause = f"it closed the connection; {check}"
+        cause = f"it turned us away; {check}"
         if mechanism == "OAUTHBEARER":
             cause += ", and that it accepts our token"
         elif protocol == "SSL":

@@ -1,0 +1,70 @@
+"""A broker like a real cluster's: TLS, mutual TLS, every SASL mechanism, and ACLs."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+import trustme
+from cryptography.hazmat.primitives import serialization
+
+from betastream.kafka.local import local_kafka
+from betastream.processes import free_port
+
+PASSWORD = "correct-horse"
+_SECURITY = "org.apache.kafka.common.security"
+
+
+@dataclass
+class Secured:
+    folder: Path
+    admin: str
+    """A plain listener, on which everything is allowed."""
+    mutual_tls: str
+    sasl: str
+
+    def scram(self, user="root"):
+        return {
+            "security.protocol": "SASL_SSL",
+            "ssl.ca.location": str(self.folder / "ca.pem"),
+            "sasl.mechanism": "SCRAM-SHA-512",
+            "sasl.username": user,
+            "sasl.password": PASSWORD,
+        }
+
+
+def write_identity(path, certificate, encryption):
+    key = serialization.load_pem_private_key(certificate.private_key_pem.bytes(), None)
+    pkcs8 = key.private_bytes(serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, encryption)
+    path.write_bytes(pkcs8 + certificate.cert_chain_pems[0].bytes())
+
+
+@pytest.fixture(scope="package")
+def secured(needs_kafka, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("certificates")
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path(folder / "ca.pem")
+    write_identity(folder / "broker.pem", authority.issue_cert("127.0.0.1"), serialization.NoEncryption())
+    locked = serialization.BestAvailableEncryption(PASSWORD.encode())
+    write_identity(folder / "client.pem", authority.issue_cert("client.example"), locked)
+    jaas = "listener.name.sasl_ssl.{}.sasl.jaas.config"
+    properties = {
+        "ssl.keystore.type": "PEM",
+        "ssl.keystore.location": folder / "broker.pem",
+        "ssl.truststore.type": "PEM",
+        "ssl.truststore.location": folder / "ca.pem",
+        "ssl.principal.mapping.rules": "RULE:^.*$/root/",
+        "listener.name.ssl.ssl.client.auth": "required",
+        "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER",
+        jaas.format("plain"): f'{_SECURITY}.plain.PlainLoginModule required user_root="{PASSWORD}";',
+        jaas.format("scram-sha-256"): f"{_SECURITY}.scram.ScramLoginModule required;",
+        jaas.format("scram-sha-512"): f"{_SECURITY}.scram.ScramLoginModule required;",
+        jaas.format("oauthbearer"): f"{_SECURITY}.oauthbearer.OAuthBearerLoginModule required"
+        ' unsecuredLoginStringClaim_sub="broker";',
+        "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+        "super.users": "User:ANONYMOUS;User:root",
+    }
+    users = [(256, "root"), (512, "root"), (512, "worker"), (512, "allocator")]
+    scram = [f"SCRAM-SHA-{bits}=[name={user},password={PASSWORD}]" for bits, user in users]
+    ports = {"SSL": free_port(), "SASL_SSL": free_port()}
+    with local_kafka(properties=properties, listeners=ports, scram=scram) as kafka:
+        yield Secured(folder, kafka.brokers, *(f"127.0.0.1:{port}" for port in ports.values()))
