@@ -1,0 +1,78 @@
+"""Do outcomes arrive in a way that lets the counts so far be believed?"""
+
+import numpy as np
+
+from betastream.definitions.model import Metric
+from betastream.posterior.checks import ALARM, FEWEST, Check, ok, too_little_data, warning
+from betastream.posterior.evalues import log10, log_unevenness
+from betastream.posterior.evidence import Detail, Ints
+
+_SECOND_BITS = 10  # delays under a second are all alike
+_LOPSIDED = 0.05  # how far from a half the chance that a success is the sooner must lie to matter
+
+# Outcomes have stopped when this many were due, and no more than a trickle came.
+_DUE = 30
+_TRICKLE, _STRAYS = 0.1, 2
+
+
+def arrival(metric: Metric, delays: Ints) -> Check:
+    """Whether one kind of outcome is reported sooner, which tilts the rate while units are pending."""
+    totals = delays.sum(axis=0)
+    if totals.min() < FEWEST / 2:
+        unknown = dict.fromkeys(("log10_e", "success_sooner", "success_delay_ms", "failure_delay_ms"))
+        return too_little_data("Too few dated outcomes of each kind to compare their delays.", **unknown)
+    success_bits, failure_bits = (2 * delays.cumsum(axis=0) >= totals).argmax(axis=0).tolist()
+    bins = np.vstack([delays[: _SECOND_BITS + 1].sum(axis=0), delays[_SECOND_BITS + 1 :]])
+    bins = bins[bins.any(axis=1)]
+    successes, failures = (bins / totals).T
+    sooner = float((failures * (successes.cumsum() - successes / 2)).sum())
+    log_e = log_unevenness(bins[:, :1], bins.sum(axis=1, keepdims=True))[0]
+    evidence = {
+        "log10_e": log10(log_e),
+        "success_sooner": sooner,
+        "success_delay_ms": 1 << success_bits,
+        "failure_delay_ms": 1 << failure_bits,
+    }
+    if log_e < ALARM or abs(sooner - 0.5) < _LOPSIDED:
+        return ok("Successes and failures take about as long to arrive.", **evidence)
+    first, second, tilt = (
+        ("Successes", "failures", "high") if sooner > 0.5 else ("Failures", "successes", "low")
+    )
+    if metric.wait:
+        return ok(f"{first} arrive sooner than {second}, which `wait` allows for.", **evidence)
+    message = f"{first} arrive sooner than {second}, so rates are too {tilt} while units are pending."
+    return warning(f"{message} Set `wait = true`.", **evidence)
+
+
+def outcomes_stopped(metric: Metric, detail: Detail, as_of_ms: int | None) -> Check:
+    """Whether outcomes have dried up while assignments go on.
+
+    For each recent stretch, what was due is the lesser of what the earlier outcomes per unit and per second
+    predict: so neither a lull nor a burst of enrolment is an alarm. Steps past `as_of_ms` are left out, as
+    their outcomes may be unread.
+    """
+    read = 0 if as_of_ms is None else int(np.searchsorted(detail.timeline_ms, as_of_ms, "right"))
+    starts_ms, (units, outcomes) = detail.timeline_ms[:read], detail.timeline[:read].T
+    if outcomes.sum() < FEWEST or not units.any():
+        return too_little_data("Too few outcomes to know their pace.", silent_units=0, expected_outcomes=0.0)
+    units_before, outcomes_before = units.cumsum() - units, outcomes.cumsum() - outcomes
+    units_since, outcomes_since = units.sum() - units_before, outcomes.sum() - outcomes_before
+    enrolling_ms = starts_ms[units > 0]
+    silence_ms = np.maximum(enrolling_ms[-1] - starts_ms, 0)
+    due = outcomes_before * np.minimum(
+        units_since / np.maximum(units_before, 1), silence_ms / np.maximum(starts_ms - enrolling_ms[0], 1)
+    )
+    # Every shorter stretch must be quiet too, so that the warning ends as soon as outcomes return.
+    quiet = np.logical_and.accumulate((outcomes_since <= _STRAYS + _TRICKLE * due)[::-1])[::-1]
+    # Senders flush in batches, so a short gap means nothing.
+    long_enough = silence_ms >= min(max(metric.window_ms / 100, 2_000), 60_000)
+    due = due * (quiet & long_enough & (units > 0) & (outcomes_before >= FEWEST))
+    step = int(due.argmax())
+    if due[step] < _DUE:
+        return ok("Outcomes keep pace with assignments.", silent_units=0, expected_outcomes=0.0)
+    return warning(
+        f"Outcomes have stopped: about {due[step]:,.0f} were due during the last {units_since[step]:,} "
+        f"assignments, and {outcomes_since[step]:,} came. Check their sender.",
+        silent_units=int(units_since[step]),
+        expected_outcomes=round(float(due[step]), 1),
+    )

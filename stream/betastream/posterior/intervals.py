@@ -1,0 +1,85 @@
+"""Intervals beside the credible one: a rate's that survives constant looking, and lift over the control."""
+
+import math
+from functools import lru_cache
+from typing import Any
+
+from scipy.special import digamma
+
+from betastream.posterior.beta import Shapes
+
+_LOG_ODDS_AGAINST = math.log(20)  # 95%
+
+
+@lru_cache(maxsize=4096)
+def anytime_interval(successes: int, failures: int, tuned_for: int = 1_000) -> tuple[float, float]:
+    """The beta-binomial confidence sequence of Howard et al. (2021), tightest near `tuned_for` outcomes.
+
+    With a constant rate, 95% of sequences hold it at every look.
+    """
+    spread = 2 * _LOG_ODDS_AGAINST + math.log(1 + 2 * _LOG_ODDS_AGAINST)
+    strength = max(tuned_for / spread - 1, 0.001)
+    return _lower_end(successes, failures, strength), 1 - _lower_end(failures, successes, strength)
+
+
+def _lower_end(s: int, f: int, c: float) -> float:
+    """The log Bayes factor is convex in logit(rate), so secants from outside the interval close in on it."""
+    if s < 2:
+        return 0.0
+    constant = math.lgamma(c) - math.lgamma(c + s + f) - _LOG_ODDS_AGAINST
+
+    def excess(logit: float) -> float:
+        p, q = 1 / (1 + math.exp(-logit)), 1 / (1 + math.exp(logit))
+        of_successes = math.lgamma(c * p + s) - math.lgamma(c * p) - s * math.log(p)
+        return constant + of_successes + math.lgamma(c * q + f) - math.lgamma(c * q) - f * math.log(q)
+
+    deviation = math.sqrt(1 / (s - 1) + 1 / (f + 1))
+    reach = deviation * math.sqrt(2 * _LOG_ODDS_AGAINST + math.log1p((s + f) / c))
+    centre = math.log((s - 1) / (f + 1))
+    while (far_excess := excess(centre - reach)) < 0:
+        reach *= 1.5
+    far, near = centre - reach, centre - 0.9 * reach
+    for _ in range(30):
+        near_excess = excess(near)
+        if abs(near - far) < 1e-6 * deviation or near_excess >= far_excess > 0 or near_excess == far_excess:
+            break
+        step = near_excess * (near - far) / (far_excess - near_excess)
+        far, far_excess, near = near, near_excess, min(near + step, centre)
+    return 1 / (1 + math.exp(-near))
+
+
+def lifts(shapes: Shapes, intervals: list[list[float]], control: int) -> list[dict[str, Any] | None]:
+    """Each arm's rate over the control's, and less the control's, with 95% credible intervals.
+
+    They combine the two arms' own intervals, which keeps their skew (MOVER: Zou and Donner 2008).
+    """
+    means = [a / (a + b) for a, b in shapes]
+    plain = [(low, mean, high) for mean, (low, high) in zip(means, intervals, strict=True)]
+    logs = [
+        (math.log(low), float(digamma(a) - digamma(a + b)), math.log(high)) if low > 1e-100 else None
+        for (a, b), (low, high) in zip(shapes, intervals, strict=True)
+    ]
+
+    def lift(arm: int) -> dict[str, Any]:
+        own, base = logs[arm], logs[control]
+        return {
+            "relative": means[arm] / means[control] - 1,
+            "interval": [math.expm1(min(end, 700)) for end in _difference(own, base)]
+            if own and base
+            else None,
+            "absolute": means[arm] - means[control],
+            "absolute_interval": [
+                min(max(end, -1.0), 1.0) for end in _difference(plain[arm], plain[control])
+            ],
+        }
+
+    return [None if arm == control else lift(arm) for arm in range(len(shapes))]
+
+
+def _difference(first: tuple[float, float, float], second: tuple[float, float, float]) -> tuple[float, float]:
+    (low, centre, high), (other_low, other_centre, other_high) = first, second
+    gap = centre - other_centre
+    return (
+        gap - math.hypot(centre - low, other_high - other_centre),
+        gap + math.hypot(high - centre, other_centre - other_low),
+    )
