@@ -24,6 +24,8 @@ __all__ = ["Decoded", "Decoder", "SchemasNeeded"]
 @dataclass
 class Decoded:
     blocks: list[Block] = field(default_factory=list)
+    origins: list[Sequence[int]] = field(default_factory=list)
+    """For each block, the index of the record that each fact came from."""
     rejections: list[Rejection] = field(default_factory=list)
     """In order, and one for a record however many of its events are bad. Its good events still count."""
     tally: Counter[tuple[str, str]] = field(default_factory=Counter)
@@ -114,6 +116,7 @@ class Decoder:
             decoded.count(source.kind, "accepted", len(block.facts))
             if len(block.facts):
                 decoded.blocks.append(block)
+                decoded.origins.append(_without(owners, bad))
 
         decoded.rejections = sorted({fault.index: fault for fault in reversed(decoded.rejections)}.values())
         return decoded
@@ -123,6 +126,13 @@ def _pick(owners: Sequence[int], rows: Sequence[int]) -> Sequence[int]:
     if len(rows) == len(owners):
         return owners
     return rows if isinstance(owners, range) else [owners[row] for row in rows]
+
+
+def _without(owners: Sequence[int], bad: list[Rejection]) -> Sequence[int]:
+    kept = list(owners) if bad else []
+    for rejection in reversed(bad):
+        del kept[rejection.index]
+    return kept if bad else owners
 
 
 def _times_of(records: Sequence[Record], owners: Sequence[int]) -> RecordTimes:

@@ -63,6 +63,8 @@ class Candidates:
         return [None] * len(rows) if is_empty(column) else [column[row] for row in rows]
 
     def _header(self, name: str) -> list[str | None]:
+        if not self._records:
+            return [None] * len(self._owners)
         if name not in self._headers:
             self._headers[name] = [header(self._records[owner], name) for owner in self._owners]
         return self._headers[name]
