@@ -1,0 +1,11 @@
+"""How we write a time."""
+
+from datetime import UTC, datetime, timedelta
+
+_EPOCH = datetime.fromtimestamp(0, UTC)
+
+
+def iso(time_ms: int) -> str:
+    """As in 2027-01-05T10:00:00.000Z."""
+    moment = _EPOCH + timedelta(milliseconds=time_ms)
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
