@@ -1,0 +1,187 @@
+"""The options that name files and say how to read them, shared by `replay` and `explain`."""
+
+import codecs
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+import msgspec
+
+from betastream.cli.options import Command
+from betastream.definitions.model import Definitions, Experiment
+from betastream.definitions.settings import duration_ms
+
+# The readers are imported late, so that --help and usage errors need neither pyarrow nor Numba.
+if TYPE_CHECKING:
+    from betastream.files.layout import Layout
+    from betastream.files.replay import Replayed
+
+_COLUMNS = {
+    "unit": "The participant's or user's id. Without one, each row of a --table is a unit.",
+    "arm": "The arm assigned.",
+    "outcome": "The outcome.",
+    "time": "When the unit was assigned.",
+    "outcome_time": "When the outcome happened.",
+    "experiment": "The experiment.",
+    "group": "The site or segment.",
+    "probability": "The chance that the arm had.",
+    "received": "The arm really received.",
+}
+_RULES = ("window_ms", "missing", "better", "count_by")
+_YEAR_10000_MS = 253_402_300_800_000
+_FILE = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
+
+
+def _window(context: click.Context, option: click.Parameter, text: str | None) -> int | None:
+    try:
+        window_ms = None if text is None else duration_ms(text)
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from error
+    if window_ms == 0:
+        raise click.BadParameter("must be longer than zero")
+    return window_ms
+
+
+def _encoding(context: click.Context, option: click.Parameter, name: str) -> str:
+    try:
+        "".encode(codecs.lookup(name).name)
+    except LookupError as error:
+        raise click.BadParameter(f"{name!r} is not a text encoding") from error
+    return name
+
+
+def _values(context: click.Context, option: click.Parameter, text: str | None) -> tuple[str, ...]:
+    return () if text is None else tuple(value.strip() for value in text.split(","))
+
+
+_OPTIONS = [
+    click.option("--assignments", type=_FILE, multiple=True, help="A file of assignments. May be repeated."),
+    click.option("--outcomes", type=_FILE, multiple=True, help="A file of outcomes. May be repeated."),
+    click.option("--table", type=_FILE, help="One table with a row for each unit."),
+    click.option(
+        "--events",
+        multiple=True,
+        metavar="[TOPIC=]FILE",
+        help="JSON Lines, read by the [[sources]] of a topic. May be repeated.",
+    ),
+    click.option("--as-of", metavar="TIME", help="Leave out events dated after this.  [default: now]"),
+    *(
+        click.option(f"--{role.replace('_', '-')}-column", metavar="HEADING", help=text)
+        for role, text in _COLUMNS.items()
+    ),
+    click.option("--success", metavar="A,B", callback=_values, help="The outcomes that are a success."),
+    click.option(
+        "--failure",
+        metavar="A,B",
+        callback=_values,
+        help="The outcomes that are a failure. With --success too, any other is no outcome.",
+    ),
+    click.option("--experiment", "experiment_name", metavar="NAME", help="For a file with no such column."),
+    click.option("--metric", metavar="NAME", help="For a file with no such column."),
+    click.option(
+        "--dates",
+        type=click.Choice(["day-first", "month-first", "year-first", "serial", "epoch"]),
+        help="How to read dates that could be read in two ways.",
+    ),
+    click.option("--encoding", default="utf-8", callback=_encoding, help="Of text files."),
+    click.option("--window", "window_ms", metavar="30d", callback=_window, help="Overrides the definitions."),
+    click.option("--missing", type=click.Choice(["exclude", "failure"]), help="Overrides the definitions."),
+    click.option("--better", type=click.Choice(["higher", "lower"]), help="Overrides the definitions."),
+    click.option(
+        "--count-by", type=click.Choice(["received", "assigned"]), help="Overrides the definitions."
+    ),
+]
+
+
+def file_options(command: Command) -> Command:
+    """The command hands their values to `replay_files`."""
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+def names_files(options: dict[str, Any]) -> bool:
+    return any(options[option] for option in ("assignments", "outcomes", "table", "events"))
+
+
+def replay_files(options: dict[str, Any], definitions: Definitions, title: str | None = None) -> "Replayed":
+    """Count the files, and account for their rows on standard error. `title` names a table's experiment."""
+    from betastream.files.replay import Files, replay
+    from betastream.files.terminal import printable
+
+    tables: list[Any] = [(holds, path) for holds in ("assignments", "outcomes") for path in options[holds]]
+    tables += [("table", options["table"])] * (options["table"] is not None)
+    dumps = [_dump(text, definitions) for text in options["events"]]
+    files = Files(tables, dumps, _layout(options, definitions, title), options["encoding"])
+    now_ms = time.time_ns() // 1_000_000
+    as_of_ms = now_ms if options["as_of"] is None else _as_of_ms(options["as_of"])
+    rules = {rule: options[rule] for rule in _RULES if options[rule] is not None}
+    return replay(
+        files, _overridden(definitions, rules), as_of_ms, now_ms, lambda line: _say(printable(line))
+    )
+
+
+def _say(line: str) -> None:
+    # Not click.echo, which would write past the progress bar's hold on the stream.
+    print(line, file=sys.stderr)
+
+
+def _layout(options: dict[str, Any], definitions: Definitions, title: str | None) -> "Layout":
+    from betastream.files.layout import Layout
+
+    if both := set(options["success"]) & set(options["failure"]):
+        raise click.UsageError(f"{both.pop()!r} is in both --success and --failure.")
+    headings = {role: heading for role in _COLUMNS if (heading := options[f"{role}_column"]) is not None}
+    layout = Layout(
+        headings,
+        options["experiment_name"],
+        options["metric"],
+        options["success"],
+        options["failure"],
+        options["dates"],
+    )
+    if options["table"] is None:
+        return layout
+    declared = list(definitions.experiments) or [options["table"].name.partition(".")[0] or "table"]
+    experiment = layout.experiment or title or (declared[0] if len(declared) == 1 else None)
+    metric = layout.metric or definitions.experiment(experiment or "").primary_among([])
+    return replace(layout, experiment=experiment, metric=metric)
+
+
+def _dump(text: str, definitions: Definitions) -> tuple[str, Path]:
+    topics = sorted({source.topic for source in definitions.sources})
+    topic, _, path = text.partition("=")
+    if path and topic in topics:
+        return topic, Path(path)
+    if len(topics) == 1:
+        return topics[0], Path(text)
+    if topics:
+        raise click.UsageError(f"Write --events TOPIC=FILE, with one of the topics {', '.join(topics)}.")
+    raise click.UsageError("--events needs a --config that has [[sources]].")
+
+
+def _as_of_ms(text: str) -> int:
+    from betastream.events.times import NOT_A_TIME, read_times
+
+    as_of_ms = int(read_times([text])[0])
+    if not NOT_A_TIME < as_of_ms < _YEAR_10000_MS:
+        raise click.UsageError(
+            f"--as-of takes a time such as 2026-03-02 or 2026-03-02T10:00:00Z, not {text!r}."
+        )
+    return as_of_ms
+
+
+def _overridden(definitions: Definitions, rules: dict[str, Any]) -> Definitions:
+    change = msgspec.structs.replace
+
+    def overridden(experiment: Experiment) -> Experiment:
+        metrics = {name: change(metric, **rules) for name, metric in experiment.metrics.items()}
+        return change(experiment, metrics=metrics, other_metrics=change(experiment.other_metrics, **rules))
+
+    experiments = {name: overridden(experiment) for name, experiment in definitions.experiments.items()}
+    return change(
+        definitions, experiments=experiments, other_experiments=overridden(definitions.other_experiments)
+    )

@@ -1,0 +1,157 @@
+"""Reads cells as people type them, into the plain values that the field rules take.
+
+What cannot be read is passed on as it stands, for those rules to reject.
+"""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from betastream.events.rejections import quote
+
+_ABSENT = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "NULL", "\\N"]
+# These could be real names, but not real times, numbers or answers.
+_NO_VALUE = [*_ABSENT, "na", "<NA>", "nan", "null", "NaT", "."]
+_ANSWERS = dict.fromkeys(["1", "true", "yes", "y", "t", "success"], True) | dict.fromkeys(
+    ["0", "false", "no", "n", "f", "failure"], False
+)
+_SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]|###+")
+_ROUNDED = re.compile(r"\d[.,]\d+E\+\d+")
+_VALUES_SHOWN = 12
+
+
+def likeness(text: str) -> str:
+    """Equal for texts that differ only in case, width, spacing, a final full stop or a number's spelling."""
+    plain = " ".join(unicodedata.normalize("NFKC", text).casefold().replace("_", " ").split())
+    try:
+        return str(Decimal(plain).normalize()) if len(plain) < 20 else plain.removesuffix(".")
+    except ArithmeticError:
+        return plain.removesuffix(".")
+
+
+def values(column: pa.Array) -> pa.Array:
+    """With null for each cell that says that it has no value."""
+    return _without(column, _NO_VALUE)
+
+
+def names(column: pa.Array) -> list[Any]:
+    return _each(_without(column, _ABSENT), str)
+
+
+def groups(column: pa.Array) -> list[Any]:
+    """Here "NA" is a name: a region, or a country's code."""
+    return _each(_without(column, [""]), str)
+
+
+def units(column: pa.Array) -> list[Any]:
+    """42.0, as a whole number is exported beside empty cells, is unit 42.
+
+    1.23457E+11 is an id that a spreadsheet has rounded, perhaps into another's. It becomes a float,
+    which no unit may be.
+    """
+    column = _without(column, _ABSENT)
+    if pc.any(pc.ends_with(column, ".0")).as_py():
+        column = pc.replace_substring_regex(column, r"^(-?\d+)\.0$", r"\1")
+    found: list[Any] = column.to_pylist()
+    if b"+" in bytes(column.buffers()[2] or b""):
+        return [
+            float(unit.replace(",", ".")) if unit and _ROUNDED.fullmatch(unit) else unit for unit in found
+        ]
+    return found
+
+
+def flags(column: pa.Array) -> list[Any]:
+    return _each(values(column), lambda cell: _ANSWERS.get(likeness(cell), cell))
+
+
+def probabilities(column: pa.Array) -> list[Any]:
+    column = values(column)
+    try:
+        numbers: list[Any] = column.cast(pa.float64()).to_pylist()
+    except pa.ArrowInvalid:
+        return _each(column, _probability)
+    return numbers
+
+
+class Outcomes:
+    """Reads one file's outcomes as True, False or None for no outcome, and keeps count of how.
+
+    With `success` alone, every other value is a failure. With `failure` too, every other is no outcome.
+    """
+
+    def __init__(self, success: tuple[str, ...], failure: tuple[str, ...]) -> None:
+        self._named = {value: value in success for value in (*success, *failure)}
+        self._meanings = {likeness(value): meaning for value, meaning in self._named.items()}
+        self._other = None if success and failure else not success
+        # "--success 1" also finds Yes, unless the values are codes among which N or 0 may mean anything.
+        self._answers = all(key in _ANSWERS and key not in ("t", "f") for key in self._meanings)
+        self._seen: dict[bool | str | None, Counter[str]] = {}
+        self._met: set[str] = set()
+
+    def read(self, column: pa.Array) -> list[Any]:
+        column = column.fill_null("")
+        meanings = {}
+        for entry in column.value_counts().to_pylist():
+            cell = entry["values"]
+            meaning = meanings[cell] = self._meaning(cell)
+            seen = self._seen.setdefault("unread" if isinstance(meaning, str) else meaning, Counter())
+            seen[quote(cell) if quote(cell) in seen or len(seen) < _VALUES_SHOWN else "others"] += entry[
+                "counts"
+            ]
+        return _each(column, meanings.__getitem__)
+
+    def notes(self) -> list[str]:
+        """How each value was read, unless all were plain answers."""
+        notes = [
+            f"read as {title}: " + ", ".join(f"{cell} ({count:,})" for cell, count in seen.most_common())
+            for meaning, title in ((True, "success"), (False, "failure"), (None, "no outcome"))
+            if (seen := self._seen.get(meaning)) and (self._named or meaning is None)
+        ]
+        notes += [
+            f"no outcome cell holds {quote(value)}"
+            for value in self._named
+            if likeness(value) not in self._met
+        ]
+        if "unread" in self._seen and not self._named:
+            notes.append("some outcomes are neither yes nor no: name the values with --success and --failure")
+        return notes
+
+    def _meaning(self, cell: str) -> bool | str | None:
+        key = likeness(cell)
+        if key not in self._meanings and self._answers and key in _ANSWERS:
+            key = next((named for named in self._meanings if _ANSWERS[named] == _ANSWERS[key]), key)
+        if key in self._meanings:
+            self._met.add(key)
+            return self._meanings[key]
+        if cell.strip() in _NO_VALUE:
+            return None
+        if not self._named:
+            return _ANSWERS.get(key, cell)
+        return cell if _SPREADSHEET_ERROR.fullmatch(cell) else self._other
+
+
+def _probability(cell: str) -> float | str:
+    try:
+        return float(cell.replace(",", ".").removesuffix("%")) / (100 if cell.endswith("%") else 1)
+    except ValueError:
+        return cell
+
+
+def _without(column: pa.Array, texts: list[str]) -> pa.Array:
+    absent = pc.is_in(column, pa.array(texts))
+    return pc.if_else(absent, None, column) if absent.true_count else column
+
+
+def _each(column: pa.Array, read: Callable[[str], Any]) -> list[Any]:
+    """Calls `read` once for each distinct cell."""
+    encoded = column.dictionary_encode(null_encoding="encode")
+    distinct = [None if cell is None else read(cell) for cell in encoded.dictionary.to_pylist()]
+    found: list[Any] = np.array(distinct, object)[np.asarray(encoded.indices)].tolist()
+    return found

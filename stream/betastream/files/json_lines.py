@@ -1,0 +1,76 @@
+"""Reads JSON Lines: as records for the worker's own decoder, or as the rows of a table."""
+
+import re
+from collections.abc import Iterator
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import orjson
+import pyarrow as pa
+
+from betastream.definitions.mapping import as_text
+from betastream.errors import BetastreamError
+from betastream.events.decode import Decoder
+from betastream.files.account import BLANK
+from betastream.files.batch import Batch
+from betastream.files.headings import Lines, Rows, Wanted
+from betastream.files.opening import Input
+
+# An array laid out over lines, or one of objects that is the whole file.
+_ARRAY = re.compile(rb"\[\s*\n|\[ *\{.*\} *\]\s*\Z")
+
+
+def record_batches(file: Input, decoder: Decoder, topic: str, now_ms: int) -> Iterator[Batch]:
+    """Each line is read as if it were a record's value on `topic`."""
+    for values, lines in _values(file):
+        decoded = decoder.decode_lines(topic, values, now_ms)
+        origins = (
+            np.arange(len(rows)) if rows == range(len(rows)) else np.array(rows) for rows in decoded.origins
+        )
+        yield Batch(file.account, lines, list(zip(decoded.blocks, origins, strict=True)), decoded.rejections)
+
+
+def read_json_table(file: Input, wanted: Wanted) -> Iterator[Rows]:
+    """Top-level keys are the headings."""
+    found: list[str] = []
+    for values, lines in _values(file):
+        objects = list(map(_object, values))
+        good = np.array([row is not None for row in objects], bool)
+        for line in lines[~good].tolist():
+            file.account.reject(line, "the line is not a JSON object")
+        if not (rows := [row for row in objects if row is not None]):
+            continue
+        keys = list(dict.fromkeys(chain(found, *rows)))
+        key_of = {role: keys[index] for role, index in wanted.locate(keys, file.account.name).items()}
+        found = list(key_of.values())  # rows further on may leave out a key that has no value
+        columns = {
+            role: pa.array([as_text(row.get(key)) for row in rows], pa.string())
+            for role, key in key_of.items()
+        }
+        yield Rows(columns, lines[good])
+
+
+def _values(file: Input) -> Iterator[tuple[list[bytes], Lines]]:
+    for first_line, chunk in file.chunks("surrogateescape"):
+        values = chunk.split(b"\n")[:-1]
+        lines = np.arange(first_line, first_line + len(values))
+        if first_line == 1 and b"\0" in chunk[:4]:
+            raise BetastreamError(f"{file.account.name} is {file.not_text()}")
+        if first_line == 1 and _ARRAY.match(chunk):
+            raise BetastreamError(
+                f"{file.account.name} holds one JSON array, not an object a line: convert it with jq -c '.[]'"
+            )
+        if not all(map(bytes.strip, values)):
+            filled = [bool(value.strip()) for value in values]
+            file.account.fates[BLANK] += filled.count(False)
+            values, lines = list(filter(bytes.strip, values)), lines[filled]
+        yield values, lines
+
+
+def _object(value: bytes) -> dict[str, Any] | None:
+    try:
+        parsed = orjson.loads(value)
+    except orjson.JSONDecodeError:
+        return None
+    return parsed if isinstance(parsed, dict) else None

@@ -1,0 +1,102 @@
+"""Decides each row's fate by its date, and passes the facts that stand on to the engine."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from betastream.events.facts import ABSENT, OUTCOME, TIMELESS, Block, Facts
+from betastream.files.account import COUNTED, LEFT_OUT
+from betastream.files.batch import Batch
+
+_UNDATED = (
+    "it has no time, while other rows have one (only an outcome that names its experiment may go without)"
+)
+
+
+class Sifter:
+    """Whether an undated row is bad depends on all the others, so such rows wait for the first dated one."""
+
+    def __init__(self, as_of_ms: int, add: Callable[[Block], None]) -> None:
+        self._as_of_ms = as_of_ms
+        self._add = add
+        self._waiting: list[Batch] = []
+        self.dated = False
+        self._timeless = False
+        self._undated_outcomes = 0
+        self._later_outcomes = 0
+        self._first_future: str | None = None
+
+    def take(self, batch: Batch) -> None:
+        undated = [block.facts["time_ms"] == TIMELESS for block, _ in batch.blocks]
+        self.dated = (
+            self.dated
+            or not all(mask.all() for mask in undated)
+            or any(rejection.reason == "future_time" for rejection in batch.rejections)
+        )
+        if self.dated:
+            while self._waiting:
+                self._sift(self._waiting.pop(0))
+        if self.dated or not any(map(len, undated)):
+            self._sift(batch)
+        else:
+            self._waiting.append(batch)
+
+    def finish(self, longest_window_ms: int) -> None:
+        """With no times at all, everything happens at one instant whose windows have closed."""
+        self._timeless = bool(self._waiting)
+        while self._waiting:
+            batch = self._waiting.pop(0)
+            for block, _ in batch.blocks:
+                block.facts["time_ms"] = self._as_of_ms - longest_window_ms - 1
+            self._sift(batch)
+
+    def remarks(self) -> list[str]:
+        remarks = {
+            "no row has a time, so every window is closed and every outcome is within it "
+            "(--time-column names a column of times)": self._timeless,
+            "outcomes with no time, which count as within their window whatever the as-of time: "
+            f"{self._undated_outcomes:,}": self._undated_outcomes,
+            "outcomes left out of accepted rows, as dated after the as-of time: "
+            f"{self._later_outcomes:,}": self._later_outcomes,
+            f"some rows left out may be misdated; the first is {self._first_future}": self._first_future,
+        }
+        return [remark for remark, applies in remarks.items() if applies]
+
+    def _sift(self, batch: Batch) -> None:
+        faults: dict[int, str] = {}
+        has_event, counted, bad = np.zeros((3, len(batch.lines)), bool)
+        for row, reason, detail in batch.rejections:
+            has_event[row] = True
+            if reason == "future_time":
+                self._first_future = (
+                    self._first_future or f"{batch.account.where(batch.lines[row])}: {detail}"
+                )
+            else:
+                faults.setdefault(row, detail)
+        for block, rows in batch.blocks:
+            has_event[rows] = True
+            faults = dict.fromkeys(rows[_needs_time(block.facts)].tolist(), _UNDATED) | faults
+        bad[list(faults)] = True
+        for index, (block, rows) in enumerate(batch.blocks):
+            keep = (block.facts["time_ms"] <= self._as_of_ms) & ~_needs_time(block.facts)
+            if batch.paired:
+                standing = counted[rows] if index else ~bad[rows]
+                self._later_outcomes += int((standing & ~keep).sum()) if index else 0
+                keep &= standing
+            counted[rows[keep]] = True
+            if keep.any():
+                facts = block.facts if keep.all() else block.facts.compress(keep)
+                self._undated_outcomes += int((facts["time_ms"] == TIMELESS).sum())
+                self._add(Block(facts, block.names))
+        for row in sorted(faults):
+            batch.account.reject(int(batch.lines[row]), faults[row])
+        fates = {COUNTED: counted & ~bad, LEFT_OUT: has_event & ~counted & ~bad, batch.factless: ~has_event}
+        batch.account.fates.update({fate: int(rows.sum()) for fate, rows in fates.items()})
+
+
+def _needs_time(facts: Facts) -> NDArray[np.bool_]:
+    undated: NDArray[np.bool_] = facts["time_ms"] == TIMELESS
+    if undated.any():
+        undated &= (facts["kind"] & OUTCOME == 0) | (facts["experiment"] == ABSENT)
+    return undated

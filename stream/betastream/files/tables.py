@@ -1,0 +1,101 @@
+"""Turns the rows of a table into facts: one event a row, or one unit a row."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from betastream.definitions.mapping import Kind
+from betastream.events.columns import build_block
+from betastream.events.facts import TIMELESS
+from betastream.events.names import Names
+from betastream.files import cells
+from betastream.files.account import NO_OUTCOME, Account
+from betastream.files.batch import Batch
+from betastream.files.dates import Dates
+from betastream.files.headings import Rows
+from betastream.files.layout import Holds, Layout
+
+_READERS: dict[str, Callable[[pa.Array], list[Any]]] = {
+    "unit": cells.units,
+    "group": cells.groups,
+    "probability": cells.probabilities,
+    **dict.fromkeys(["experiment", "arm", "metric", "received"], cells.names),
+    **dict.fromkeys(["withdrawn", "correction"], cells.flags),
+}
+# The role that fills each field of an event.
+_ASSIGNMENT = {field: field for field in ("unit", "experiment", "arm", "group", "probability")} | {
+    "timestamp": "time"
+}
+_OUTCOME = {field: field for field in ("unit", "experiment", "metric", "correction")} | {
+    "success": "outcome",
+    "timestamp": "outcome_time",
+    "arm": "received",
+}
+
+
+def table_batches(
+    table: Iterator[Rows], holds: Holds, layout: Layout, account: Account, names: Names, now_ms: int
+) -> Iterator[Batch]:
+    dates, outcomes = Dates(layout.dates, account.where), cells.Outcomes(layout.success, layout.failure)
+    roles: set[str] = set()
+    for rows in table:
+        roles.update(rows.columns)
+        columns = dates.read(rows)
+        texts = {
+            role: column.cast(pa.string()) for role, column in rows.columns.items() if role not in columns
+        }
+        columns |= {role: _READERS[role](column) for role, column in texts.items() if role != "outcome"}
+        if "outcome" in texts:
+            columns["outcome"] = outcomes.read(texts["outcome"])
+        elif holds == "table":
+            columns["outcome"] = [None if time is None else True for time in columns["outcome_time"]]
+        if "unit" not in columns:
+            columns["unit"] = list(map(str, rows.lines.tolist()))
+        for role, constant in (("experiment", layout.experiment), ("metric", layout.metric)):
+            if constant is not None:
+                columns.setdefault(role, [constant] * len(rows.lines))
+        batch = Batch(account, rows.lines, [], [], NO_OUTCOME, paired=holds == "table")
+        for event in _events(columns, holds):
+            _add(batch, *event, names, now_ms)
+        yield batch
+    account.notes += dates.notes + (outcomes.notes() if "outcome" in roles else [])
+    if roles and "unit" not in roles:
+        account.notes.append(
+            f"with no --unit-column, each row is a unit, named by its {account.place} number"
+        )
+
+
+def _events(
+    columns: dict[str, list[Any]], holds: Holds
+) -> Iterator[tuple[Kind, dict[str, list[Any]], np.ndarray]]:
+    """Each kind of event that the rows hold: its fields, and which rows hold one."""
+
+    def fields(roles: dict[str, str], rows: np.ndarray) -> dict[str, list[Any]]:
+        present = {field: columns[role] for field, role in roles.items() if role in columns}
+        if len(rows) == len(everyone):
+            return present
+        chosen = rows.tolist()
+        return {field: list(map(column.__getitem__, chosen)) for field, column in present.items()}
+
+    everyone = np.arange(len(columns["unit"]))
+    if holds == "assignments":
+        yield "assignment", fields(_ASSIGNMENT | {"withdrawn": "withdrawn"}, everyone), everyone
+        return
+    if holds == "table":
+        yield "assignment", fields(_ASSIGNMENT, everyone), everyone
+        if "withdrawn" in columns:  # a withdrawal enrols nobody, so such a row is two events
+            withdrawn = np.flatnonzero(list(map(bool, columns["withdrawn"])))
+            yield "assignment", fields(_ASSIGNMENT | {"withdrawn": "withdrawn"}, withdrawn), withdrawn
+    answers = columns["outcome"]
+    answered = np.flatnonzero([answer is not None for answer in answers]) if None in answers else everyone
+    yield "outcome", fields(_OUTCOME, answered), answered
+
+
+def _add(
+    batch: Batch, kind: Kind, fields: dict[str, list[Any]], rows: np.ndarray, names: Names, now_ms: int
+) -> None:
+    block, rejections = build_block(kind, fields, lambda: TIMELESS, now_ms, names)
+    batch.blocks.append((block, np.delete(rows, [rejection.index for rejection in rejections])))
+    batch.rejections.extend(rejection._replace(index=int(rows[rejection.index])) for rejection in rejections)

@@ -1,0 +1,84 @@
+"""A snapshot as plain text, for a terminal."""
+
+import textwrap
+from typing import Any
+
+from rich.cells import cell_len
+
+_PROSE_WIDTH = 100
+_ALWAYS = ("units", "successes", "failures")
+_IF_ANY = ("pending", "pending_successes", "missing", "late", "early", "crossovers")
+
+
+def render(snapshot: dict[str, Any]) -> str:
+    """A table for each metric, then the verdict and any warning. Columns of zeros are left out."""
+    lines = [f"{printable(snapshot['experiment'])}, as of {snapshot['as_of']}"]
+    for name, metric in snapshot["metrics"].items():
+        role = " (primary)" if name == snapshot["primary"] and len(snapshot["metrics"]) > 1 else ""
+        silence = "failure" if metric["missing"] == "failure" else "left out"
+        rules = f"{metric['better']} is better, window {duration(metric['window_ms'])}, silence is {silence}"
+        lines += ["", f"  {printable(name)}{role}: {rules}", *_metric_table(metric["arms"])]
+    columns = _counts(snapshot["arms"], ("assigned",), ("conflicts", "withdrawn"))
+    columns["next share"] = [f"{arm['weight']:.1%}" for arm in snapshot["arms"]]
+    lines += ["", *_table(snapshot["arms"], columns), ""]
+    for remark in _remarks(snapshot):
+        lines += textwrap.wrap(printable(remark), _PROSE_WIDTH, initial_indent="  ", subsequent_indent="    ")
+    return "\n".join(lines)
+
+
+def printable(text: str) -> str:
+    """With escapes in place of the characters that a terminal would obey or hide."""
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+
+
+def duration(ms: int) -> str:
+    """As the definitions file spells it, such as "1d 12h"."""
+    parts = []
+    for unit, length in (("d", 86_400_000), ("h", 3_600_000), ("m", 60_000), ("s", 1_000), ("ms", 1)):
+        whole, ms = divmod(ms, length)
+        parts += [f"{whole}{unit}"] * (whole > 0)
+    return " ".join(parts) or "0s"
+
+
+def _metric_table(arms: list[dict[str, Any]]) -> list[str]:
+    columns = _counts(arms, _ALWAYS, _IF_ANY)
+    digits = 2 if min((arm["mean"] for arm in arms), default=1) >= 0.001 else 4
+    columns["mean"] = [f"{arm['mean']:.{digits}%}" for arm in arms]
+    columns["95% interval"] = [" to ".join(f"{end:.{digits}%}" for end in arm["interval"]) for arm in arms]
+    columns["P(best)"] = [_chance(arm["p_best"]) for arm in arms]
+    columns["expected loss"] = [f"{arm['expected_loss']:.{digits}%}" for arm in arms]
+    if any(lifts := [(arm.get("lift") or {}).get("relative") for arm in arms]):
+        columns["lift"] = ["" if lift is None else f"{lift:+.1%}" for lift in lifts]
+    return _table(arms, columns)
+
+
+def _chance(probability: float) -> str:
+    """Never rounded to a certainty."""
+    return ">99.9%" if probability > 0.999 else "<0.1%" if probability < 0.001 else f"{probability:.1%}"
+
+
+def _counts(
+    arms: list[dict[str, Any]], always: tuple[str, ...], if_any: tuple[str, ...]
+) -> dict[str, list[str]]:
+    shown = [*always, *(field for field in if_any if any(arm[field] for arm in arms))]
+    return {field.replace("_", " "): [f"{arm[field]:,}" for arm in arms] for field in shown}
+
+
+def _table(arms: list[dict[str, Any]], columns: dict[str, list[str]]) -> list[str]:
+    names = ["arm", *(printable(arm["arm"]) for arm in arms)]
+    width = max(map(cell_len, names))
+    padded = [[name + " " * (width - cell_len(name)) for name in names]]
+    for heading, cells in columns.items():
+        width = max(map(len, [heading, *cells]))
+        padded.append([cell.rjust(width) for cell in (heading, *cells)])
+    return [("  " + "  ".join(row)).rstrip() for row in zip(*padded, strict=True)]
+
+
+def _remarks(snapshot: dict[str, Any]) -> list[str]:
+    remarks = [f"Verdict: {snapshot['verdict']['message']}"]
+    for name, check in snapshot["checks"].items():
+        if check["state"] == "warning":
+            remarks.append(f"Warning ({name.replace('_', ' ')}): {check['message']}")
+    if snapshot["incomplete"]:
+        remarks.append("Warning: the counts are incomplete, because some names were past a limit.")
+    return remarks
