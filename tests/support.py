@@ -2,9 +2,7 @@
 
 import asyncio
 import time
-from urllib.error import HTTPError
 from urllib.parse import quote
-from urllib.request import urlopen
 
 import orjson
 from aiokafka import TopicPartition
@@ -70,14 +68,8 @@ def read_topic(brokers, topic):
 
 def get_snapshot(worker, experiment):
     """The snapshot that a worker serves, or None."""
-    try:
-        with urlopen(f"{worker.url}/api/experiments/{quote(experiment, safe='')}", timeout=10) as reply:
-            return orjson.loads(reply.read())
-    except HTTPError as error:
-        error.close()
-        if error.code in (404, 503):
-            return None
-        raise
+    body = worker.get(f"/api/experiments/{quote(experiment, safe='')}")
+    return body and orjson.loads(body)
 
 
 def _cluster(brokers):

@@ -53,7 +53,7 @@ class Allocator:
 
     def __init__(
         self,
-        brokers: str | None = None,
+        brokers: str | Cluster | None = None,
         *,
         name: str = "betastream",
         fallback: Mapping[str, Mapping[str, float]] | None = None,
@@ -66,7 +66,7 @@ class Allocator:
         if buffer < 1:
             raise BetastreamError("buffer must hold at least 1 event")
         topics = Topics(name)
-        cluster = Cluster(brokers, Security.gather(security or {})) if brokers else None
+        cluster = Cluster(brokers, Security.gather(security or {})) if isinstance(brokers, str) else brokers
         self._capacity = buffer
         self._weights = Weights(fallback or {})
         self._lotteries = self._weights.lotteries

@@ -8,6 +8,8 @@ from urllib.request import ProxyHandler, build_opener
 
 from betastream.processes import LOOPBACK, Child, free_port
 
+_direct = build_opener(ProxyHandler({}))
+
 
 class LocalWorker(Child):
     def __init__(
@@ -30,8 +32,12 @@ class LocalWorker(Child):
         super().__init__("the worker", command, log, {**inherited, **(env or {})})
 
     def is_ready(self) -> bool:
+        return self.get("/readyz") is not None
+
+    def get(self, path: str) -> bytes | None:
+        """The body of a successful reply."""
         try:
-            build_opener(ProxyHandler({})).open(f"{self.url}/readyz", timeout=5).close()
+            with _direct.open(self.url + path, timeout=30) as reply:
+                return bytes(reply.read())
         except OSError:
-            return False
-        return True
+            return None

@@ -1,0 +1,40 @@
+# Each target sets up what it needs in .venv.
+PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3.11; do \
+	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$python && break; done)
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.lock
+
+.PHONY: demo test lint setup lock
+
+# SECONDS=N ends it by itself.
+demo: .venv/installed
+	@exec $(BIN)/betastream demo $(if $(SECONDS),--seconds $(SECONDS))
+
+test: .venv/installed-dev
+	$(BIN)/pytest
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+setup: .venv/installed
+
+# After a change to the dependencies. It needs uv, and keeps the versions that still fit.
+lock:
+	uv pip compile pyproject.toml --quiet --extra dev --universal --python-version 3.11 \
+		--no-header --no-annotate --output-file requirements.lock
+
+.venv/installed: pyproject.toml requirements.lock
+	$(if $(PYTHON),,$(error betastream needs Python 3.11 or later: install it, or name it with PYTHON=))
+	@echo "Installing into .venv"
+	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	@$(INSTALL) --editable .
+	@echo "Compiling the counting loops"
+	@$(BIN)/python -m betastream.demo.warm
+	@touch $@
+
+.venv/installed-dev: .venv/installed
+	@echo "Installing the test tools"
+	@$(INSTALL) --editable '.[dev]'
+	@touch $@
