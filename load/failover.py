@@ -46,9 +46,8 @@ async def main(bench: Bench, units: int) -> None:
             if time.time() > killed + _PATIENCE_S:
                 raise BetastreamError(f"the snapshots were still stale {_PATIENCE_S} s after the kill")
             await asyncio.sleep(0.05)
-        print(
-            f"fresh snapshots {time.time() - killed:.1f} s after kill -9, with {stored.events:,} events stored"
-        )
+        stale_s = time.time() - killed
+        print(f"fresh snapshots {stale_s:.1f} s after kill -9, with {stored.events:,} events stored")
         await feeding
         await progress.reach(inputs.workload.expected(), team.check)
         print("the counts are right")

@@ -47,16 +47,15 @@ class Progress:
         self._latest: dict[bytes, tuple[int, Counts]] = {}
         self._moved = time.time()
 
-    def take(self, record: Any) -> None:
-        snapshot = orjson.loads(record.value)
-        version, before = self._latest.get(record.key, (-1, Counter()))
+    def take(self, key: bytes, snapshot: Snapshot, written_s: float) -> None:
+        version, before = self._latest.get(key, (-1, Counter()))
         if snapshot["version"] < version:
             return
         counts = counts_of(snapshot, self._fields)
-        self._latest[record.key] = snapshot["version"], counts
+        self._latest[key] = snapshot["version"], counts
         if counts != before:
             self.total += counts.total() - before.total()
-            self.curve.append((record.timestamp / 1000, self.total))
+            self.curve.append((written_s, self.total))
             self._moved = time.time()
         for listener in self.listeners:
             listener(snapshot)
@@ -91,7 +90,12 @@ class Progress:
 
 
 @asynccontextmanager
-async def following(cluster: Cluster, topic: str, fields: Sequence[str] = RESULTS) -> AsyncIterator[Progress]:
+async def following(
+    cluster: Cluster,
+    topic: str,
+    fields: Sequence[str] = RESULTS,
+    decode: Callable[[bytes], Snapshot] = orjson.loads,
+) -> AsyncIterator[Progress]:
     """Read a topic from its start, in the background. It need not exist yet."""
     progress = Progress(fields)
 
@@ -102,7 +106,7 @@ async def following(cluster: Cluster, topic: str, fields: Sequence[str] = RESULT
         async with aclosing(follow(cluster, topic)) as batches:
             async for records in batches:
                 for record in records:
-                    progress.take(record)
+                    progress.take(record.key, decode(record.value), record.timestamp / 1000)
                 await asyncio.sleep(0)
 
     reader = asyncio.create_task(read())

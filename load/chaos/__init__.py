@@ -1,0 +1,1 @@
+"""A seeded chaos run: three workers under steady load and every kind of fault, judged independently."""

@@ -1,0 +1,269 @@
+"""Every fault of the chaos run. Each returns once it is over, and may overlap with any other."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from random import Random
+from typing import Any, TypeVar
+
+from aiokafka.admin import NewPartitions
+from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
+from aiokafka.errors import for_code
+
+from betastream.errors import BetastreamError
+from betastream.kafka.cluster import Cluster
+from betastream.kafka.local import LocalKafka
+from betastream.kafka.topics import Topics
+from load import admin
+from load.chaos import events
+from load.chaos.fleet import Seat, stopped
+from load.chaos.sender import BROKER_TROUBLE
+
+T = TypeVar("T")
+
+_SESSION_TIMEOUT_S = 10
+_PATIENCE_S = 120
+_EAGER_COMPACTION = {
+    "cleanup.policy": "compact",
+    "segment.ms": "2000",
+    "min.cleanable.dirty.ratio": "0.01",
+    # The product asks for more than its longest recovery, and a pause can fall in one.
+    "min.compaction.lag.ms": "20000",
+    "delete.retention.ms": "60000",
+}
+
+
+@dataclass
+class Stage:
+    kafka: LocalKafka
+    cluster: Cluster
+    topics: Topics
+    seats: list[Seat]
+    definitions: str
+    brokers: asyncio.Lock = field(default_factory=asyncio.Lock)
+    """Held by a fault that takes a broker away."""
+    editing: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    async def victim(self, random: Random) -> Seat:
+        """A seat whose worker is running, as soon as there is one."""
+        order = random.sample(self.seats, len(self.seats))
+        while not (running := [seat for seat in order if seat.worker and not seat.paused]):
+            await asyncio.sleep(0.1)
+        return running[0]
+
+
+async def patiently(attempt: Callable[[], Awaitable[T]]) -> T:
+    """Try again while another fault has the brokers."""
+    deadline = time.time() + _PATIENCE_S
+    while True:
+        try:
+            return await attempt()
+        except BROKER_TROUBLE:
+            if time.time() > deadline:
+                raise
+            await asyncio.sleep(1)
+
+
+async def compact_eagerly(stage: Stage) -> None:
+    changelogs = stage.topics.units, stage.topics.arms, stage.topics.control
+    async with stage.cluster.admin() as client:
+        settings = [ConfigResource(ConfigResourceType.TOPIC, name, _EAGER_COMPACTION) for name in changelogs]
+        await client.alter_configs(settings)
+
+
+async def kill(stage: Stage, random: Random) -> None:
+    (await stage.victim(random)).kill()
+
+
+async def kill_in_recovery(stage: Stage, random: Random) -> None:
+    """Restart a worker behind a slow link, which stretches its recovery, and kill it before it is ready."""
+    seat = await stage.victim(random)
+    await seat.terminate()
+    deadline = time.time() + 20
+    while not await seat.passes("livez") and time.time() < deadline:
+        await asyncio.sleep(0.05)
+    with _slowed(seat, 0.03):
+        deadline = time.time() + random.uniform(0.5, 5)
+        while not await seat.passes("readyz") and time.time() < deadline:
+            await asyncio.sleep(0.05)
+        seat.kill()
+
+
+async def terminate(stage: Stage, random: Random) -> None:
+    await (await stage.victim(random)).terminate()
+
+
+async def pause(stage: Stage, random: Random) -> None:
+    await (await stage.victim(random)).pause(_SESSION_TIMEOUT_S + random.uniform(2, 6))
+
+
+async def scale(stage: Stage, random: Random) -> None:
+    seats = random.sample(stage.seats, len(stage.seats))
+    for size in 1, 3, 2, 1:
+        async with stopped(seats[size:]):
+            await asyncio.sleep(8 if size == 3 else 4)
+
+
+async def kill_all(stage: Stage, random: Random) -> None:
+    await stage.victim(random)
+    for seat in stage.seats:
+        seat.kill()
+
+
+async def kill_brokers(stage: Stage, random: Random) -> None:
+    async with stage.brokers:
+        stage.kafka.kill()
+        await asyncio.sleep(random.uniform(0, 3))
+        await asyncio.to_thread(stage.kafka.start)
+
+
+async def lose_leader(stage: Stage, random: Random) -> None:
+    """Kill the leader of a partition of `facts`, for long enough that another is elected."""
+
+    async def leader() -> int:
+        async with stage.cluster.admin() as client:
+            (topic,) = await client.describe_topics([stage.topics.facts])
+        if not topic["partitions"] or any(len(partition["isr"]) < 2 for partition in topic["partitions"]):
+            raise BetastreamError("the replicas have not caught up since the last fault")
+        return int(random.choice(topic["partitions"])["leader"])
+
+    async with stage.brokers:
+        node = stage.kafka.nodes[await patiently(leader) - 1]
+        node.kill()
+        await asyncio.sleep(random.uniform(8, 12))
+        await asyncio.to_thread(node.start)
+
+
+async def slow_link(stage: Stage, random: Random) -> None:
+    with _slowed(await stage.victim(random), random.choice((0.025, 0.1, 0.4))):
+        await asyncio.sleep(random.uniform(3, 8))
+
+
+async def cut_link(stage: Stage, random: Random) -> None:
+    """Silence, and then either all that was held back arrives late, or the connections are reset."""
+    link = (await stage.victim(random)).link
+    link.silences += 1
+    await asyncio.sleep(random.choice((0.3, 1, 3, _SESSION_TIMEOUT_S + 3)))
+    if random.random() < 0.7:
+        link.reset()
+    link.silences -= 1
+
+
+async def compact(stage: Stage, random: Random) -> None:
+    """Once the cleaner has really removed records from both changelogs, make a worker restore from them."""
+
+    async def find_gaps() -> None:
+        for topic in stage.topics.units, stage.topics.arms:
+            if not await _has_gap(stage.cluster, topic):
+                raise BetastreamError(f"{topic} was never compacted")
+
+    await patiently(find_gaps)
+    await terminate(stage, random)
+
+
+async def rewind(stage: Stage, random: Random) -> None:
+    async def commit_zeros() -> None:
+        partitions = await admin.end_offsets(stage.cluster, [stage.topics.assignments, stage.topics.outcomes])
+        await admin.set_offsets(stage.cluster, stage.topics.ingest_group, dict.fromkeys(partitions, 0))
+
+    async with stopped(stage.seats):
+        await patiently(commit_zeros)
+
+
+async def abort(stage: Stage, random: Random) -> None:
+    """One transaction that commits and one that aborts, each of new units that would change the counts."""
+    identity = f"chaos-{random.getrandbits(64):x}"
+
+    async def transact() -> None:
+        options = {"transactional_id": identity, "transaction_timeout_ms": 10_000}
+        async with stage.cluster.producer(**options) as producer:
+            for end in producer.commit_transaction, producer.abort_transaction:
+                await producer.begin_transaction()
+                for number in range(20):
+                    unit = f"{identity}-{end.__name__}-{number}"
+                    value = events.enrolment("trial", unit, int(time.time() * 1000))
+                    await producer.send(stage.topics.assignments, value)
+                    await producer.send(
+                        stage.topics.outcomes, b'{"unit": "%s", "success": 1}' % unit.encode()
+                    )
+                await producer.flush()
+                await asyncio.sleep(random.uniform(0, 1.5))
+                await end()
+
+    await patiently(transact)
+
+
+async def add_partition(stage: Stage, random: Random) -> None:
+    topic = random.choice((stage.topics.assignments, stage.topics.outcomes))
+
+    async def grow() -> None:
+        count = len(await admin.end_offsets(stage.cluster, [topic])) + 1
+        async with stage.cluster.admin() as client:
+            for _, code, _ in (await client.create_partitions({topic: NewPartitions(count)})).topic_errors:
+                if code:
+                    raise for_code(code)
+
+    async with stage.brokers:
+        await patiently(grow)
+
+
+async def edit(stage: Stage, random: Random) -> None:
+    async with stage.editing:
+        stage.definitions = events.definitions(random)
+        for seat in random.sample(stage.seats, len(stage.seats)):
+            seat.config.write_text(stage.definitions)
+            await asyncio.sleep(random.uniform(0, 3))
+
+
+@contextmanager
+def _slowed(seat: Seat, delay_s: float) -> Iterator[None]:
+    seat.link.delay_s += delay_s
+    try:
+        yield
+    finally:
+        seat.link.delay_s -= delay_s
+
+
+async def _has_gap(cluster: Cluster, topic: str) -> bool:
+    ends = await admin.end_offsets(cluster, [topic])
+    async with cluster.consumer() as consumer, asyncio.timeout(30):
+        consumer.assign(list(ends))
+        for partition, end in ends.items():
+            for offset in range(end):
+                if (await consumer.getone(partition)).offset != offset:
+                    return True
+    return False
+
+
+Fault = Callable[[Stage, Random], Coroutine[Any, Any, None]]
+
+# How many of each there are in a hundred faults.
+_SHARES: dict[Fault, int] = {
+    kill: 12,
+    kill_in_recovery: 6,
+    terminate: 10,
+    pause: 7,
+    scale: 2,
+    kill_all: 3,
+    kill_brokers: 1,
+    lose_leader: 2,
+    slow_link: 13,
+    cut_link: 13,
+    compact: 4,
+    rewind: 2,
+    abort: 10,
+    add_partition: 3,
+    edit: 12,
+}
+FAULTS = {fault.__name__.replace("_", "-"): fault for fault in _SHARES}
+
+
+def schedule(random: Random, count: int, names: Sequence[str]) -> list[str]:
+    """`count` faults in a random order, with each of `names` at least once if there is room."""
+    weights = [_SHARES[FAULTS[name]] for name in names]
+    chosen = random.sample(names, min(count, len(names)))
+    chosen += random.choices(names, weights, k=count - len(chosen))
+    random.shuffle(chosen)
+    return chosen

@@ -1,0 +1,147 @@
+"""One chaos run: faults in rounds, a calm after each in which the workers must catch up, and a verdict."""
+
+import asyncio
+import copy
+import json
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import AsyncExitStack
+from pathlib import Path
+from random import Random
+
+from betastream.errors import BetastreamError
+from betastream.kafka.cluster import Cluster
+from betastream.kafka.local import LocalKafka
+from betastream.kafka.topics import Topics
+from load import admin
+from load.chaos import events
+from load.chaos.faults import FAULTS, Stage, compact_eagerly, patiently
+from load.chaos.fleet import Seat, stopped
+from load.chaos.judge import Judge, read_events
+from load.chaos.link import Link
+from load.chaos.sender import Sender
+
+_WORKERS = 3
+_ROUND = 20
+_GAP_S = 1.5, 3.5
+_CATCH_UP_S = 120
+_SETTLE_S = 45
+
+
+class Chaos:
+    def __init__(self, kafka: LocalKafka, folder: Path, seed: int, units_per_second: int) -> None:
+        self._random = Random(seed)
+        self._began = time.time()
+        self._judge = Judge()
+        cluster, topics = Cluster(kafka.brokers), Topics("chaos")
+        ports = [node.port for node in kafka.nodes]
+        seats = [Seat(topics.name, folder / f"seat-{number}", Link(ports)) for number in range(_WORKERS)]
+        self._stage = Stage(kafka, cluster, topics, seats, events.definitions(self._random))
+        self._sender = Sender(cluster, topics.name, units_per_second, seed)
+
+    async def run(self, faults: Sequence[str]) -> None:
+        """Raises BetastreamError, with the evidence, unless every count is right."""
+        stage, topics = self._stage, self._stage.topics
+        await admin.create(stage.cluster, [topics.assignments], 3, {})
+        await admin.create(stage.cluster, [topics.outcomes], 2, {})
+        async with AsyncExitStack() as stack:
+            for seat in stage.seats:
+                seat.config.write_text(stage.definitions)
+                await stack.enter_async_context(seat.link.open())
+            stack.callback(self._report_restarts)
+            tasks = await stack.enter_async_context(asyncio.TaskGroup())
+            background = [tasks.create_task(seat.supervise()) for seat in stage.seats]
+            await self._all_ready()
+            await compact_eagerly(stage)
+            background.append(tasks.create_task(self._judge.watch(stage.cluster.brokers, topics.snapshots)))
+            sending = tasks.create_task(self._sender.run())
+            for start in range(0, len(faults), _ROUND):
+                await self._catch_up(time.time())
+                await self._strike(faults[start : start + _ROUND], start)
+            self._sender.enrolling = False
+            await sending
+            await self._verdict()
+            await self._plant()
+            for task in background:
+                task.cancel()
+        self._say(f"PASSED: {len(faults)} faults, no count off by one. {dict(Counter(faults))}")
+
+    async def _strike(self, faults: Sequence[str], earlier: int) -> None:
+        async with asyncio.TaskGroup() as striking:
+            for number, name in enumerate(faults, earlier + 1):
+                self._say(f"fault {number}: {name} (as_of is {time.time() - self._judge.as_of:.0f} s behind)")
+                striking.create_task(FAULTS[name](self._stage, Random(self._random.getrandbits(64))))
+                await asyncio.sleep(self._random.uniform(*_GAP_S))
+
+    async def _all_ready(self) -> None:
+        deadline = time.time() + _CATCH_UP_S
+        while not all([await seat.passes("readyz") for seat in self._stage.seats]):
+            if time.time() > deadline:
+                raise BetastreamError(f"the workers did not start: {await self._health()}")
+            await asyncio.sleep(0.25)
+
+    async def _catch_up(self, moment: float) -> None:
+        """With no fault in force, `as_of` must move on. A worker that cannot do that must not look live."""
+        began = time.time()
+        if not await _within(_CATCH_UP_S, lambda: self._judge.as_of > moment):
+            stalled = {name: snapshot["as_of"] for name, snapshot in self._judge.kept.items()}
+            raise BetastreamError(f"stalled at {stalled} for {_CATCH_UP_S} s of calm: {await self._health()}")
+        self._say(f"caught up in {time.time() - began:.0f} s")
+
+    async def _verdict(self) -> None:
+        judge = self._judge
+        # The last window, and the second by which it may close late.
+        await self._catch_up(time.time() + events.LONGEST_SHORT_WINDOW_S + 1)
+        await self._recount()
+        await _within(_SETTLE_S, lambda: not judge.differences())
+        if wrong := judge.differences() + judge.offences():
+            raise BetastreamError("\n".join([f"{len(wrong)} findings:", *wrong[:20], *wrong[20:][-10:]]))
+        self._say(
+            f"the counts of {judge.events:,} events are exact; {judge.snapshots:,} snapshots were sound"
+        )
+
+    async def _plant(self) -> None:
+        """Show that the judge can fail: an event that no worker counts, and a unit counted twice."""
+        stage, judge = self._stage, self._judge
+        async with stopped(stage.seats), stage.cluster.producer() as producer:
+            lost = events.enrolment("trial", "planted", int(time.time() * 1000))
+            await producer.send_and_wait(stage.topics.assignments, lost)
+            doubled = copy.deepcopy(judge.kept["bandit"])
+            doubled["version"] *= 2
+            doubled["arms"][0]["assigned"] += 1
+            await producer.send_and_wait(stage.topics.snapshots, json.dumps(doubled).encode(), b"bandit")
+            await self._recount()
+            await _within(_SETTLE_S, lambda: judge.kept["bandit"] == doubled)
+        for what, experiment in ("lost", "trial"), ("doubled", "bandit"):
+            if not (caught := [line for line in judge.differences() if line.startswith(experiment)]):
+                raise BetastreamError(f"the judge missed a planted {what} event")
+            self._say(f"a planted {what} event was caught: {caught[0]}")
+
+    async def _recount(self) -> None:
+        stage, brokers = self._stage, self._stage.cluster.brokers
+        assignments = await patiently(lambda: read_events(brokers, stage.topics.assignments, "arm"))
+        outcomes = await patiently(lambda: read_events(brokers, stage.topics.outcomes, "success"))
+        as_of_ms = int(self._judge.as_of * 1000)
+        # In a thread, because the workers' links run on this loop.
+        await asyncio.to_thread(self._judge.recount, stage.definitions, assignments, outcomes, as_of_ms)
+
+    async def _health(self) -> str:
+        seats = self._stage.seats
+        passing = {probe: sum([await seat.passes(probe) for seat in seats]) for probe in ("livez", "readyz")}
+        return f"of {len(seats)} workers, {passing['livez']} pass /livez and {passing['readyz']} pass /readyz"
+
+    def _report_restarts(self) -> None:
+        restarts = sum((seat.restarts for seat in self._stage.seats), Counter[str]())
+        for reason, count in restarts.most_common(12):
+            self._say(f"restarted {count} time(s): {reason}")
+
+    def _say(self, line: str) -> None:
+        print(f"{time.strftime('%T')} {time.time() - self._began:4.0f} s  {line}", flush=True)
+
+
+async def _within(seconds: float, condition: Callable[[], bool]) -> bool:
+    deadline = time.time() + seconds
+    while not (met := condition()) and time.time() < deadline:
+        await asyncio.sleep(0.2)
+    return met
