@@ -6,6 +6,7 @@ from betastream.definitions.model import Metric
 from betastream.posterior.checks import ALARM, FEWEST, Check, ok, too_little_data, warning
 from betastream.posterior.evalues import log10, log_unevenness
 from betastream.posterior.evidence import Detail, Ints
+from betastream.tallies import ASSIGNED, FAILURES, PENDING_SUCCESSES, SUCCESSES
 
 _SECOND_BITS = 10  # delays under a second are all alike
 _LOPSIDED = 0.05  # how far from a half the chance that a success is the sooner must lie to matter
@@ -53,14 +54,18 @@ def outcomes_stopped(metric: Metric, detail: Detail, as_of_ms: int | None) -> Ch
     """
     read = 0 if as_of_ms is None else int(np.searchsorted(detail.timeline_ms, as_of_ms, "right"))
     starts_ms, (units, outcomes) = detail.timeline_ms[:read], detail.timeline[:read].T
-    if outcomes.sum() < FEWEST or not units.any():
-        return too_little_data("Too few outcomes to know their pace.", silent_units=0, expected_outcomes=0.0)
-    units_before, outcomes_before = units.cumsum() - units, outcomes.cumsum() - outcomes
-    units_since, outcomes_since = units.sum() - units_before, outcomes.sum() - outcomes_before
+    forgotten_units, forgotten_outcomes = _forgotten(metric, detail)
     enrolling_ms = starts_ms[units > 0]
+    if outcomes.sum() + forgotten_outcomes < FEWEST or len(enrolling_ms) < 2:
+        message = "Too few recent assignments or outcomes to know their pace."
+        return too_little_data(message, silent_units=0, expected_outcomes=0.0)
+    units_since, outcomes_since = units[::-1].cumsum()[::-1], outcomes[::-1].cumsum()[::-1]
+    units_before = forgotten_units + units_since[0] - units_since
+    outcomes_before = forgotten_outcomes + outcomes_since[0] - outcomes_since
+    before_ms = starts_ms - (detail.period_starts_ms[0] if forgotten_units else enrolling_ms[0])
     silence_ms = np.maximum(enrolling_ms[-1] - starts_ms, 0)
     due = outcomes_before * np.minimum(
-        units_since / np.maximum(units_before, 1), silence_ms / np.maximum(starts_ms - enrolling_ms[0], 1)
+        units_since / np.maximum(units_before, 1), silence_ms / np.maximum(before_ms, 1)
     )
     # Every shorter stretch must be quiet too, so that the warning ends as soon as outcomes return.
     quiet = np.logical_and.accumulate((outcomes_since <= _STRAYS + _TRICKLE * due)[::-1])[::-1]
@@ -76,3 +81,12 @@ def outcomes_stopped(metric: Metric, detail: Detail, as_of_ms: int | None) -> Ch
         silent_units=int(units_since[step]),
         expected_outcomes=round(float(due[step]), 1),
     )
+
+
+def _forgotten(metric: Metric, detail: Detail) -> tuple[int, int]:
+    """Units and outcomes that have left the timeline. They keep the pace known through a long outage."""
+    totals, (units, outcomes) = detail.periods.sum(axis=(0, 1)).tolist(), detail.timeline.sum(axis=0).tolist()
+    if totals[ASSIGNED] <= units:
+        return 0, 0
+    heard = totals[SUCCESSES] + totals[PENDING_SUCCESSES] + totals[FAILURES] * (metric.missing == "exclude")
+    return totals[ASSIGNED] - units, max(heard - outcomes, 0)

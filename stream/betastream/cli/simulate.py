@@ -1,0 +1,119 @@
+"""`betastream simulate`"""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+import orjson
+from rich.console import Console
+from rich.progress import track
+
+from betastream.cli.options import config_option
+from betastream.definitions.reader import load_definitions
+from betastream.definitions.settings import duration_ms
+from betastream.simulation.design import EVERY_ARM, choose_experiment, for_each_arm
+from betastream.simulation.run import run
+from betastream.simulation.summary import follow, summarise
+from betastream.simulation.terminal import render
+from betastream.simulation.world import World, rules_of
+
+_MOST_UNITS = 10_000_000
+_WINDOWS = 10
+
+
+def _number_to(highest: float) -> Callable[[Any], float]:
+    def number(text: Any) -> float:
+        if not 0 <= float(text) <= highest:
+            raise ValueError(f"expected a number from 0 to {highest:g}, got {text}")
+        return float(text)
+
+    return number
+
+
+def _of_arm(read: Callable[[str], float]) -> Callable[[str], tuple[str, float]]:
+    def arm_and_value(text: str) -> tuple[str, float]:
+        arm, _, value = text.rpartition("=")
+        return arm, read(value)
+
+    return arm_and_value
+
+
+@click.command()
+@config_option
+@click.option("--experiment", help="Which of the definitions' experiments. Not needed if there is one.")
+@click.option(
+    "--rate",
+    "rates",
+    type=_of_arm(_number_to(1)),
+    metavar="[ARM=]RATE",
+    multiple=True,
+    required=True,
+    help="An arm's true success rate, or with no arm that of all the others. Repeat it.",
+)
+@click.option(
+    "--delay",
+    "delays",
+    type=_of_arm(duration_ms),
+    metavar="[ARM=]DURATION",
+    multiple=True,
+    help="The median time from enrolment to outcome, given like --rate.  [default: 0s]",
+)
+@click.option(
+    "--delay-spread",
+    type=_number_to(10),
+    default=1.0,
+    help="The standard deviation of a delay's logarithm: 0 is constant, 2 heavy-tailed.",
+)
+@click.option("--drift", type=_number_to(1e6), default=1.0, help="Every rate ends this many times its start.")
+@click.option("--silent", type=_number_to(1), default=0.0, help="The share of outcomes that are never sent.")
+@click.option("--units", type=click.IntRange(1, _MOST_UNITS), default=20_000, help="Units in a run.")
+@click.option(
+    "--duration",
+    type=duration_ms,
+    metavar="DURATION",
+    help=f"How long they take to enrol.  [default: {_WINDOWS} windows]",
+)
+@click.option("--looks", type=click.IntRange(1), default=50, help="Snapshots in a run. Weights move at each.")
+@click.option("--runs", type=click.IntRange(1, 100_000), default=100, help="How many runs.")
+@click.option("--seed", type=click.IntRange(0), default=0, help="The same seed gives the same report.")
+@click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
+def command(looks: int, runs: int, seed: int, as_json: bool, **design: Any) -> None:
+    """Try a design on simulated traffic, through the engine that `run` uses.
+
+    Reports regret, power, false winners and the time to a verdict. Give equal rates for an A/A test.
+
+    \b
+      betastream simulate --rate control=0.10 --rate blue=0.13
+      betastream simulate --config betastream.toml --rate 0.1 --delay 2h --drift 1.5
+    """
+    world = _world(**design)
+    console = Console(stderr=True)
+    numbers = track(
+        range(runs), "Simulating", console=console, transient=True, disable=not console.is_terminal
+    )
+    summary = summarise(world, [follow(run(world, min(looks, world.units), [seed, n])) for n in numbers])
+    click.echo(orjson.dumps(summary) if as_json else render(summary))
+
+
+def _world(
+    config: Path | None,
+    experiment: str | None,
+    rates: tuple[tuple[str, float], ...],
+    delays: tuple[tuple[str, float], ...],
+    duration: int | None,
+    **plain: Any,
+) -> World:
+    for option, given in (("--rate", rates), ("--delay", delays)):
+        if len(dict(given)) < len(given):
+            raise click.UsageError(f"{option} is given twice for the same arm. Write ARM=VALUE for each.")
+    if max(rate for _, rate in rates) * plain["drift"] > 1:
+        raise click.UsageError("--drift would take a rate above 1.")
+    chosen = choose_experiment(load_definitions(config), experiment, [arm for arm, _ in rates])
+    return World(
+        chosen,
+        for_each_arm("--rate", dict(rates), chosen.arms),
+        for_each_arm("--delay", {EVERY_ARM: 0} | dict(delays), chosen.arms),
+        duration_ms=_WINDOWS * rules_of(chosen).window_ms if duration is None else duration,
+        **plain,
+    )
