@@ -1,9 +1,11 @@
 """The handlers under /api, which give results. openapi.json describes them."""
 
 import asyncio
+import heapq
 from collections.abc import Callable
 from datetime import UTC, datetime
 from operator import attrgetter
+from typing import Any
 
 import orjson
 from aiohttp import web
@@ -23,6 +25,10 @@ _FILTERS: dict[str, Callable[[Stored], bool]] = {
     "all": lambda stored: True,
     "warnings": attrgetter("warned"),
     "winners": attrgetter("decided"),
+}
+_ORDERS: dict[str, Callable[[Stored], Any]] = {
+    "name": attrgetter("experiment"),
+    "traffic": lambda stored: (-stored.assigned, stored.experiment),
 }
 
 
@@ -52,10 +58,8 @@ class Api:
         offset = _count(request, "offset", 0)
         everything = self._store.snapshots.values()
         found = [stored for stored in everything if passes(stored) and text in stored.experiment.casefold()]
-        found.sort(key=attrgetter("experiment"))
-        if _choice(request, "sort", "name", "traffic") == "traffic":
-            found.sort(key=attrgetter("assigned"), reverse=True)
-        page = found[offset : offset + _count(request, "limit", len(found))]
+        order = _ORDERS[_choice(request, "sort", *_ORDERS)]
+        page = heapq.nsmallest(offset + _count(request, "limit", len(found)), found, order)[offset:]
         return json_reply(
             {
                 "name": self._name,
@@ -109,7 +113,7 @@ class Api:
                 409, "this experiment has no arms or no primary metric: set them in the definitions"
             )
         shapes = digest.mab_shapes(snapshot, estimates)
-        undeclared = snapshot["allocation"].get("undeclared", ())
+        undeclared = snapshot["allocation"]["undeclared"]
         arms = request.query.getall("arm", [arm for arm in shapes if arm not in undeclared])
         if unknown := [arm for arm in arms if arm not in shapes]:
             raise Refusal(404, f"this experiment has no arm named {unknown[0]!r}")

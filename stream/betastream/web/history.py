@@ -1,10 +1,10 @@
 """Thins an experiment's snapshots into the points of the history topic."""
 
-from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import msgspec
 
+from betastream.instants import iso
 from betastream.web.digest import compact, freshest_arms
 
 SCHEMA = 1
@@ -17,12 +17,6 @@ GAPS_IN_AGE = 60
 POINTS_A_SECOND = 20
 
 _ESTIMATES = ("mean", "interval", "p_best")
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-
-
-def iso(time_ms: int) -> str:
-    moment = _EPOCH + timedelta(milliseconds=time_ms)
-    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 class _Pace(msgspec.Struct, gc=False):
@@ -74,9 +68,9 @@ def _point(snapshot: dict[str, Any], now_ms: int) -> dict[str, Any]:
         "time": iso(now_ms),
         "version": snapshot["version"],
         "as_of": snapshot["as_of"],
-        "metric": snapshot.get("primary"),
-        "estimate": "live" if snapshot.get("live") else "settled",
-        "winner": snapshot.get("winner"),
+        "metric": snapshot["primary"],
+        "estimate": "live" if snapshot["live"] else "settled",
+        "winner": snapshot["winner"],
         "arms": [
             {"arm": arm["arm"], "assigned": arm["assigned"], "weight": arm["weight"]}
             | estimates.get(arm["arm"], {})

@@ -5,6 +5,7 @@ a slow one skips versions, a stalled one holds one snapshot, and the pipeline ne
 """
 
 import asyncio
+import itertools
 
 from aiohttp import web
 
@@ -45,15 +46,15 @@ class Viewers:
         return response
 
     async def _feed(self, response: web.StreamResponse, sent: dict[str, str | None]) -> None:
-        while True:
-            await _send(response, b": alive\n\n")
-            for _ in range(BEATS_A_HEARTBEAT):
-                for experiment, etag in sent.items():
-                    stored = self._store.snapshots.get(experiment)
-                    if stored is not None and stored.etag != etag:
-                        sent[experiment] = stored.etag
-                        await _send(response, b"event: snapshot\ndata: %b\n\n" % stored.body())
-                await asyncio.sleep(BEAT_S)
+        for beat in itertools.count():
+            for experiment, etag in sent.items():
+                stored = self._store.snapshots.get(experiment)
+                if stored is not None and stored.etag != etag:
+                    sent[experiment] = stored.etag
+                    await _send(response, b"event: snapshot\ndata: %b\n\n" % stored.body())
+            if beat % BEATS_A_HEARTBEAT == 0:
+                await _send(response, b": alive\n\n")
+            await asyncio.sleep(BEAT_S)
 
 
 async def _send(response: web.StreamResponse, frame: bytes) -> None:

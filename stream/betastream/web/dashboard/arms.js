@@ -1,0 +1,90 @@
+// A row for each arm: its estimates, its share of traffic, and what became of its units.
+
+import { Card, Meter, useFew } from "./controls.js";
+import { informed } from "./densities.js";
+import { bounds, chance, count, estimate, share, signed } from "./format.js";
+import { html } from "./html.js";
+import { liveMeaning } from "./posteriors.js";
+import { extent, linear } from "./scale.js";
+import { ArmLabel } from "./series.js";
+
+const FEW = 10;
+const FATES = ["successes", "failures", "pending", "missing"];
+const ODDITIES = ["late", "early", "crossovers", "conflicts", "withdrawn"];
+
+export const byArm = (arms) => new Map(arms.map((arm) => [arm.arm, arm]));
+
+function Whisker({ arm, kind, x }) {
+  const at = (rate) => `${Math.min(100, Math.max(0, x(rate)))}%`;
+  return html`
+    <svg class="whisker ${kind}" aria-hidden="true">
+      <line x1=${at(arm.interval[0])} x2=${at(arm.interval[1])} y1="50%" y2="50%" />
+      <circle cx=${at(arm.mean)} cy="50%" r="4" />
+    </svg>
+  `;
+}
+
+const Estimate = ({ arm }) => html`<b>${estimate(arm)}</b><small>${bounds(arm)}</small>`;
+
+function Fates({ row }) {
+  const fates = FATES.filter((fate) => row[fate] > 0);
+  const noted = [...fates, ...ODDITIES.filter((oddity) => row[oddity] > 0)];
+  return html`
+    <div class="fates" aria-hidden="true">${fates.map((fate) => html`<i class=${fate} style=${{ flexGrow: row[fate] }} />`)}</div>
+    <small>${noted.map((field) => `${count(row[field])}\u00a0${field}`).join(" · ") || "No units yet"}</small>
+  `;
+}
+
+function SettledRate({ row }) {
+  const notes = [
+    `Beta(${count(row.alpha)}, ${count(row.beta)})`,
+    row.anytime_interval && `Interval that holds however often you look: ${bounds(row, row.anytime_interval)}`,
+  ];
+  return html`<td data-label="Settled rate" title=${notes.filter(Boolean).join("\n")}><${Estimate} arm=${row} /></td>`;
+}
+
+function Lift({ row, control }) {
+  if (row.arm === control) return html`<span class="quiet">control</span>`;
+  if (!row.lift?.interval || row.lift.relative === null || row.successes + row.failures === 0) return "–";
+  return html`${signed(row.lift.relative)}<small>${row.lift.interval.map(signed).join(" to ")}</small>`;
+}
+
+export function Arms({ snapshot, rows, live, series }) {
+  const enrolled = byArm(snapshot.arms);
+  const lively = byArm(live?.arms ?? []);
+  const best = (row) => (lively.get(row.arm) ?? row).p_best;
+  const ordered = rows.length > FEW ? rows.toSorted((a, b) => (b.arm === snapshot.control) - (a.arm === snapshot.control) || best(b) - best(a)) : rows;
+  const [shown, more] = useFew(ordered, FEW, "arms");
+  const drawn = [...shown, ...shown.map((row) => lively.get(row.arm)).filter(Boolean)];
+  const x = linear(extent(informed(drawn).flatMap((arm) => arm.interval)), [3, 97]);
+  const compared = snapshot.control !== null;
+  const key = html`<div class="legend">${FATES.map((fate) => html`<span class="fate"><i class=${fate} />${fate}</span>`)}</div>`;
+  const hint = `${snapshot.allocation.message} ${live ? `The live rate (hollow) ${liveMeaning(live)}.` : ""}`;
+  const headings = ["Arm", "Settled rate", live && "Live rate", "95% interval", "P(best)", "Weight", compared && "Lift", "Units"];
+  return html`
+    <${Card} area="wide" heading="Arms" hint=${hint} tools=${key}>
+      <table class="stacking arms">
+        <thead><tr>${headings.filter(Boolean).map((text) => html`<th scope="col">${text}</th>`)}</tr></thead>
+        <tbody>
+          ${shown.map((row) => {
+            const now = lively.get(row.arm);
+            const enrolment = enrolled.get(row.arm);
+            return html`
+              <tr key=${row.arm} class=${series.look(row.arm)}>
+                <th scope="row"><${ArmLabel} series=${series} arm=${row.arm} /></th>
+                <${SettledRate} row=${row} />
+                ${live && html`<td data-label="Live rate">${now ? html`<${Estimate} arm=${now} />` : "–"}</td>`}
+                <td class="whiskers"><${Whisker} arm=${row} kind="settled" x=${x} />${now && html`<${Whisker} arm=${now} kind="hollow" x=${x} />`}</td>
+                <td data-label="P(best)">${chance(best(row))}<${Meter} value=${best(row)} /></td>
+                <td data-label="Weight">${share(enrolment.weight)}<${Meter} value=${enrolment.weight} /></td>
+                ${compared && html`<td data-label="Lift"><${Lift} row=${row} control=${snapshot.control} /></td>`}
+                <td data-label="Units" class="units"><${Fates} row=${{ ...enrolment, ...row }} /></td>
+              </tr>
+            `;
+          })}
+        </tbody>
+      </table>
+      ${more}
+    <//>
+  `;
+}
