@@ -12,3 +12,5 @@ METRICS = 200
 GROUPS = 1_000
 # Arms, metrics and groups of all experiments together.
 NAMES = 2_000_000
+
+SNAPSHOT_BYTES = 8 << 20

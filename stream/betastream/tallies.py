@@ -12,12 +12,24 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
 Rows = NDArray[np.int64]
+Tally = list[bytes]
+"""Packed rows."""
 
 # The counts.
 SUCCESSES, FAILURES, PENDING, PENDING_SUCCESSES, MISSING, LATE, EARLY, CROSSOVERS = range(8)
 HEARD = 8  # units with an outcome that belongs
 ASSIGNED, CONFLICTS, WITHDRAWALS = 9, 10, 11
 FIELDS = 12
+COUNT_NAMES = (
+    "successes",
+    "failures",
+    "pending",
+    "pending_successes",
+    "missing",
+    "late",
+    "early",
+    "crossovers",
+)
 
 # The key follows them. Names stand as their `name_id`.
 METRIC, ARM, FACET, INDEX = range(FIELDS, FIELDS + 4)
@@ -48,7 +60,30 @@ def pack(rows: Rows) -> bytes:
     return bytes(cramjam.lz4.compress_block(rows.astype("<i8", copy=False).tobytes()))
 
 
-def unpack(tallies: list[bytes]) -> Rows:
-    """The rows of all the tallies, one after another."""
-    joined = b"".join([cramjam.lz4.decompress_block(tally) for tally in tallies])
+def unpack(tally: Tally) -> Rows:
+    joined = b"".join([cramjam.lz4.decompress_block(part) for part in tally])
     return np.frombuffer(joined, "<i8").reshape(-1, WIDTH)
+
+
+def common_periods(rows: Rows) -> tuple[int, NDArray[np.int64]]:
+    """The shift at which rows of the PERIOD facets fill at most MAX_PERIODS, and each row's index at it."""
+    shifts = rows[:, FACET] - PERIOD
+    shift = int(shifts.max(initial=0))
+    indexes = rows[:, INDEX] >> (shift - shifts)
+    distinct, further = np.unique(indexes), 0
+    while np.count_nonzero(np.diff(distinct >> further)) >= MAX_PERIODS:
+        further += 1
+    return shift + further, indexes >> further
+
+
+def merge(rows: Rows) -> Rows:
+    """The same tally in as few rows as will hold it."""
+    keys = rows[:, FIELDS:].copy()
+    periods = rows[:, FACET] >= PERIOD
+    shift, keys[periods, INDEX - FIELDS] = common_periods(rows[periods])
+    keys[periods, FACET - FIELDS] = PERIOD + shift
+    distinct, where = np.unique(keys, axis=0, return_inverse=True)
+    merged = np.zeros((len(distinct), WIDTH), np.int64)
+    np.add.at(merged[:, :FIELDS], where, rows[:, :FIELDS])
+    merged[:, FIELDS:] = distinct
+    return merged

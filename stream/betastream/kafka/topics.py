@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
+from betastream import limits
 from betastream.errors import BetastreamError
 
 DEFAULT_SHARDS = 8
@@ -11,6 +12,13 @@ TALLY_PARTITIONS = 2
 
 _MINUTE_MS = 60_000
 _DAY_MS = 86_400_000
+# For a record an experiment, rewritten many times a second: a new reader must not wade through hours of them.
+_RAPID = {
+    "segment.ms": str(_MINUTE_MS),
+    "segment.bytes": str(32 << 20),
+    "min.compaction.lag.ms": "0",
+    "max.message.bytes": str(limits.SNAPSHOT_BYTES),
+}
 
 
 @dataclass(frozen=True)
@@ -47,12 +55,16 @@ class Topics:
         """Topics that users write or read. They may have any number of partitions."""
         # Retention goes by a record's own time, so a dead letter dated last year would expire at once.
         by_size = {"retention.ms": "-1", "retention.bytes": str(10 << 30), "segment.bytes": str(256 << 20)}
+        # And Kafka 4 refuses a time over an hour ahead, which a dead letter may well have.
+        any_time = {"message.timestamp.after.max.ms": str(2**63 - 1)}
+        inputs = {"retention.ms": "-1"} | any_time
+        letters = by_size | any_time | {"max.message.bytes": str(2 << 20)}
         return [
-            TopicSpec(self.assignments, INPUT_PARTITIONS, advised={"retention.ms": "-1"}),
-            TopicSpec(self.outcomes, INPUT_PARTITIONS, advised={"retention.ms": "-1"}),
-            TopicSpec(self.resent, 1, advised=by_size),
-            TopicSpec(self.dead_letters, 1, advised=by_size),
-            _compacted(self.snapshots, 1),
+            TopicSpec(self.assignments, INPUT_PARTITIONS, advised=inputs),
+            TopicSpec(self.outcomes, INPUT_PARTITIONS, advised=inputs),
+            TopicSpec(self.resent, 1, advised=letters),
+            TopicSpec(self.dead_letters, 1, advised=letters),
+            _compacted(self.snapshots, 1, _RAPID),
             TopicSpec(self.history, 1, advised={"retention.ms": str(400 * _DAY_MS)}),
         ]
 
@@ -68,16 +80,16 @@ class Topics:
                 {"cleanup.policy": "delete"},
                 {"retention.ms": str(60 * _MINUTE_MS), "segment.ms": str(10 * _MINUTE_MS)},
             ),
-            _compacted(self.arms, TALLY_PARTITIONS),
+            _compacted(self.arms, TALLY_PARTITIONS, _RAPID),
             _compacted(self.control, 1),
         ]
 
 
-def _compacted(name: str, partitions: int) -> TopicSpec:
+def _compacted(name: str, partitions: int, own: dict[str, str] | None = None) -> TopicSpec:
     advised = {
         "segment.ms": str(10 * _MINUTE_MS),
         "min.compaction.lag.ms": str(10 * _MINUTE_MS),
         "min.cleanable.dirty.ratio": "0.2",
         "delete.retention.ms": str(60 * _MINUTE_MS),
     }
-    return TopicSpec(name, partitions, {"cleanup.policy": "compact"}, advised)
+    return TopicSpec(name, partitions, {"cleanup.policy": "compact"}, advised | (own or {}))

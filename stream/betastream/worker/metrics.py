@@ -2,6 +2,9 @@
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
+from betastream.worker.pacing import now_ms
+
+STARTED_MS = now_ms()
 REGISTRY = CollectorRegistry()
 ProcessCollector(registry=REGISTRY)
 

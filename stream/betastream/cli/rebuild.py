@@ -1,0 +1,65 @@
+"""`betastream rebuild`."""
+
+import asyncio
+
+import click
+from aiokafka import TopicPartition, errors
+from aiokafka.admin import AIOKafkaAdminClient
+
+from betastream.cli.options import cluster_options
+from betastream.errors import BetastreamError
+from betastream.kafka.cluster import Cluster
+from betastream.kafka.provision import partition_counts
+from betastream.kafka.topics import Topics
+
+# A killed worker stays in its groups until its session times out.
+_LEAVING_S = 15
+
+
+@click.command()
+@cluster_options
+@click.option(
+    "--accept-gaps", is_flag=True, help="Go ahead even though the inputs have lost their oldest records."
+)
+def command(cluster: Cluster, topics: Topics, accept_gaps: bool) -> None:
+    """Discard the stored state, so that the next worker counts the inputs afresh.
+
+    Stop the workers first. The inputs, snapshots, history and dead letters stay.
+    """
+    asyncio.run(_rebuild(cluster, topics, accept_gaps))
+    click.echo(f"The state of {topics.name} is discarded. Start a worker to count the inputs again.")
+
+
+async def _rebuild(cluster: Cluster, topics: Topics, accept_gaps: bool) -> None:
+    async with cluster.admin() as admin, cluster.consumer(group_id=topics.ingest_group) as consumer:
+        await _await_no_workers(admin, topics)
+        inputs: list[TopicPartition] = list(await admin.list_consumer_group_offsets(topics.ingest_group))
+        if inputs:
+            consumer.assign(inputs)
+            starts = await consumer.beginning_offsets(inputs)
+            if not accept_gaps and (expired := sorted({p.topic for p, start in starts.items() if start})):
+                raise BetastreamError(
+                    f"the oldest records of {', '.join(expired)} have expired, so a rebuild would lose their "
+                    "counts for good. Nothing was changed. To go ahead all the same, add --accept-gaps"
+                )
+            await consumer.commit(starts)
+        internal = [spec.name for spec in topics.internal()]
+        if present := list(await partition_counts(admin, internal)):
+            for topic, code in (await admin.delete_topics(present)).topic_error_codes:
+                if code:
+                    raise BetastreamError(
+                        f"cannot delete the topic {topic}: {errors.for_code(code).__name__}"
+                    )
+        for _ in range(_LEAVING_S * 10):
+            if not await partition_counts(admin, internal):
+                return
+            await asyncio.sleep(0.1)
+
+
+async def _await_no_workers(admin: AIOKafkaAdminClient, topics: Topics) -> None:
+    for _ in range(_LEAVING_S * 2):
+        responses = await admin.describe_consumer_groups([topics.ingest_group, topics.join_group])
+        if not any(group[5] for response in responses for group in response.groups):
+            return
+        await asyncio.sleep(0.5)
+    raise BetastreamError(f"workers of {topics.name} are still running: stop them first")

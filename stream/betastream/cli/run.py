@@ -1,0 +1,72 @@
+"""`betastream run`."""
+
+import asyncio
+import os
+import re
+import sys
+import traceback
+from pathlib import Path
+
+import click
+
+from betastream.cli.options import cluster_options, config_option
+from betastream.errors import BetastreamError
+from betastream.kafka.cluster import Cluster
+from betastream.kafka.topics import DEFAULT_SHARDS, Topics
+from betastream.web.options import HttpOptions, http_options
+
+
+def _size_bytes(context: click.Context, option: click.Parameter, text: str | None) -> int | None:
+    if text is None:
+        return None
+    match = re.fullmatch(r"([0-9]+(?:\.[0-9]+)?) ?(?:([kmgt])(i?))?b?", text.strip().lower())
+    if match is None:
+        raise click.BadParameter(f"expected a size such as 512MiB or 4GiB, got {text!r}")
+    return int(float(match[1]) * (1024 if match[3] else 1000) ** " kmgt".index(match[2] or " "))
+
+
+@click.command()
+@cluster_options
+@config_option
+@http_options
+@click.option(
+    "--shards",
+    type=click.IntRange(1, 1024),
+    help=f"The most workers that can share the state. Fixed at the first start.  [default: {DEFAULT_SHARDS}]",
+)
+@click.option(
+    "--memory-budget",
+    metavar="SIZE",
+    callback=_size_bytes,
+    help="Near this, stop taking facts.  [default: the container's limit]",
+)
+@click.option("--accept-gaps", is_flag=True, help="Go on past records that expired unread. Use it once.")
+def command(
+    cluster: Cluster,
+    topics: Topics,
+    config: Path | None,
+    http: HttpOptions,
+    shards: int | None,
+    memory_budget: int | None,
+    accept_gaps: bool,
+) -> None:
+    """Run a worker. Start more copies to scale."""
+    from betastream.worker.logs import start_logging
+    from betastream.worker.main import Settings, Worker
+    from betastream.worker.memory import default_budget
+
+    start_logging()
+    worker = Worker(
+        Settings(cluster, topics, config, http, shards, memory_budget or default_budget(), accept_gaps)
+    )
+    status = 1
+    try:
+        asyncio.new_event_loop().run_until_complete(worker.run())
+        status = 0
+    except BetastreamError as error:
+        click.ClickException(str(error)).show()
+    except BaseException:
+        traceback.print_exc()
+    # Not a normal exit, which would wait on Faust's thread and on clients that cannot reach their broker.
+    sys.stderr.flush()
+    os._exit(status)

@@ -1,0 +1,66 @@
+"""The join and the posterior wired together with no broker, for `replay`, `simulate` and the demo."""
+
+from typing import Any
+
+import numpy as np
+
+from betastream.definitions.model import Definitions
+from betastream.events.facts import Block, hash_units
+from betastream.events.names import Names
+from betastream.events.routing import route, shard_of
+from betastream.join.counting import REPEATED
+from betastream.join.explain import Explanation, explain
+from betastream.join.reporter import Reporter
+from betastream.join.retention import unmatched_outcomes
+from betastream.join.shard import Shard
+from betastream.posterior.ledger import Ledger, weights_of
+
+
+class Engine:
+    """Counts every fact that it is given, whatever its date, and forgets none."""
+
+    def __init__(self, definitions: Definitions, names: Names | None = None, shards: int = 1) -> None:
+        self.repeated = 0
+        """Facts that changed nothing: copies, and later assignments to the same arm."""
+        self._definitions, self._names = definitions, names
+        self._shards = [Shard(definitions) for _ in range(shards)]
+        self._reporters = [Reporter(shard, number, 1) for number, shard in enumerate(self._shards)]
+        self._ledger = Ledger(definitions, shards)
+        self._stamp = definitions.stamp()
+        self._weights: dict[str, dict[str, float]] = {}
+        self._version = 0
+
+    def add(self, block: Block) -> None:
+        for shard, its_block in route(block, len(self._shards)):
+            self.repeated += int(np.count_nonzero(self._shards[shard].add(its_block) == REPEATED))
+
+    def advance(self, as_of_ms: int) -> None:
+        for shard in self._shards:
+            shard.advance(as_of_ms)
+
+    def snapshots(self) -> list[dict[str, Any]]:
+        """One for each experiment that is declared or has a unit, sorted by name."""
+        self._version += 1
+        for reporter in self._reporters:
+            reports = reporter.report(self._version, self._stamp)
+            reporter.add_detail(reports, may_scan=lambda: True)
+            self._ledger.take(reports[0])
+        return [
+            self._snapshot(name) for name in sorted({*self._ledger.counted, *self._definitions.experiments})
+        ]
+
+    @property
+    def unmatched(self) -> int:
+        """Outcomes that match no enrolment."""
+        return sum(map(unmatched_outcomes, self._shards))
+
+    def explain(self, experiment: str, unit: str) -> Explanation:
+        return explain(
+            self._shards[shard_of(hash_units([unit])[:, 0], len(self._shards))[0]], experiment, unit
+        )
+
+    def _snapshot(self, name: str) -> dict[str, Any]:
+        body = self._ledger.body(name, self._weights.get(name))
+        self._weights[name] = weights_of(body)
+        incomplete = "omitted_metrics" in body or (self._names is not None and self._names.incomplete(name))
+        return self._ledger.head(name, self._version, incomplete) | body

@@ -1,0 +1,45 @@
+"""Records of the `facts` topic: a block, a reading of the clock, or both."""
+
+from collections.abc import Iterator
+
+import msgspec
+import numpy as np
+
+from betastream import stored
+from betastream.events.facts import FACT, Block
+from betastream.events.routing import select
+
+
+class Tick(msgspec.Struct):
+    """Says that all that these input partitions held at these times is in earlier records, or in this one."""
+
+    read_to_ms: dict[str, dict[int, int]]
+    partitions: dict[str, int]
+    """Every input topic, and how many partitions it had at `counted_ms`."""
+    counted_ms: int
+
+
+class FactsRecord(msgspec.Struct):
+    names: list[str] = []
+    facts: memoryview = memoryview(b"")
+    read_ms: int = 0
+    tick: Tick | None = None
+
+    @classmethod
+    def of(cls, block: Block, read_ms: int = 0, tick: Tick | None = None) -> "FactsRecord":
+        return cls(block.names, block.facts.view(np.uint8).data, read_ms, tick)
+
+    @property
+    def block(self) -> Block:
+        return Block(np.frombuffer(self.facts, FACT), self.names)
+
+
+def encode_block(block: Block, read_ms: int, tick: Tick | None) -> Iterator[bytes]:
+    """As many records as it takes. The tick goes in the last."""
+    record = stored.encode(FactsRecord.of(block, read_ms, tick))
+    if len(record) <= stored.PIECE_BYTES or len(block.facts) < 2:
+        yield record
+    else:
+        first, second = np.array_split(np.arange(len(block.facts)), 2)
+        yield from encode_block(select(block, first), read_ms, None)
+        yield from encode_block(select(block, second), read_ms, tick)

@@ -1,0 +1,59 @@
+"""Finds the entry of a unit in an experiment, by open addressing.
+
+A unit's first entry is filed under the unit's hash and the others under a hash of unit and experiment.
+So a unit in one experiment costs one probe, and one in thousands costs two.
+"""
+
+from betastream.jit import inlined, kernel, subroutine
+from betastream.join.layout import Array
+
+# A slot holds a row, under a few bits of the hash that spare most visits to the wrong entry.
+MAX_ENTRIES = 1 << 27
+_ROW = MAX_ENTRIES - 1
+_TAG = 0xFFFFFFFF ^ _ROW
+_ANY = -1
+
+
+@inlined
+def locate(slots: Array, entries: Array, high: int, low: int, experiment: int) -> tuple[int, int, int, int]:
+    """The entry's row and that of the unit's first entry, each 0 if absent; then the slot and tag for it."""
+    first, slot, tag = _probe(slots, entries, low, high, low, _ANY)
+    if first == 0 or entries[first]["experiment"] == experiment:
+        return first, first, slot, tag
+    hashed = low ^ ((experiment + 1) * 0x2545F4914F6CDD1D)
+    row, slot, tag = _probe(slots, entries, hashed, high, low, experiment)
+    return row, first, slot, tag
+
+
+@inlined
+def _probe(
+    slots: Array, entries: Array, hashed: int, high: int, low: int, experiment: int
+) -> tuple[int, int, int]:
+    mask = len(slots) - 1
+    slot = hashed & mask
+    tag = (hashed >> 32) & _TAG
+    while slots[slot] != 0:
+        if slots[slot] & _TAG == tag:
+            row = slots[slot] & _ROW
+            entry = entries[row]
+            same_unit = entry["unit_low"] == low and entry["unit_high"] == high
+            if same_unit and (experiment == _ANY or entry["experiment"] == experiment):
+                return row, slot, tag
+        slot = (slot + 1) & mask
+    return 0, slot, tag
+
+
+@subroutine
+def sibling_in(slots: Array, entries: Array, row: int, experiment: int) -> int:
+    """The row of the same unit in another experiment, or 0."""
+    entry = entries[row]
+    return locate(slots, entries, entry["unit_high"], entry["unit_low"], experiment)[0]
+
+
+@kernel
+def reindex(slots: Array, entries: Array, size: int) -> None:
+    """File every entry in empty slots. Going in order keeps each unit's first entry first."""
+    for row in range(1, size):
+        entry = entries[row]
+        _, _, slot, tag = locate(slots, entries, entry["unit_high"], entry["unit_low"], entry["experiment"])
+        slots[slot] = tag | row

@@ -1,0 +1,103 @@
+"""How a shard's facts lie in memory. Row 0 of each array is unused, so that 0 can mean no row."""
+
+import mmap
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+Array = NDArray[Any]
+
+NEVER = 1 << 60
+NO_CLOCK = -NEVER
+
+# One for each unit and experiment. Outcomes that name no experiment hang on an entry of their own.
+# Of all a unit's assignments only the first is kept: the rest can do no more than set CONFLICT.
+ENTRY = np.dtype(
+    [
+        ("unit_high", "i8"),
+        ("unit_low", "i8"),
+        ("time_ms", "i8"),
+        ("experiment", "i4"),
+        ("arm", "i4"),  # absent until the unit is enrolled
+        ("group", "i4"),
+        ("probability", "f4"),
+        ("sibling", "i4"),  # the unit's entries form a ring
+        ("outcomes", "i4"),  # the root of their tree
+        ("flags", "u1"),  # WITHDRAWN and CONFLICT as in a fact, and MATCHED
+    ]
+)
+MATCHED = 1  # the entry's outcomes match an enrolment
+
+NODE = np.dtype(
+    [
+        ("time_ms", "i8"),
+        ("metric", "i4"),
+        ("arm", "i4"),
+        ("read_s", "u4"),
+        ("entry", "i4"),
+        ("left", "i4"),
+        ("right", "i4"),
+        ("kind", "u1"),  # SUCCESS, CORRECTION and UNSTATED as in a fact
+    ]
+)
+
+# One for each name. All but the first three fields matter only if it is an experiment's.
+NAME = np.dtype(
+    [
+        ("id", "i8"),
+        ("text_start", "i8"),
+        ("text_end", "i8"),
+        ("horizon_ms", "i8"),  # assignments dated before this are dropped
+        ("rescan_ms", "i8"),  # when the clock alone will have outdated its detail
+        ("first_rule", "i4"),  # the rule for undeclared metrics
+        ("own_rules", "i4"),  # those that follow it: declared metrics that count differently
+        ("units", "i4"),
+        ("unreported", "i4"),  # changes since its totals were last taken
+        ("unscanned", "i4"),  # and since its detail was
+        ("scanned_in", "i4"),  # the number of the latest scan that took it
+        ("period_shift", "i4"),
+        ("periods", "i4"),
+    ]
+)
+
+RULE = np.dtype(
+    [("window_ms", "i8"), ("metric", "i4"), ("conversions", "?"), ("waits", "?"), ("by_assigned", "?")],
+    align=True,
+)
+
+# Entries are checked for closing windows a page at a time.
+PAGE = 64
+
+# Indexes of `Store.sizes`.
+ENTRIES, NODES = 0, 1
+
+
+class Store(NamedTuple):
+    sizes: Array
+    entries: Array
+    slots: Array
+    due_ms: Array
+    """For each page, the earliest deadline of a window that may still be open."""
+    nodes: Array
+    names: Array
+    text: Array
+    rules: Array
+
+
+def blank(count: int, dtype: DTypeLike) -> Array:
+    """Zeros that take no memory until written, and give it all back when dropped, which malloc may not."""
+    size = count * np.dtype(dtype).itemsize
+    memory = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
+    if size >= 4 << 20 and hasattr(mmap, "MADV_HUGEPAGE"):
+        memory.madvise(mmap.MADV_HUGEPAGE)
+    return np.frombuffer(memory, dtype)
+
+
+def with_room(array: Array, used: int, needed: int) -> Array:
+    """The array itself if it holds `needed` rows, else a larger one with its first `used`."""
+    if needed <= len(array):
+        return array
+    larger = blank(max(needed, (4 if array.nbytes < 64 << 20 else 2) * len(array)), array.dtype)
+    larger[:used].view(np.uint8)[:] = array[:used].view(np.uint8)
+    return larger

@@ -1,0 +1,160 @@
+"""Lets go of state under `hold`, `forget_after` and `archived`, by building a smaller shard."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from betastream.definitions.model import Experiment
+from betastream.events.facts import ABSENT, CONFLICT, FACT, OUTCOME, WITHDRAWN, Block
+from betastream.events.routing import select
+from betastream.join.frozen import Frozen, FrozenExperiment
+from betastream.join.layout import MATCHED, NEVER, Array
+from betastream.join.scan import Scan
+from betastream.join.shard import Shard
+from betastream.tallies import ARM, FACET, GROUP, INDEX, METRIC, TIMELINE, merge, name_id, pack, unpack
+
+_BLOCK_FACTS = 20_000
+
+
+def unmatched_outcomes(shard: Shard) -> int:
+    return int(np.count_nonzero(shard.entries["flags"][shard.nodes["entry"][1:]] & MATCHED == 0))
+
+
+def stored_facts(shard: Shard, entries: Array | None = None, nodes: Array | None = None) -> Iterator[Block]:
+    """Blocks that rebuild the shard, or only the rows of it that are true in `entries` and `nodes`.
+
+    They describe the shard as it is at each step, so take them all before changing it.
+    """
+    for flags in (0, WITHDRAWN):
+        chosen = shard.entries["flags"] & WITHDRAWN != 0 if flags else shard.entries["arm"] != ABSENT
+        for rows in _chunks(chosen if entries is None else chosen & entries):
+            found = shard.entries.take(rows)
+            facts = _facts_of(found)
+            facts["time_ms"], facts["probability"] = found["time_ms"], found["probability"]
+            facts["arm"], facts["label"] = found["arm"], found["group"]
+            facts["kind"] = flags or found["flags"] & CONFLICT
+            yield Block(facts, shard.names.names)
+    for rows in _chunks(shard.nodes["entry"] != 0 if nodes is None else nodes):
+        found = shard.nodes.take(rows)
+        facts = _facts_of(shard.entries.take(found["entry"]))
+        facts["time_ms"], facts["read_s"] = found["time_ms"], found["read_s"]
+        facts["arm"], facts["label"], facts["kind"] = found["arm"], found["metric"], found["kind"] | OUTCOME
+        yield Block(facts, shard.names.names)
+
+
+def _chunks(chosen: Array) -> Iterator[Array]:
+    rows = np.flatnonzero(chosen)
+    return (rows[start : start + _BLOCK_FACTS] for start in range(0, len(rows), _BLOCK_FACTS))
+
+
+def _facts_of(entries: Array) -> Array:
+    facts = np.zeros(len(entries), FACT)
+    for field in ("unit_high", "unit_low", "experiment"):
+        facts[field] = entries[field]
+    return facts
+
+
+class Sweep:
+    """What a shard may let go of at its clock. Carry it out before the shard changes."""
+
+    def __init__(self, shard: Shard) -> None:
+        self._shard = shard
+        definitions, entries, nodes = shard.definitions, shard.entries, shard.nodes
+        self._horizons_ms = np.full(len(shard.names.names), self._horizon_ms(definitions.other_experiments))
+        self._horizons_ms[shard.names.codes(list(definitions.experiments))] = [
+            self._horizon_ms(experiment) for experiment in definitions.experiments.values()
+        ]
+        self._horizons_ms[ABSENT] = -NEVER
+        horizons_ms = self._horizons_ms[entries["experiment"]]
+        enrolled_or_withdrawn = (entries["arm"] != ABSENT) | (entries["flags"] & WITHDRAWN != 0)
+        self._forgotten = (horizons_ms == NEVER) | enrolled_or_withdrawn & (entries["time_ms"] < horizons_ms)
+        self._forgotten_nodes = self._forgotten[nodes["entry"]]
+        unmatched = entries["flags"][nodes["entry"]] & MATCHED == 0
+        # Whole seconds are rounded down, so one more makes it at least `hold`.
+        self._expired = unmatched & (nodes["read_s"] < (shard.clock_ms - definitions.hold_ms) // 1000 - 1)
+        self._expired[0] = False
+        self.facts = int(
+            np.count_nonzero(self._forgotten) + np.count_nonzero(self._forgotten_nodes | self._expired)
+        )
+        closed = shard.frozen.horizons(definitions)
+        self.archives = [
+            name
+            for name, experiment in definitions.experiments.items()
+            if experiment.archived and closed.get(name) != NEVER
+        ]
+
+    @classmethod
+    def of(cls, shard: Shard, unmatched: int) -> "Sweep | None":
+        """None where it is plain, with no scan, that nothing can go."""
+        experiments = (shard.definitions.other_experiments, *shard.definitions.experiments.values())
+        forgets = any(
+            experiment.archived or experiment.forget_after_ms is not None for experiment in experiments
+        )
+        return cls(shard) if unmatched or forgets else None
+
+    def _horizon_ms(self, experiment: Experiment) -> int:
+        if experiment.archived:
+            return NEVER
+        if experiment.forget_after_ms is None:
+            return -NEVER
+        window_ms = max(
+            metric.window_ms for metric in (experiment.other_metrics, *experiment.metrics.values())
+        )
+        return self._shard.clock_ms - window_ms - experiment.forget_after_ms
+
+    def carry_out(self) -> Shard:
+        """A new shard with the same totals. The old one is unchanged."""
+        old = self._shard
+        unnamed, orphaned = self._unnamed_nodes()
+        leaving = Shard(old.definitions, old.clock_ms)
+        for block in stored_facts(old, self._forgotten, self._forgotten_nodes | unnamed):
+            leaving.add(select(block))
+        new = Shard(old.definitions, old.clock_ms, self._freeze(leaving))
+        kept = ~(self._forgotten_nodes | self._expired | orphaned) & (old.nodes["entry"] != 0)
+        for block in stored_facts(old, ~self._forgotten, kept):
+            new.add(select(block))
+        return new
+
+    def _unnamed_nodes(self) -> tuple[Array, Array]:
+        """Forgotten units' outcomes that name no experiment, and those of them that go with the unit.
+
+        They stay if the unit is in another experiment, or if they are recent enough to belong to an
+        assignment that is still on its way. `hold` then limits them.
+        """
+        entries, nodes = self._shard.entries, self._shard.nodes
+        units, enrolled = entries["unit_low"], entries["arm"] != ABSENT
+        touched = (entries["experiment"] == ABSENT) & (entries["flags"] & MATCHED != 0)
+        touched[0] = False
+        if not touched.any():
+            return np.zeros(len(nodes), bool), np.zeros(len(nodes), bool)
+        touched[touched] = np.isin(units[touched], units[enrolled & self._forgotten])
+        orphaned = touched.copy()
+        orphaned[touched] = ~np.isin(units[touched], units[enrolled & ~self._forgotten])
+        definitions = self._shard.definitions
+        experiments = (definitions.other_experiments, *definitions.experiments.values())
+        wait_ms = max(experiment.forget_after_ms or 0 for experiment in experiments)
+        old = nodes["time_ms"] < self._shard.clock_ms - wait_ms
+        return touched[nodes["entry"]], orphaned[nodes["entry"]] & old
+
+    def _freeze(self, leaving: Shard) -> Frozen:
+        old = self._shard
+        totals = {name: tally for name, tally, _ in leaving.changed_totals()}
+        detail = dict(Scan(leaving, leaving.names.used["units"] > 0).tallies())
+        latest_ms = int(leaving.entries["time_ms"].max())
+        experiments, ids = dict(old.frozen.experiments), set[int]()
+        for name in {*totals, *self.archives}:
+            before = experiments.get(name)
+            horizon_ms = int(self._horizons_ms[old.names.codes([name])[0]])
+            archived = horizon_ms == NEVER
+            total_rows = merge(unpack(totals.get(name, []) + ([before.totals] if before else [])))
+            detail_rows = merge(unpack(detail.get(name, []) + ([before.detail] if before else [])))
+            experiments[name] = FrozenExperiment(
+                max(latest_ms + 1 if archived else horizon_ms, before.horizon_ms if before else -NEVER),
+                archived,
+                pack(total_rows),
+                pack(detail_rows[detail_rows[:, FACET] != TIMELINE]),
+            )
+            ids.update(total_rows[:, [METRIC, ARM]].ravel().tolist())
+            ids.update(detail_rows[detail_rows[:, FACET] == GROUP, INDEX].tolist())
+        names = {*old.frozen.names, *(name for name in leaving.names.names if name_id(name) in ids)}
+        return Frozen(experiments, sorted(names))

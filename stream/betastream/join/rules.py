@@ -1,0 +1,140 @@
+"""The counting rules: what one enrolled unit adds to one metric. docs/counting.md states them."""
+
+from typing import Any
+
+from betastream.events.facts import ABSENT, CORRECTION, SUCCESS, UNSTATED
+from betastream.jit import inlined, subroutine
+from betastream.join.layout import NEVER, Array
+from betastream.join.names import sorts_before
+from betastream.join.outcomes import first_from, neighbours
+from betastream.tallies import (
+    CROSSOVERS,
+    EARLY,
+    FAILURES,
+    HEARD,
+    LATE,
+    MISSING,
+    PENDING,
+    PENDING_SUCCESSES,
+    SUCCESSES,
+)
+
+SKEW_MS = 60_000
+
+Verdict = tuple[int, int, int]
+"""The counts that a unit adds one to, as a bit for each field; their arm; and the deciding node, or 0."""
+
+
+@inlined
+def is_closed(entry: Any, rule: Any, clock_ms: int) -> bool:
+    return bool(clock_ms > entry["time_ms"] + rule["window_ms"])
+
+
+@inlined
+def silence(entry: Any, rule: Any, clock_ms: int) -> int:
+    """The counts of a unit that nothing has decided."""
+    if not is_closed(entry, rule, clock_ms):
+        return 1 << PENDING
+    return 1 << FAILURES if rule["conversions"] else 1 << MISSING
+
+
+@subroutine
+def judge(
+    nodes: Array, names: Array, text: Array, entry: Any, unnamed: int, metric: int, rule: Any, clock_ms: int
+) -> Verdict:
+    """`unnamed` is the root of the unit's outcomes that name no experiment."""
+    deciding, notes = _deciding(nodes, names, text, entry, unnamed, metric, rule["conversions"])
+    arm = entry["arm"] + 0
+    if deciding == 0:
+        return notes | silence(entry, rule, clock_ms), arm, 0
+    node = nodes[deciding]
+    success = node["kind"] & SUCCESS != 0
+    late = node["kind"] & CORRECTION == 0 and node["time_ms"] > entry["time_ms"] + rule["window_ms"]
+    if rule["conversions"] and late:
+        success = False
+    if (rule["conversions"] or rule["waits"]) and not is_closed(entry, rule, clock_ms):
+        return notes | 1 << PENDING | (1 << PENDING_SUCCESSES if success else 0), arm, deciding
+    counts = notes | (1 << SUCCESSES if success else 1 << FAILURES) | (1 << LATE if late else 0)
+    if not rule["conversions"] and node["arm"] != ABSENT and node["arm"] != arm:
+        counts |= 1 << CROSSOVERS
+        if not rule["by_assigned"]:
+            arm = node["arm"]
+    return counts, arm, deciding
+
+
+@inlined
+def _deciding(
+    nodes: Array, names: Array, text: Array, entry: Any, unnamed: int, metric: int, successes_only: bool
+) -> tuple[int, int]:
+    """The latest correction, else the first outcome that belongs; and the bit HEARD, or EARLY, or neither."""
+    first = correction = notes = 0
+    for tree in range(2):
+        root = entry["outcomes"] + 0 if tree == 0 else unnamed
+        earliest_ms = entry["time_ms"] - (SKEW_MS if tree == 0 else 0)
+        # Visit the earliest node of each kind. Failures come before successes, and so win ties.
+        at = first_from(nodes, root, metric, 0, -NEVER)
+        while at != 0 and nodes[at]["metric"] == metric:
+            kind = nodes[at]["kind"] + 0
+            last, following = neighbours(nodes, root, metric, kind + 1, -NEVER)
+            if kind & CORRECTION:
+                notes = 1 << HEARD
+                if correction == 0 or nodes[last]["time_ms"] > nodes[correction]["time_ms"]:
+                    correction = first_from(nodes, root, metric, kind, nodes[last]["time_ms"])
+            elif kind & UNSTATED or nodes[last]["time_ms"] >= earliest_ms:
+                notes = 1 << HEARD
+                if not kind & UNSTATED and nodes[at]["time_ms"] < earliest_ms:
+                    at = first_from(nodes, root, metric, kind, earliest_ms)
+                if (kind & SUCCESS or not successes_only) and (
+                    first == 0 or _precedes(names, text, nodes[at], nodes[first])
+                ):
+                    first = at
+            elif notes == 0:
+                notes = 1 << EARLY
+            at = following
+    return correction if correction != 0 else first, notes
+
+
+@inlined
+def _precedes(names: Array, text: Array, one: Any, other: Any) -> bool:
+    if one["time_ms"] != other["time_ms"]:
+        return bool(one["time_ms"] < other["time_ms"])
+    if one["kind"] & SUCCESS != other["kind"] & SUCCESS:
+        return bool(other["kind"] & SUCCESS)
+    return sorts_before(names, text, one["arm"], other["arm"])
+
+
+@inlined
+def enrols_before(
+    names: Array, text: Array, time_ms: int, arm: int, group: int, p: float, entry: Any
+) -> bool:
+    """Whether an assignment comes before the one that enrolled the entry."""
+    if time_ms != entry["time_ms"]:
+        return bool(time_ms < entry["time_ms"])
+    if arm != entry["arm"]:
+        return sorts_before(names, text, arm, entry["arm"])
+    if group != entry["group"]:
+        return sorts_before(names, text, group, entry["group"])
+    return bool(p < entry["probability"])
+
+
+@inlined
+def rule_of(rules: Array, experiment: Any, metric: int) -> int:
+    first: int = experiment["first_rule"] + 0
+    for rule in range(first + 1, first + 1 + experiment["own_rules"]):
+        if rules[rule]["metric"] == metric:
+            return rule
+    return first
+
+
+@inlined
+def next_metric(nodes: Array, rules: Array, experiment: Any, entry: Any, unnamed: int, after: int) -> int:
+    """The next metric by code in which the unit may count otherwise than a silent one, or NEVER."""
+    metric = NEVER
+    for root in (entry["outcomes"] + 0, unnamed):
+        at = first_from(nodes, root, after + 1, 0, -NEVER)
+        if at != 0:
+            metric = min(metric, nodes[at]["metric"])
+    for rule in range(experiment["first_rule"] + 1, experiment["first_rule"] + 1 + experiment["own_rules"]):
+        if after < rules[rule]["metric"] < metric:
+            metric = rules[rule]["metric"]
+    return metric

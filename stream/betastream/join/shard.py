@@ -1,0 +1,194 @@
+"""A shard: the facts of its share of the units, and the totals that follow from them."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from betastream.definitions.model import Definitions, Experiment, Metric
+from betastream.errors import BetastreamError
+from betastream.events.facts import Block
+from betastream.join.cells import Counters
+from betastream.join.counting import add_facts, close_windows
+from betastream.join.frozen import Frozen
+from betastream.join.index import MAX_ENTRIES, reindex
+from betastream.join.layout import (
+    ENTRIES,
+    ENTRY,
+    NEVER,
+    NO_CLOCK,
+    NODE,
+    NODES,
+    PAGE,
+    RULE,
+    Array,
+    Store,
+    blank,
+    with_room,
+)
+from betastream.join.names import NameTable
+from betastream.tallies import Tally, pack
+
+_MAX_LOAD = 0.7
+
+
+class Shard:
+    """Adding a fact twice, or facts in another order, leaves the same totals."""
+
+    def __init__(
+        self, definitions: Definitions, clock_ms: int = NO_CLOCK, frozen: Frozen | None = None
+    ) -> None:
+        self.clock_ms = clock_ms
+        self.frozen = frozen or Frozen()
+        self.names = NameTable()
+        self._store = Store(
+            sizes=np.ones(2, np.int64),
+            entries=blank(PAGE, ENTRY),
+            slots=blank(4 * PAGE, np.uint32),
+            due_ms=np.full(2, NEVER),
+            nodes=blank(PAGE, NODE),
+            names=self.names.rows,
+            text=self.names.text,
+            rules=np.zeros(1, RULE),
+        )
+        self.names.codes(self.frozen.names)
+        self.define(definitions)
+
+    @property
+    def store(self) -> Store:
+        if self._store.names is not self.names.rows or self._store.text is not self.names.text:
+            self._store = self._store._replace(names=self.names.rows, text=self.names.text)
+        return self._store
+
+    @property
+    def entries(self) -> Array:
+        return self._store.entries[: self._store.sizes[ENTRIES]]
+
+    @property
+    def nodes(self) -> Array:
+        return self._store.nodes[: self._store.sizes[NODES]]
+
+    @property
+    def size_facts(self) -> int:
+        return int(self.names.used["units"].sum()) + len(self.nodes) - 1
+
+    @property
+    def size_bytes(self) -> int:
+        arrays = (self.entries, self.nodes, self._store.slots, self.names.used, self._totals.used)
+        return sum(array.nbytes for array in arrays)
+
+    @property
+    def cells_a_step(self) -> int:
+        """The most cells that one fact or entry can add: a few for each metric or each experiment."""
+        return 8 * len(self.names.names) + 8
+
+    def define(self, definitions: Definitions) -> None:
+        """Count everything again under new definitions."""
+        self.definitions = definitions
+        rules = self._rules_of(definitions.other_experiments)
+        firsts, owns = [], []
+        for experiment in definitions.experiments.values():
+            its_rules = self._rules_of(experiment)
+            firsts.append(len(rules))
+            owns.append(len(its_rules) - 1)
+            rules += its_rules
+        self._store = self._store._replace(rules=np.array(rules, RULE))
+        declared = self.names.codes(list(definitions.experiments))
+        horizons = self.frozen.horizons(definitions)
+        frozen = self.names.codes(list(horizons))
+        names = self.names.used
+        names["first_rule"] = names["own_rules"] = names["units"] = 0
+        names["first_rule"][declared], names["own_rules"][declared] = firsts, owns
+        names["horizon_ms"][frozen] = list(horizons.values())
+        names["unreported"][frozen] += 1
+        self._totals = Counters()
+        self._close_windows(NEVER)
+
+    def add(self, block: Block) -> Array:
+        """Returns each fact's fate: STORED, REPEATED or FORGOTTEN."""
+        facts = block.facts.view()
+        facts.flags.writeable = False  # as those from Kafka are, so that one compiled kernel serves all
+        codes = self.names.codes(block.names)
+        self._make_room(len(facts))
+        fates = np.empty(len(facts), np.uint8)
+        self._totals.fill(
+            lambda cells, start: add_facts(self.store, cells, facts, codes, self.clock_ms, fates, start),
+            0,
+            len(facts),
+            self.cells_a_step,
+        )
+        return fates
+
+    def advance(self, clock_ms: int) -> None:
+        if clock_ms > self.clock_ms:
+            old_ms, self.clock_ms = self.clock_ms, clock_ms
+            self._close_windows(old_ms)
+
+    def mark_changed(self, wanted: Array) -> None:
+        """Have the next `changed_totals`, and the scans after it, give these experiments again."""
+        names = self.names.used
+        counted = names["units"] > 0
+        counted[self.names.codes(list(self.frozen.experiments))] = True
+        names["unreported"] += counted & wanted
+
+    def changed_totals(self) -> Iterator[tuple[str, Tally, int]]:
+        """The totals of each experiment that has changed since the last call, and how many times it did."""
+        names = self.names.used
+        changed = names["unreported"] > 0
+        if not changed.any():
+            return
+        names["unscanned"] = np.minimum(names["unscanned"] + names["unreported"], 1 << 30)
+        changes = names["unreported"][changed].tolist()
+        names["unreported"] = 0
+        for (name, tally), count in zip(
+            self.tallies(self._totals, changed, detail=False), changes, strict=True
+        ):
+            yield name, tally, count
+
+    def tallies(self, counters: Counters, wanted: Array, detail: bool) -> Iterator[tuple[str, Tally]]:
+        """Each wanted experiment's rows in `counters`, with those of its forgotten units."""
+        live = dict(counters.by_experiment(self.names.used, wanted))
+        for code in np.flatnonzero(wanted).tolist():
+            name = self.names.names[code]
+            tally = [pack(live[code])] if code in live else []
+            if frozen := self.frozen.experiments.get(name):
+                tally.append(frozen.detail if detail else frozen.totals)
+            yield name, tally
+
+    def _rules_of(self, experiment: Experiment) -> list[tuple[int, int, bool, bool, bool]]:
+        def counting(metric: Metric) -> tuple[int, bool, bool, bool]:
+            return metric.window_ms, metric.missing == "failure", metric.wait, metric.count_by == "assigned"
+
+        other = counting(experiment.other_metrics)
+        rules = {"": other} | {
+            name: rule for name, metric in experiment.metrics.items() if (rule := counting(metric)) != other
+        }
+        codes = self.names.codes(list(rules)).tolist()
+        return [(rule[0], code, *rule[1:]) for code, rule in zip(codes, rules.values(), strict=True)]
+
+    def _close_windows(self, old_ms: int) -> None:
+        if len(self.entries) > 1:
+            self._totals.fill(
+                lambda cells, start: close_windows(self.store, cells, old_ms, self.clock_ms, start),
+                0,
+                len(self.entries),
+                self.cells_a_step,
+            )
+
+    def _make_room(self, facts: int) -> None:
+        store, entries, nodes = self._store, len(self.entries), len(self.nodes)
+        if entries + facts > MAX_ENTRIES:
+            raise BetastreamError(
+                f"a shard holds at most {MAX_ENTRIES:,} units: set `forget_after`, archive an experiment, "
+                "or run `betastream rebuild` and start the workers with more --shards"
+            )
+        slots = store.slots
+        if entries + facts > _MAX_LOAD * len(slots):
+            slots = blank(1 << int((entries + facts) / _MAX_LOAD).bit_length(), np.uint32)
+            if entries > 1:
+                reindex(slots, store.entries, entries)
+        self._store = store._replace(
+            entries=with_room(store.entries, entries, entries + facts),
+            nodes=with_room(store.nodes, nodes, nodes + facts),
+            due_ms=with_room(store.due_ms, len(store.due_ms), (entries + facts) // PAGE + 1),
+            slots=slots,
+        )

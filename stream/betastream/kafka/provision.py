@@ -1,0 +1,99 @@
+"""Creates a deployment's topics, and checks those that exist."""
+
+import asyncio
+from collections.abc import Collection
+from typing import Any
+
+from aiokafka import errors
+from aiokafka.admin import AIOKafkaAdminClient, NewTopic
+from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
+
+from betastream.errors import BetastreamError
+from betastream.kafka.cluster import Cluster
+from betastream.kafka.faults import REBUILD
+from betastream.kafka.topics import DEFAULT_SHARDS, Topics, TopicSpec
+
+_REPLICAS = 3
+_CREATION_S = 30
+
+
+async def provision(cluster: Cluster, topics: Topics, shards: int | None = None) -> dict[str, int]:
+    """Returns each topic's number of partitions. `shards` None takes what there is, or else the default."""
+    async with cluster.admin() as admin:
+        found = await partition_counts(admin, [spec.name for spec in (*topics.public(), *topics.internal())])
+        existing = found.get(topics.facts) or found.get(topics.units)
+        specs = [*topics.public(), *topics.internal(existing or shards or DEFAULT_SHARDS)]
+        await _check_settings(admin, [spec for spec in specs if spec.name in found])
+        if absent := [spec for spec in specs if spec.name not in found]:
+            await _create(admin, absent)
+            found = await _await_leaders(admin, [spec.name for spec in specs])
+    for log, changelog in ((topics.facts, topics.units), (topics.tallies, topics.arms)):
+        if found[log] != found[changelog]:
+            raise BetastreamError(
+                f"topic {log} has {found[log]} partitions and {changelog} has {found[changelog]}, "
+                f"so one of them was resized: {REBUILD}"
+            )
+    if shards is not None and shards != found[topics.facts]:
+        raise BetastreamError(
+            f"--shards is {shards}, but topic {topics.facts} has {found[topics.facts]} partitions: "
+            f"leave the option out, or {REBUILD}"
+        )
+    return found
+
+
+async def partition_counts(admin: AIOKafkaAdminClient, names: Collection[str]) -> dict[str, int]:
+    """Of those that exist. It asks for all topics, as asking by name makes some clusters create one."""
+    return {topic["topic"]: len(topic["partitions"]) for topic in await _describe(admin, names)}
+
+
+async def _describe(admin: AIOKafkaAdminClient, names: Collection[str]) -> list[dict[str, Any]]:
+    return [
+        topic for topic in await admin.describe_topics() if topic["topic"] in names and topic["partitions"]
+    ]
+
+
+async def _create(admin: AIOKafkaAdminClient, specs: list[TopicSpec]) -> None:
+    replicas = min(_REPLICAS, len((await admin.describe_cluster())["brokers"]))
+    in_sync = {"min.insync.replicas": str(max(replicas - 1, 1))}
+    response = await admin.create_topics(
+        [
+            NewTopic(s.name, s.partitions, replicas, topic_configs=in_sync | s.advised | s.required)
+            for s in specs
+        ]
+    )
+    for name, code, *message in response.topic_errors:
+        error = errors.for_code(code)
+        if error not in (errors.NoError, errors.TopicAlreadyExistsError):
+            cause = message[0] if message and message[0] else error.__name__
+            raise BetastreamError(
+                f"topic {name} is absent and cannot be created ({cause}): "
+                "`betastream topics` prints what to create and the ACLs needed"
+            )
+
+
+async def _await_leaders(admin: AIOKafkaAdminClient, names: list[str]) -> dict[str, int]:
+    for _ in range(_CREATION_S * 20):
+        led = {
+            topic["topic"]: len(topic["partitions"])
+            for topic in await _describe(admin, names)
+            if all(partition["leader"] >= 0 for partition in topic["partitions"])
+        }
+        if len(led) == len(names):
+            return led
+        await asyncio.sleep(0.05)
+    raise BetastreamError(f"Kafka gave topic {min(set(names) - set(led))} no leader within {_CREATION_S} s")
+
+
+async def _check_settings(admin: AIOKafkaAdminClient, specs: list[TopicSpec]) -> None:
+    required = {spec.name: spec.required for spec in specs if spec.required}
+    resources = [ConfigResource(ConfigResourceType.TOPIC, name) for name in required]
+    for response in await admin.describe_configs(resources) if resources else []:
+        for code, _, _, name, settings in response.resources:
+            if errors.for_code(code) is errors.TopicAuthorizationFailedError:
+                raise errors.TopicAuthorizationFailedError(name)
+            for key, value, *_ in settings:
+                if value != required[name].get(key, value):
+                    raise BetastreamError(
+                        f"topic {name} has {key}={value} and needs {key}={required[name][key]}: "
+                        "alter it, or choose another --name"
+                    )

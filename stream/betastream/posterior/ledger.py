@@ -1,0 +1,140 @@
+"""Holds every shard's latest tallies for some experiments, and makes their snapshots."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import orjson
+
+from betastream import limits
+from betastream.definitions.model import Definitions, Experiment
+from betastream.instants import iso
+from betastream.posterior.evidence import Counts
+from betastream.posterior.gather import gather_counts, gather_detail
+from betastream.posterior.snapshot import Assessment, assess, describe
+from betastream.reports import Report
+from betastream.tallies import Rows, Tally, name_id, unpack
+
+SCHEMA = 1
+
+_KEPT_ASSESSMENTS = 1_000
+_ARM_ROW_BYTES = 450
+
+
+@dataclass
+class _Account:
+    """Where a shard stands, as of the last report that followed on without a gap."""
+
+    position: int = -1
+    clock_ms: int | None = None
+    stamp: str | None = None
+    serial: int | None = None
+    """None after a gap, until a whole report comes."""
+
+
+class Ledger:
+    def __init__(self, definitions: Definitions, shards: int) -> None:
+        self._accounts = [_Account() for _ in range(shards)]
+        self._totals: dict[str, dict[int, Tally]] = {}
+        self._details: dict[str, dict[int, Tally]] = {}
+        self._names: dict[int, str] = {}
+        self.define(definitions)
+
+    def define(self, definitions: Definitions) -> None:
+        self.definitions, self._stamp = definitions, definitions.stamp()
+        self._assessments: dict[str, tuple[str, list[str], Assessment]] = {}
+
+    def take(self, report: Report) -> bool:
+        """Returns False for one that is of no use: out of date, or after a gap."""
+        account = self._accounts[report.shard]
+        if report.position < account.position:
+            return False
+        if not report.whole and report.serial - 1 != account.serial:
+            account.serial = None
+            return False
+        self._accounts[report.shard] = _Account(report.position, report.clock_ms, report.stamp, report.serial)
+        self._names.update((name_id(name), name) for name in report.names)
+        for experiment, tally in report.totals.items():
+            self._totals.setdefault(experiment, {})[report.shard] = tally
+        for experiment, tally in report.details.items():
+            self._details.setdefault(experiment, {})[report.shard] = tally
+            self._assessments.pop(experiment, None)
+        return True
+
+    @property
+    def lacking(self) -> list[int]:
+        """Shards that must send a whole report. One that has sent one before still counts as it stood then."""
+        return [shard for shard, account in enumerate(self._accounts) if account.serial is None]
+
+    @property
+    def disagreeing(self) -> list[int]:
+        """Shards whose tallies cannot be added up under our definitions. Make no snapshot while there are any."""
+        return [shard for shard, account in enumerate(self._accounts) if account.stamp != self._stamp]
+
+    @property
+    def progress(self) -> int:
+        """Rises with every record that any shard takes in, whichever workers do the work."""
+        return sum(account.position for account in self._accounts)
+
+    @property
+    def as_of_ms(self) -> int | None:
+        clocks = [account.clock_ms for account in self._accounts if account.clock_ms is not None]
+        return min(clocks) if len(clocks) == len(self._accounts) else None
+
+    @property
+    def counted(self) -> list[str]:
+        return list(self._totals)
+
+    def head(self, name: str, version: int, incomplete: bool) -> dict[str, Any]:
+        """The fields of a snapshot that can change while its counts do not."""
+        return {
+            "schema": SCHEMA,
+            "experiment": name,
+            "version": version,
+            "as_of": None if (as_of_ms := self.as_of_ms) is None else iso(as_of_ms),
+            "incomplete": incomplete,
+        }
+
+    def body(self, name: str, held_weights: dict[str, float] | None) -> dict[str, Any]:
+        """The other fields. `held_weights` are the last that were published."""
+        experiment = self.definitions.experiment(name)
+        counts = gather_counts(experiment, _rows(self._totals.get(name, {})), self._names)
+        primary = experiment.primary_among(list(counts.metrics))
+        metric = primary or next(iter(counts.metrics))
+        shown = _fitting(experiment, counts, metric)
+        body = describe(experiment, shown, self._assessment(name, metric, counts), held_weights)
+        if len(shown.metrics) < len(counts.metrics):
+            body["omitted_metrics"] = sorted(counts.metrics.keys() - shown.metrics.keys())
+        return body | {"archived": experiment.archived}
+
+    def _assessment(self, name: str, metric: str, counts: Counts) -> Assessment:
+        """It is the slow part, and stands until new detail comes. The least recently used are let go."""
+        kept = self._assessments.pop(name, None)
+        if kept is None or kept[:2] != (metric, counts.arms):
+            detail = gather_detail(metric, counts.arms, _rows(self._details.get(name, {})), self._names)
+            kept = (
+                metric,
+                counts.arms,
+                assess(self.definitions.experiment(name), metric, counts, detail, self.as_of_ms),
+            )
+        self._assessments[name] = kept
+        if len(self._assessments) > _KEPT_ASSESSMENTS:
+            del self._assessments[next(iter(self._assessments))]
+        return kept[2]
+
+
+def weights_of(body: dict[str, Any]) -> dict[str, float]:
+    return {arm["arm"]: arm["weight"] for arm in body["arms"]}
+
+
+def _rows(by_shard: dict[int, Tally]) -> Rows:
+    return unpack([part for tally in by_shard.values() for part in tally])
+
+
+def _fitting(experiment: Experiment, counts: Counts, primary: str) -> Counts:
+    """With as many metrics as fit in a record: the primary, then the declared ones, then the rest."""
+    if len(counts.metrics) == 1:
+        return counts
+    each_bytes = len(orjson.dumps(counts.arms)) + _ARM_ROW_BYTES * len(counts.arms) + 1
+    room = max(limits.SNAPSHOT_BYTES * 3 // 4 // each_bytes - 1, 2)
+    kept = sorted(counts.metrics, key=lambda name: (name != primary, name not in experiment.metrics))[:room]
+    return replace(counts, metrics={name: counts.metrics[name] for name in sorted(kept)})

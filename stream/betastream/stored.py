@@ -1,0 +1,58 @@
+"""The encoding of records on the internal topics: a byte for the format's version, then MessagePack."""
+
+import functools
+from collections.abc import Iterator
+from typing import Any, TypeVar
+
+import msgspec
+
+from betastream.errors import BetastreamError
+
+T = TypeVar("T")
+
+FORMAT = 1
+# Under Kafka's default cap on a record, with room for the envelope.
+PIECE_BYTES = 950_000
+
+_encoder = msgspec.msgpack.Encoder()
+
+
+def encode(value: object) -> bytes:
+    return bytes([FORMAT]) + _encoder.encode(value)
+
+
+def decode(record: bytes | None, kind: type[T], topic: str) -> T:
+    """Any memoryview in the result points into `record`."""
+    try:
+        check_format(record[0] if record and record[0] < ord(" ") else None, topic)
+        return _decoder(kind).decode(memoryview(record or b"")[1:])  # type: ignore[no-any-return]
+    except msgspec.DecodeError as error:
+        raise _foreign(topic) from error
+
+
+def check_format(version: object, topic: str) -> None:
+    if not isinstance(version, int) or version < 1:
+        raise _foreign(topic)
+    if version > FORMAT:
+        raise BetastreamError(
+            f"topic {topic} holds records in format {version}, and this release reads up to format {FORMAT}: "
+            "run the newer release that wrote them, or `betastream rebuild` to count the inputs afresh"
+        )
+
+
+def pieces(data: bytes) -> Iterator[tuple[memoryview, bool]]:
+    """Cut data to fit in records. The flag says that more follows."""
+    for start in range(0, len(data), PIECE_BYTES):
+        yield memoryview(data)[start : start + PIECE_BYTES], start + PIECE_BYTES < len(data)
+
+
+@functools.cache
+def _decoder(kind: Any) -> msgspec.msgpack.Decoder[Any]:
+    return msgspec.msgpack.Decoder(kind)
+
+
+def _foreign(topic: str) -> BetastreamError:
+    return BetastreamError(
+        f"topic {topic} holds a record that betastream did not write: choose another --name, "
+        "or stop what writes there and run `betastream rebuild`"
+    )

@@ -1,0 +1,35 @@
+"""Which experiment's snapshot to make next, when there is not time for all."""
+
+import heapq
+from collections.abc import Iterator
+from itertools import chain, islice
+
+_ROUND = 100
+
+
+class Agenda:
+    """Turns alternate between the experiment that has changed most and the one that has waited longest.
+
+    So thousands of quiet experiments cannot hold up a busy one, nor the other way round.
+    """
+
+    def __init__(self) -> None:
+        self._changes: dict[str, int] = {}
+
+    def __len__(self) -> int:
+        return len(self._changes)
+
+    def __contains__(self, experiment: str) -> bool:
+        return experiment in self._changes
+
+    def add(self, experiment: str, changes: int) -> None:
+        self._changes[experiment] = self._changes.get(experiment, 0) + changes
+
+    def done(self, experiment: str) -> None:
+        del self._changes[experiment]
+
+    def round(self) -> Iterator[str]:
+        """Some that are waiting, in the order to take them."""
+        oldest = list(islice(self._changes, _ROUND))
+        busiest = heapq.nlargest(_ROUND, self._changes, key=self._changes.__getitem__)
+        return iter(dict.fromkeys(chain.from_iterable(zip(busiest, oldest, strict=True))))

@@ -1,0 +1,38 @@
+"""What the stages of one worker share."""
+
+import asyncio
+from collections.abc import Awaitable, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
+
+from betastream.definitions.model import Definitions
+from betastream.events.names import Names
+from betastream.kafka.cluster import Cluster
+from betastream.kafka.topics import Topics
+from betastream.worker.control import Control, Manifest
+from betastream.worker.health import Health
+
+
+@dataclass
+class Context:
+    cluster: Cluster
+    topics: Topics
+    definitions: Definitions
+    """Replaced on an edit. Each stage notices at its next turn."""
+    names: Names
+    manifest: Manifest
+    control: Control
+    health: Health
+    producer: AIOKafkaProducer
+    reader: AIOKafkaConsumer
+    """In no group, and only for asking about offsets. Ends count open transactions."""
+    accept_gaps: bool
+    backlog: dict[str, int] = field(default_factory=dict)
+    """Records that each stage has yet to read."""
+
+
+async def acknowledged(sends: Iterable[Awaitable[Any]]) -> list[Any]:
+    # Shielded, because cancelling one of aiokafka's futures at shutdown would trip its sender.
+    return await asyncio.shield(asyncio.gather(*sends))

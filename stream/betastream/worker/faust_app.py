@@ -1,0 +1,72 @@
+"""The Faust application, with every setting that differs from Faust's own and the reason for it."""
+
+import asyncio
+import tempfile
+from typing import Any
+
+import faust
+import orjson
+from faust.serializers import codecs
+
+from betastream import limits
+from betastream.kafka.cluster import Cluster
+from betastream.kafka.topics import Topics
+from betastream.worker.group import HEARTBEAT_S, SESSION_S
+
+
+class _Json(codecs.Codec):
+    def _dumps(self, value: Any) -> bytes:
+        return orjson.dumps(value)
+
+    def _loads(self, data: bytes) -> Any:
+        return orjson.loads(data)
+
+
+class _Text(codecs.Codec):
+    def _dumps(self, value: Any) -> bytes:
+        return str(value).encode()
+
+    def _loads(self, data: bytes) -> Any:
+        return data.decode()
+
+
+def make_app(cluster: Cluster, topics: Topics, partitions: int) -> faust.App:
+    return faust.App(
+        topics.posterior_group,
+        loop=asyncio.get_running_loop(),
+        broker=[f"kafka://{broker}" for broker in cluster.brokers.split(",")],
+        broker_credentials=cluster.faust_credentials(),
+        broker_client_id="betastream",
+        # Otherwise bare variables such as BROKER_URL would override these arguments.
+        env_prefix="BETASTREAM_FAUST_",
+        # Its web server would show the table to anyone, and we create and check the topics ourselves.
+        web_enabled=False,
+        topic_allow_declare=False,
+        topic_disable_leader=True,
+        topic_partitions=partitions,
+        store="memory://",
+        datadir=tempfile.gettempdir(),
+        tabledir=tempfile.gettempdir(),
+        table_standby_replicas=0,
+        stream_wait_empty=False,
+        stream_recovery_delay=0,
+        # Its buffers count messages, and one of ours can be a megabyte.
+        stream_buffer_maxsize=64,
+        broker_session_timeout=SESSION_S,
+        broker_rebalance_timeout=SESSION_S,
+        broker_heartbeat_interval=HEARTBEAT_S,
+        broker_request_timeout=3 * SESSION_S,
+        producer_request_timeout=3 * SESSION_S,
+        producer_max_request_size=limits.SNAPSHOT_BYTES,
+        producer_acks=-1,
+    )
+
+
+def arms_table(app: faust.App, topics: Topics, partitions: int) -> Any:
+    """Keyed by experiment. A value holds each arm's alpha and beta for each metric, and the weights."""
+    codec = {"key_serializer": _Text(), "value_serializer": _Json()}
+    changelog = app.topic(
+        topics.arms, partitions=partitions, acks=False, allow_empty=True, maxsize=4_096, **codec
+    )  # type: ignore[arg-type]
+    schema = faust.Schema(**codec)  # type: ignore[arg-type]
+    return app.Table("arms", partitions=partitions, changelog_topic=changelog, schema=schema)

@@ -1,0 +1,184 @@
+"""The first stage: reads the inputs, and writes their facts to the shards."""
+
+import asyncio
+import logging
+import time
+from collections import Counter
+from collections.abc import Awaitable
+from itertools import groupby
+from typing import Any
+
+from aiokafka import TopicPartition
+from aiokafka.errors import OffsetOutOfRangeError
+
+from betastream import stored
+from betastream.events.dead_letters import dead_letter, original_topic
+from betastream.events.decode import Decoded, Decoder, SchemasNeeded
+from betastream.events.facts import Block
+from betastream.events.registry import fetch_schemas
+from betastream.events.rejections import Rejection
+from betastream.events.routing import concatenate, route
+from betastream.events.wire import FactsRecord, Tick, encode_block
+from betastream.kafka.batches import Fetch, whole_fetches
+from betastream.kafka.faults import gap
+from betastream.worker import metrics
+from betastream.worker.context import Context, acknowledged
+from betastream.worker.group import GROUP_OPTIONS, Membership
+from betastream.worker.pacing import now_ms
+from betastream.worker.ticks import Ticks
+
+log = logging.getLogger(__name__)
+
+# Few enough that their objects stay in the processor's cache.
+_CHUNK_RECORDS = 1_024
+# A turn writes early at this many, which only well-compressed input reaches.
+_TURN_FACTS = 100_000
+_COMMIT_S = 1
+_LOG_REJECTIONS_S = 60
+
+# The broker gathers records for up to this long, so that every later stage works on batches.
+_FETCH_OPTIONS = {"fetch_max_wait_ms": 80, "fetch_min_bytes": 1 << 20, "fetch_max_bytes": 16 << 20}
+
+
+class Ingest:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self.ticks = Ticks(context)
+        self.stopping = False
+        self._define()
+        self._positions: dict[TopicPartition, int] = {}
+        self._blocks: list[Block] = []
+        self._sends: list[Awaitable[Any]] = []
+        self._logged: dict[str, float] = {}
+
+    async def run(self) -> None:
+        context = self._context
+        options = GROUP_OPTIONS | _FETCH_OPTIONS | {"value_deserializer": whole_fetches}
+        async with context.cluster.consumer(group_id=context.topics.ingest_group, **options) as consumer:
+            group = Membership(consumer)
+            committed: dict[TopicPartition, int] = {}
+            committed_at = 0.0
+            while not self.stopping:
+                if context.definitions is not self._definitions:
+                    self._define()
+                if self._inputs != consumer.subscription():
+                    group.subscribe(self._inputs)
+                if not group.settled:
+                    committed = {}
+                    await self._take_up(group)
+                    continue
+                await self._turn(group)
+                due = self._positions != committed and time.monotonic() - committed_at > _COMMIT_S
+                if due and group.commit_soon(self._positions):
+                    committed, committed_at = dict(self._positions), time.monotonic()
+            await group.commit(self._positions)
+
+    async def _turn(self, group: Membership) -> None:
+        """The order of writes. Positions move, and so are committed, only past what is acknowledged."""
+        fetched = await self._fetch(group)
+        read_ms = now_ms()
+        positions = dict(self._positions)
+        for partition, fetches in fetched.items():
+            for fetch in fetches:
+                await self._read(partition, fetch, read_ms)
+                positions[partition] = fetch.end
+        tick = self.ticks.passed(positions)
+        await self._write(read_ms, tick)
+        self._positions = positions
+        self._context.backlog["ingest"] = lag = group.lag(positions)
+        metrics.LAG.labels("ingest").set(lag)
+        if fetched or tick or not positions:
+            self._context.health.progress("ingest")
+
+    async def _fetch(self, group: Membership) -> dict[TopicPartition, list[Fetch]]:
+        try:
+            return await group.fetch(0.25)
+        except OffsetOutOfRangeError as error:
+            ((partition, offset),) = error.args[0].items()
+            if not self._context.accept_gaps:
+                raise gap(partition, offset) from error
+            start = (await self._context.reader.beginning_offsets([partition]))[partition]
+            log.warning("accepting a gap in %s: going on from offset %d, not %d", partition, start, offset)
+            if group.settled:
+                group.consumer.seek(partition, start)
+                self._positions[partition] = start
+            return {}
+
+    async def _read(self, partition: TopicPartition, fetch: Fetch, read_ms: int) -> None:
+        tally = Counter[tuple[str, str]]()
+        for chunk in fetch.chunks(_CHUNK_RECORDS):
+            resent = partition.topic == self._context.topics.resent
+            runs = [(t, list(run)) for t, run in groupby(chunk, original_topic)] if resent else None
+            for topic, records in runs or [(partition.topic, chunk)]:
+                decoded = await self._decode(topic, records, read_ms)
+                self._blocks += decoded.blocks
+                tally += decoded.tally
+                for rejection in decoded.rejections:
+                    await self._reject(records[rejection.index], partition, rejection)
+            if sum(len(block.facts) for block in self._blocks) >= _TURN_FACTS:
+                await self._write(read_ms, None)
+        for labels, count in tally.items():
+            metrics.EVENTS.labels(*labels).inc(count)
+
+    async def _decode(self, topic: str, records: list[Any], read_ms: int) -> Decoded:
+        while True:
+            try:
+                return self._decoder.decode(topic, records, read_ms)
+            except SchemasNeeded as needed:
+                health = self._context.health
+                fetching = asyncio.ensure_future(fetch_schemas(self._decoder, needed))
+                while not (await asyncio.wait([fetching], timeout=1))[0]:
+                    health.obstacle("registry", "waiting for the Schema Registry")
+                    health.progress("ingest")  # a restart would not bring the registry back
+                health.obstacle("registry", None)
+                fetching.result()
+
+    async def _reject(self, record: Any, partition: TopicPartition, rejection: Rejection) -> None:
+        letter = dead_letter(record, partition.topic, partition.partition, rejection)
+        topic = self._context.topics.dead_letters
+        self._sends.append(await self._context.producer.send(topic, **letter._asdict()))
+        metrics.DEAD_LETTERS.labels(rejection.reason).inc()
+        if time.monotonic() >= self._logged.get(rejection.reason, 0):
+            self._logged[rejection.reason] = time.monotonic() + _LOG_REJECTIONS_S
+            log.warning(
+                "rejected %s, partition %d, offset %d: %s (logged once a minute for each reason; all are in %s)",
+                *(*partition, record.offset, rejection.detail, topic),
+            )
+
+    async def _write(self, read_ms: int, tick: Tick | None) -> None:
+        context, shards = self._context, self._context.manifest.shards
+        routed = dict(route(concatenate(self._blocks), shards)) if self._blocks else {}
+        sends, self._sends, self._blocks = self._sends, [], []
+        sends += await context.control.share_names()
+        for shard in range(shards):
+            if shard in routed:
+                for record in encode_block(routed[shard], read_ms, tick):
+                    sends.append(await context.producer.send(context.topics.facts, record, partition=shard))
+            elif tick:
+                record = stored.encode(FactsRecord(tick=tick))
+                sends.append(await context.producer.send(context.topics.facts, record, partition=shard))
+        await acknowledged(sends)
+
+    def _define(self) -> None:
+        context, topics = self._context, self._context.topics
+        self._definitions = context.definitions
+        self._decoder = Decoder(context.definitions, context.names, topics.assignments, topics.outcomes)
+        self._inputs = self._decoder.topics | {topics.resent}
+
+    async def _take_up(self, group: Membership) -> None:
+        """Start each partition at its committed offset, or else at its beginning."""
+        owned = group.take_assignment()
+        if owned is None:
+            await group.fetch(0.02)
+            return
+        partitions = sorted(owned)
+        starts = await self._context.reader.beginning_offsets(partitions) if partitions else {}
+        committed = await asyncio.gather(*map(group.consumer.committed, partitions))
+        if group.settled:
+            self._positions = starts | {
+                p: at for p, at in zip(partitions, committed, strict=True) if at is not None
+            }
+            for partition, position in self._positions.items():
+                group.consumer.seek(partition, position)
+            self.ticks.follow(self._inputs, owned)
+            self._context.health.obstacle("ingest", None)

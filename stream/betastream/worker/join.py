@@ -1,0 +1,293 @@
+"""The second stage: keeps this worker's shards up with `facts`, saves them, and reports their tallies."""
+
+import asyncio
+import logging
+import random
+import time
+
+from aiokafka import TopicPartition
+from aiokafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
+from aiokafka.errors import OffsetOutOfRangeError
+
+from betastream.join.layout import NO_CLOCK
+from betastream.join.retention import Sweep, unmatched_outcomes
+from betastream.kafka.faults import REBUILD, gap, recreated, resized
+from betastream.worker import metrics
+from betastream.worker.context import Context, acknowledged
+from betastream.worker.control import Counting
+from betastream.worker.group import GROUP_OPTIONS, Membership
+from betastream.worker.holding import Holding
+from betastream.worker.memory import Memory
+from betastream.worker.pacing import Allowance, now_ms
+from betastream.worker.parcels import Parcel, wrap
+from betastream.worker.recovery import READ_OPTIONS, restore
+
+log = logging.getLogger(__name__)
+
+_HEARTBEAT_S = 2
+_CHORES_S = 1
+# One turn of ingest reaches the shards a little apart. Waiting this long for the rest saves a round of snapshots.
+_STRAGGLERS_S, _GATHER_S = 0.004, 0.03
+_FETCH_OPTIONS = {"max_partition_fetch_bytes": 2 << 20, "fetch_max_bytes": 16 << 20}
+
+
+class _NoRoom(Exception):
+    pass
+
+
+class Join:
+    def __init__(self, context: Context, memory: Memory) -> None:
+        self._context, self._memory = context, memory
+        self.stopping = False
+        self._owned: set[int] = set()
+        self._holdings: dict[int, Holding] = {}
+        self._definitions, self._stamp = context.definitions, context.definitions.stamp()
+        self._answered: dict[int, int] = {}
+        self._full = self._news = False
+        self._restore_after = self._reported_at = self._chores_at = 0.0
+        self._reporting = Allowance(0.1, burst_s=0.05)
+        self._scanning = Allowance(0.04, burst_s=0.05)
+        self._surveying = Allowance(0.01, burst_s=0.05)
+        self._surveyed: dict[int, int] = {}
+        """Unmatched outcomes by shard, the one surveyed longest ago first."""
+
+    async def run(self) -> None:
+        context = self._context
+        options = (
+            GROUP_OPTIONS | _FETCH_OPTIONS | {"partition_assignment_strategy": [StickyPartitionAssignor]}
+        )
+        async with context.cluster.consumer(group_id=context.topics.join_group, **options) as consumer:
+            self._group = Membership(consumer)
+            self._group.subscribe([context.topics.facts])
+            while not self.stopping:
+                await self._turn()
+            await self._read()
+            await self._report()
+            await asyncio.gather(*(holding.save() for holding in self._holdings.values()))
+            await self._group.commit(self._positions)
+
+    async def _turn(self) -> None:
+        if not self._group.settled:
+            await self._take_up()
+        if not self._group.settled:
+            return
+        if self._context.definitions is not self._definitions:
+            await self._define()
+        if self._owned - self._holdings.keys() and time.monotonic() > self._restore_after:
+            await self._restore()
+        self._watch_memory()
+        await self._read()
+        if self._report_is_due():
+            await self._report()
+        await asyncio.gather(*(holding.save() for holding in self._holdings.values() if holding.save_is_due))
+        if time.monotonic() - self._chores_at > _CHORES_S:
+            self._chores_at = time.monotonic()
+            await self._tidy()
+            self._group.commit_soon(self._positions)  # for lag monitors: we never start from it
+            self._measure()
+
+    def _partition(self, shard: int) -> TopicPartition:
+        return TopicPartition(self._context.topics.facts, shard)
+
+    @property
+    def _positions(self) -> dict[TopicPartition, int]:
+        return {
+            self._partition(shard): holding.progress.position for shard, holding in self._holdings.items()
+        }
+
+    async def _take_up(self) -> None:
+        """A shard that stays ours keeps its state, which is right for its position whoever had it meanwhile."""
+        context, assigned = self._context, self._group.take_assignment()
+        if assigned is None:
+            await self._group.fetch(0.02)
+            return
+        self._group.consumer.pause(*assigned)
+        self._owned = {partition.partition for partition in assigned}
+        if max(self._owned, default=0) >= context.manifest.shards:
+            raise resized(context.topics.facts, context.manifest.shards)
+        self._holdings = {shard: holding for shard, holding in self._holdings.items() if shard in self._owned}
+        self._restore_after = 0
+        await asyncio.gather(*map(self._resume, self._holdings.values()))
+        await self._post_stamps()
+        self._note_restoring()
+
+    async def _restore(self) -> None:
+        context, started = self._context, time.monotonic()
+        self._note_restoring()
+
+        def each_step() -> None:
+            context.health.progress("the join")
+            if self._shortage() or self.stopping:
+                raise _NoRoom
+
+        async with context.cluster.consumer(**READ_OPTIONS) as consumer:
+            for shard in sorted(self._owned - self._holdings.keys()):
+                if not self._group.settled:
+                    return
+                changelog = TopicPartition(context.topics.units, shard)
+                try:
+                    restored = await restore(consumer, changelog, self._definitions, each_step)
+                except _NoRoom:
+                    context.health.obstacle("restore", self._shortage(), alarming=True)
+                    self._restore_after = time.monotonic() + 2 + 10 * (time.monotonic() - started)
+                    return
+                self._holdings[shard] = holding = Holding(context, shard, restored)
+                await self._resume(holding)
+        metrics.RECOVERY.set(took_s := time.monotonic() - started)
+        facts = sum(holding.progress.shard.size_facts for holding in self._holdings.values())
+        log.info("holding shards %s with %d facts, restored in %.1f s", sorted(self._holdings), facts, took_s)
+        self._note_restoring()
+        self._measure()
+
+    def _note_restoring(self) -> None:
+        waiting = sorted(self._owned - self._holdings.keys())
+        self._context.health.obstacle("join", f"restoring shards {waiting}" if waiting else None)
+        if not waiting:
+            self._context.health.obstacle("restore", None)
+
+    async def _resume(self, holding: Holding) -> None:
+        """Check that `facts` is still the log that the shard was reading, and go on from its position."""
+        partition, progress, reader = self._partition(holding.number), holding.progress, self._context.reader
+        holding.reports_from = (await reader.end_offsets([partition]))[partition]
+        newer = (await reader.offsets_for_times({partition: progress.appended_ms + 1}))[partition]
+        if progress.position > (holding.reports_from if newer is None else newer.offset):
+            raise recreated(partition.topic)
+        if self._group.settled:
+            self._group.consumer.seek(partition, progress.position)
+            if not self._full:
+                self._group.consumer.resume(partition)
+
+    async def _define(self) -> None:
+        self._definitions, self._stamp = self._context.definitions, self._context.definitions.stamp()
+        for holding in self._holdings.values():
+            holding.progress.shard.define(self._definitions)
+            await asyncio.sleep(0)
+        self._news = True
+        await self._post_stamps()
+
+    async def _post_stamps(self) -> None:
+        control = self._context.control
+        await acknowledged([await control.post(Counting(shard, self._stamp)) for shard in self._owned])
+
+    def _shortage(self) -> str | None:
+        sizes = (holding.progress.shard.size_bytes for holding in self._holdings.values())
+        return self._memory.shortage(max(sizes, default=0))
+
+    def _watch_memory(self) -> None:
+        shortage = self._shortage()
+        self._context.health.obstacle("memory", shortage, alarming=True)
+        if self._full != (shortage is not None) and self._group.settled:
+            self._full = shortage is not None
+            (self._group.consumer.pause if self._full else self._group.consumer.resume)(*self._positions)
+
+    async def _read(self) -> None:
+        wait_s, first_at = 0.02 if self._news or self.stopping else 0.25, None
+        while first_at is None or time.monotonic() - first_at < _GATHER_S:
+            try:
+                fetched = await self._group.fetch(wait_s)
+            except OffsetOutOfRangeError as error:
+                await self._meet_gap(*error.args[0].popitem())
+                continue
+            if not fetched:
+                break
+            wait_s, first_at = _STRAGGLERS_S, first_at or time.monotonic()
+            for partition, records in fetched.items():
+                holding = self._holdings[partition.partition]
+                if records[0].offset != holding.progress.position:
+                    self._group.consumer.seek(partition, holding.progress.position)
+                    continue
+                for record in records:
+                    holding.take(record)
+                self._news = True
+        self._context.backlog["join"] = lag = self._group.lag(self._positions)
+        metrics.LAG.labels("join").set(lag)
+        if first_at or self._full or not lag:
+            self._context.health.progress("the join")
+
+    async def _meet_gap(self, partition: TopicPartition, offset: int) -> None:
+        start = (await self._context.reader.beginning_offsets([partition]))[partition]
+        if not self._group.settled or partition.partition not in self._holdings:
+            return
+        progress = self._holdings[partition.partition].progress
+        if offset == progress.position >= start:
+            raise recreated(partition.topic)
+        if progress.position < start:
+            if not self._context.accept_gaps:
+                raise gap(partition, progress.position, f"; to recover them, {REBUILD}")
+            log.warning("accepting a gap in %s: going on from offset %d, not %d", partition, start, offset)
+            progress.position = start
+        self._group.consumer.seek(partition, progress.position)
+
+    def _report_is_due(self) -> bool:
+        asked = self._context.control.resends != self._answered
+        wanted = self._news or asked or time.monotonic() - self._reported_at > _HEARTBEAT_S
+        return wanted and self._reporting.available()
+
+    async def _report(self) -> None:
+        """Tallies go out ahead of any save: they can always be worked out again."""
+        context, resends = self._context, dict(self._context.control.resends)
+        parcels = [Parcel([], resends.get(n, -1)) for n in range(context.manifest.tally_partitions)]
+        asked = [
+            partition for partition, offset in resends.items() if offset != self._answered.get(partition)
+        ]
+        holdings = list(self._holdings.values())
+        for holding in holdings:
+            for partition in asked:
+                holding.reporter.resend(partition)
+        holdings = [holding for holding in holdings if holding.progress.position >= holding.reports_from]
+        random.shuffle(holdings)  # so that no shard's detail is always last in line
+        read_ms = min((h.unreported_since_ms for h in holdings if h.unreported_since_ms), default=None)
+        with self._reporting.spending():
+            reports = [
+                holding.reporter.report(holding.progress.position, self._stamp) for holding in holdings
+            ]
+        for holding, its_reports in zip(holdings, reports, strict=True):
+            with self._scanning.spending():
+                holding.reporter.add_detail(its_reports, self._scanning.available)
+            holding.unreported_since_ms = None
+            for parcel, report in zip(parcels, its_reports, strict=True):
+                parcel.reports.append(report)
+                parcel.read_ms = read_ms
+        self._answered, self._news, self._reported_at = resends, False, time.monotonic()
+        await acknowledged(
+            [
+                await context.producer.send(context.topics.tallies, record, partition=partition)
+                for partition, parcel in enumerate(parcels if holdings else [])
+                for record in wrap(parcel)
+            ]
+        )
+
+    async def _tidy(self) -> None:
+        """Forgetting cannot be undone, so it waits until every shard has the same definitions."""
+        context = self._context
+        agreed = all(
+            context.control.stamps.get(shard) == self._stamp for shard in range(context.manifest.shards)
+        )
+        pressed = self._full or len(self._holdings) < len(self._owned)
+        self._surveyed = dict.fromkeys(self._holdings.keys() - self._surveyed.keys(), 0) | self._surveyed
+        for shard in list(self._surveyed):
+            if shard not in self._holdings:
+                del self._surveyed[shard]
+                continue
+            if not (pressed or self._surveying.available()):
+                break
+            holding = self._holdings[shard]
+            with self._surveying.spending():
+                del self._surveyed[shard]
+                self._surveyed[shard] = unmatched = unmatched_outcomes(holding.progress.shard)
+                sweep = Sweep.of(holding.progress.shard, unmatched) if agreed else None
+            if sweep is not None and holding.worth_sweeping(sweep, pressed):
+                await holding.sweep(sweep)
+                context.health.progress("the join")
+                self._restore_after, self._news = 0, True
+
+    def _measure(self) -> None:
+        shards = [holding.progress.shard for holding in self._holdings.values()]
+        clocks_ms = [shard.clock_ms for shard in shards if shard.clock_ms != NO_CLOCK]
+        # Until a clock is known, it has been stuck for as long as we have run.
+        slowest_ms = min(clocks_ms + [metrics.STARTED_MS] * (len(clocks_ms) < len(shards)), default=now_ms())
+        metrics.CLOCK_DELAY.set((now_ms() - slowest_ms) / 1000)
+        metrics.SHARDS.set(len(shards))
+        metrics.STATE_FACTS.set(sum(shard.size_facts for shard in shards))
+        metrics.STATE_BYTES.set(sum(shard.size_bytes for shard in shards))
+        metrics.UNMATCHED.set(sum(self._surveyed.values()))

@@ -1,0 +1,34 @@
+"""Time, and how much of it a recurring chore may take."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+def now_ms() -> int:
+    return time.time_ns() // 1_000_000
+
+
+class Allowance:
+    """Lets a chore use a share of the CPU: as often as it likes while it is cheap, rarely once it is dear."""
+
+    def __init__(self, share: float, burst_s: float) -> None:
+        self._share, self._burst_s = share, burst_s
+        self._saved_s, self._since = burst_s, time.monotonic()
+        self._started: float | None = None
+
+    def available(self) -> bool:
+        """What a chore has spent so far counts, if it asks while `spending`."""
+        now = time.monotonic()
+        self._saved_s = min(self._saved_s + self._share * (now - self._since), self._burst_s)
+        self._since = now
+        return self._saved_s > (0 if self._started is None else time.thread_time() - self._started)
+
+    @contextmanager
+    def spending(self) -> Iterator[None]:
+        self._started = started = time.thread_time()
+        try:
+            yield
+        finally:
+            self._saved_s -= time.thread_time() - started
+            self._started = None

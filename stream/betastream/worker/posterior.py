@@ -1,0 +1,230 @@
+"""The third stage: the Faust agent that adds up tallies, keeps the `arms` table, and emits snapshots."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Awaitable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import zip_longest
+from typing import Any
+
+from betastream import stored
+from betastream.web.history import Thinner
+from betastream.worker import metrics
+from betastream.worker.context import Context, acknowledged
+from betastream.worker.control import Resend
+from betastream.worker.faust_app import arms_table, make_app
+from betastream.worker.pacing import Allowance, now_ms
+from betastream.worker.parcels import Parcel, Unwrapper, wrap
+from betastream.worker.publisher import Publication, Publisher, Row
+
+_CHORES_S = 1
+_ASK_AGAIN_S = 3
+_SILENCE_S = 3
+_DISAGREEMENT_S = 15
+_SLICE_S = 0.03
+# Records behind at which counting matters more than publishing.
+_BACKLOG = 50_000
+
+
+@dataclass
+class _Partition:
+    publisher: Publisher
+    first_request: int | None = None
+    """Only parcels sent after their sender saw this are used: older ones may be behind what was published."""
+    asked_at: float = 0
+    heard_at: float = field(default_factory=time.monotonic)
+    agreed_at: float | None = None
+
+
+class Posterior:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self.stopping = False
+        topics, partitions = context.topics, context.manifest.tally_partitions
+        self.app = make_app(context.cluster, topics, partitions)
+        self.table = arms_table(self.app, topics, partitions)
+        tallies = self.app.topic(
+            topics.tallies, partitions=partitions, value_serializer="raw", allow_empty=True
+        )
+        self.app.agent(tallies, name="posterior")(self._agent)
+        self._definitions = context.definitions
+        self._partitions: dict[int, _Partition] = {}
+        self._generation: int | None = None
+        self._thinner = Thinner()
+        self._wake = asyncio.Event()
+        self._failure: BaseException | None = None
+        self._busy, self._free = Allowance(0.1, burst_s=_SLICE_S), Allowance(0.5, burst_s=3 * _SLICE_S)
+
+    async def _agent(self, stream: Any) -> None:
+        unwrapper = Unwrapper(self._context.topics.tallies)
+        async for event in stream.events():
+            try:
+                self._follow_assignment()
+                if (
+                    parcel := unwrapper.take(event.message.value)
+                ) and event.message.partition in self._partitions:
+                    self._take(self._partitions[event.message.partition], parcel)
+            except Exception as error:  # Faust would log it and skip the record
+                self._failure = error
+            self._wake.set()
+
+    def _take(self, partition: _Partition, parcel: Parcel) -> None:
+        partition.heard_at = time.monotonic()
+        if partition.first_request is not None and parcel.answers >= partition.first_request:
+            for report in parcel.reports:
+                partition.publisher.take(report, parcel.read_ms)
+
+    async def run(self) -> None:
+        starting = asyncio.ensure_future(self.app.start())
+        try:
+            chores_at = 0.0
+            while not self.stopping:
+                self._check(starting)
+                self._follow_assignment()
+                unasked = any(partition.first_request is None for partition in self._partitions.values())
+                if unasked or time.monotonic() - chores_at > _CHORES_S:
+                    chores_at = time.monotonic()
+                    await self._do_chores()
+                await self._rest(await self._publish_changes())
+            await self._publish_changes()
+            await acknowledged(
+                self._store(number, *unstored)
+                for number, partition in self._partitions.items()
+                for unstored in partition.publisher.unstored_rows()
+            )
+        finally:
+            starting.cancel()
+            await self.app.stop()
+
+    def _check(self, starting: "asyncio.Future[None]") -> None:
+        if failure := self._failure or self.app.crash_reason or (starting.done() and starting.exception()):
+            raise failure
+
+    async def _rest(self, more_to_do: bool) -> None:
+        self._wake.clear()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(0.005 if more_to_do else _CHORES_S / 2 if self._partitions else 0.05):
+                await self._wake.wait()
+
+    def _follow_assignment(self) -> None:
+        """The table is ours to use only once Faust has restored it after a rebalance."""
+        context, app = self._context, self.app
+        restored = not app.rebalancing and app.tables.recovery.completed.is_set()  # type: ignore[attr-defined]
+        generation = app.consumer_generation_id if restored else None
+        if generation != self._generation:
+            owned = {p.partition for p in app.consumer.assignment() if p.topic == context.topics.tallies}
+            self._generation = generation
+            self._partitions = {
+                number: _Partition(
+                    Publisher(number, context.manifest, self._definitions, context.names, self.table)
+                )
+                for number in (owned if restored else ())
+            }
+            for row in self.table.values():
+                stored.check_format(row.get("format"), context.topics.arms)
+        if context.definitions is not self._definitions:
+            self._definitions = context.definitions
+            for partition in self._partitions.values():
+                partition.publisher.define(self._definitions)
+
+    async def _publish_changes(self) -> bool:
+        """One slice of the work. Returns whether more is waiting."""
+        allowance = self._busy if sum(self._context.backlog.values()) > _BACKLOG else self._free
+        waiting = {n: p.publisher for n, p in self._partitions.items() if p.publisher.agenda}
+        if not waiting or not allowance.available():
+            return bool(waiting)
+        publications = []
+        with allowance.spending():
+            deadline, time_ms = time.monotonic() + _SLICE_S, now_ms()
+            for turn in zip_longest(*(publisher.changes(time_ms) for publisher in waiting.values())):
+                publications += [(number, made) for number, made in zip(waiting, turn, strict=True) if made]
+                if time.monotonic() > deadline:
+                    break
+        await self._send(iter(publications))
+        return bool(publications) and any(publisher.agenda for publisher in waiting.values())
+
+    async def _send(self, publications: Iterator[tuple[int, Publication]]) -> None:
+        producer, topics, sends, reads_ms = self._context.producer, self._context.topics, [], []
+        for number, (experiment, snapshot, changed, row, read_ms) in publications:
+            key = experiment.encode()
+            sends.append(await producer.send(topics.snapshots, snapshot, key))
+            metrics.SNAPSHOTS.inc()
+            if row is not None:
+                sends.append(self._store(number, experiment, row))
+            if changed is not None and (point := self._thinner.point(changed, now_ms())):
+                sends.append(await producer.send(topics.history, point, key))
+            if read_ms is not None:
+                reads_ms.append(read_ms)
+        await acknowledged(sends)
+        for read_ms in reads_ms:
+            metrics.SNAPSHOT_LATENCY.observe(max(now_ms() - read_ms, 0) / 1000)
+
+    def _store(self, partition: int, experiment: str, row: Row) -> Awaitable[Any]:
+        """Plain assignment to the table would only log a failed write."""
+        self.table.data[experiment] = row
+        sent: Awaitable[Any] = self.table.send_changelog(partition, experiment, row)
+        return sent
+
+    async def _do_chores(self) -> None:
+        context, partitions, now = self._context, dict(self._partitions), time.monotonic()
+        for number, partition in partitions.items():
+            if partition.publisher.ledger.lacking and now - partition.asked_at > _ASK_AGAIN_S:
+                await self._ask(number, partition)
+            if now - partition.heard_at > _SILENCE_S:
+                # If this comes back, the silence is the shards' and not ours.
+                await context.producer.send_and_wait(
+                    context.topics.tallies, next(wrap(Parcel())), partition=number
+                )
+            await self._send(iter([(number, refresh) for refresh in partition.publisher.refreshes(now_ms())]))
+        points = self._thinner.overdue(now_ms())
+        await acknowledged(
+            [await context.producer.send(context.topics.history, p, e.encode()) for e, p in points]
+        )
+        if self._generation is not None and all(
+            now - p.heard_at < 3 * _SILENCE_S for p in partitions.values()
+        ):
+            context.health.progress("the posterior")
+        self._note_readiness()
+        self._measure()
+
+    async def _ask(self, number: int, partition: _Partition) -> None:
+        partition.asked_at = time.monotonic()
+        if partition.first_request is None:
+            # The answer may come before the acknowledgement does.
+            partition.first_request = self._context.control.read_to
+        await (await self._context.control.post(Resend(number)))
+
+    def _note_readiness(self) -> None:
+        reason = None if self._generation is not None else "the posterior is joining its group"
+        for partition in self._partitions.values():
+            ledger = partition.publisher.ledger
+            if not ledger.disagreeing:
+                partition.agreed_at = time.monotonic()
+            elif partition.agreed_at is None and ledger.lacking:
+                reason = f"the posterior is waiting for shards {ledger.lacking}"
+            elif partition.agreed_at is None or time.monotonic() - partition.agreed_at > _DISAGREEMENT_S:
+                reason = (
+                    f"shards {ledger.disagreeing} count under other definitions than ours, so snapshots are "
+                    "held back: give every worker the same file"
+                )
+        self._context.health.obstacle("posterior", reason)
+
+    def _measure(self) -> None:
+        publishers = [partition.publisher for partition in self._partitions.values()]
+        figures = Counter[str]()
+        for publisher in publishers:
+            figures.update(publisher.figures)
+        metrics.EXPERIMENTS.set(sum(map(len, publishers)))
+        gauges = {
+            "units": metrics.UNITS,
+            "pending": metrics.PENDING,
+            "missing": metrics.MISSING,
+            "late": metrics.LATE,
+        }
+        for name, gauge in gauges.items():
+            gauge.set(figures.pop(name, 0))
+        metrics.WARNINGS.clear()
+        for check, count in ({"sample_ratio": 0} | figures).items():
+            metrics.WARNINGS.labels(check).set(count)

@@ -1,0 +1,107 @@
+"""Brings a shard back from its changelog."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass, field
+
+from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
+
+from betastream import stored
+from betastream.definitions.model import Definitions
+from betastream.errors import BetastreamError
+from betastream.events.facts import hash_units
+from betastream.events.routing import shard_of
+from betastream.events.wire import FactsRecord
+from betastream.join.clock import Clock
+from betastream.join.layout import Array
+from betastream.join.shard import Shard
+from betastream.kafka.cluster import Cluster
+from betastream.kafka.provision import partition_counts
+from betastream.kafka.topics import Topics
+from betastream.worker.changelog import Contents, Save
+
+READ_OPTIONS = {"max_partition_fetch_bytes": 8 << 20, "fetch_max_wait_ms": 10}
+
+
+@dataclass
+class Progress:
+    """A shard, and how far into its partition of `facts` it is."""
+
+    shard: Shard
+    position: int = 0
+    clock: Clock = field(default_factory=Clock)
+    appended_ms: int = 0
+
+    def take(self, record: FactsRecord, offset: int, appended_ms: int) -> Array | None:
+        """Returns the fates of the record's facts, if it has any."""
+        fates = self.shard.add(record.block) if record.facts else None
+        if record.tick is not None:
+            self.clock.take(record.tick, appended_ms)
+            self.shard.advance(self.clock.as_of_ms(self.shard.definitions.grace_ms))
+        self.position, self.appended_ms = offset + 1, max(self.appended_ms, appended_ms)
+        return fates
+
+
+@dataclass
+class Restored:
+    progress: Progress
+    saves: dict[Save, list[int]]
+    end_offset: int
+
+
+async def restore(
+    consumer: AIOKafkaConsumer,
+    partition: TopicPartition,
+    definitions: Definitions,
+    each_step: Callable[[], None],
+) -> Restored:
+    """`each_step` is called between steps, and may raise to give up."""
+    contents, end_offset = Contents(partition.topic), 0
+    async for record in _read_to_end(consumer, partition):
+        contents.take(record.key, record.value)
+        end_offset = record.offset + 1
+        each_step()
+    saves = {save: list(pieces) for save, pieces in contents.saves.items()}
+    chain = contents.chain()
+    if not chain:
+        return Restored(Progress(Shard(definitions)), saves, end_offset)
+    head = contents.head(chain[-1])
+    shard = Shard(definitions, head.as_of_ms, contents.head(chain[0]).frozen)
+    for save in chain:
+        for block in contents.blocks(save):
+            shard.add(block)
+            each_step()
+            await asyncio.sleep(0)
+    return Restored(Progress(shard, chain[-1].end, head.clock, head.appended_ms), saves, end_offset)
+
+
+async def read_shard_of(cluster: Cluster, topics: Topics, definitions: Definitions, unit: str) -> Shard:
+    """The unit's shard as a worker would have it now. It joins no group and writes nothing."""
+    async with cluster.admin() as admin:
+        shards = (await partition_counts(admin, [topics.facts])).get(topics.facts)
+    if shards is None:
+        raise BetastreamError(
+            f"there is no topic {topics.facts}: has a worker run with --name {topics.name}?"
+        )
+    number = int(shard_of(hash_units([unit])[:, 0], shards)[0])
+    async with cluster.consumer(**READ_OPTIONS) as consumer:
+        progress = (
+            await restore(consumer, TopicPartition(topics.units, number), definitions, lambda: None)
+        ).progress
+        async for record in _read_to_end(consumer, TopicPartition(topics.facts, number), progress.position):
+            progress.take(
+                stored.decode(record.value, FactsRecord, topics.facts), record.offset, record.timestamp
+            )
+    return progress.shard
+
+
+async def _read_to_end(
+    consumer: AIOKafkaConsumer, partition: TopicPartition, start: int | None = None
+) -> AsyncIterator[ConsumerRecord]:
+    consumer.assign([partition])
+    if start is not None:
+        consumer.seek(partition, start)
+    end = (await consumer.end_offsets([partition]))[partition]
+    while await consumer.position(partition) < end:
+        for record in (await consumer.getmany(timeout_ms=500)).get(partition, []):
+            yield record

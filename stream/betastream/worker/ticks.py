@@ -1,0 +1,97 @@
+"""Finds out up to what time the inputs have been read."""
+
+import asyncio
+from collections import deque
+from typing import NamedTuple
+
+from aiokafka import TopicPartition
+from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.errors import KafkaError
+
+from betastream.errors import BetastreamError
+from betastream.events.wire import Tick
+from betastream.kafka.faults import recreated, resized
+from betastream.worker.context import Context
+from betastream.worker.pacing import now_ms
+
+_EVERY_S = 1
+_KEPT = 600
+
+
+class _Sounding(NamedTuple):
+    time_ms: int
+    partitions: dict[str, int]
+    ends: dict[TopicPartition, int]
+    """Asked for after `time_ms`, so they are past all that was written before it."""
+
+
+class Ticks:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._inputs: set[str] = set()
+        self._waiting: dict[TopicPartition, deque[_Sounding]] = {}
+        self._wake = asyncio.Event()
+
+    def follow(self, inputs: set[str], owned: set[TopicPartition]) -> None:
+        self._inputs = inputs
+        self._waiting = {partition: deque() for partition in owned}
+        self._wake.set()
+
+    def passed(self, positions: dict[TopicPartition, int]) -> Tick | None:
+        """News for the shards, if any. Send it behind the facts of everything before these positions."""
+        tick = Tick({}, {}, 0)
+        for partition, soundings in self._waiting.items():
+            while soundings and soundings[0].ends[partition] <= positions[partition]:
+                time_ms, partitions, _ = soundings.popleft()
+                tick.read_to_ms.setdefault(partition.topic, {})[partition.partition] = time_ms
+                if time_ms > tick.counted_ms:
+                    tick.partitions, tick.counted_ms = partitions, time_ms
+        return tick if tick.read_to_ms else None
+
+    async def run(self) -> None:
+        async with self._context.cluster.admin() as admin:
+            while True:
+                self._wake.clear()
+                try:
+                    async with asyncio.timeout(10 * _EVERY_S):
+                        await self._sound(admin)
+                    self._context.health.progress("the clock")
+                except (KafkaError, TimeoutError):
+                    pass  # the clock waits, and /livez fails if this goes on
+                try:
+                    async with asyncio.timeout(_EVERY_S):
+                        await self._wake.wait()
+                except TimeoutError:
+                    pass
+
+    async def _sound(self, admin: AIOKafkaAdminClient) -> None:
+        time_ms, inputs, waiting = now_ms(), self._inputs, self._waiting
+        topics, manifest = self._context.topics, self._context.manifest
+        internal = dict.fromkeys([topics.facts, topics.units], manifest.shards)
+        internal |= dict.fromkeys([topics.tallies, topics.arms], manifest.tally_partitions)
+        described = await admin.describe_topics([*inputs, *internal, topics.control])
+        counts = {topic["topic"]: len(topic["partitions"]) for topic in described}
+        if not all(counts.values()):
+            return await self._confirm_absent(admin, [topic for topic, count in counts.items() if not count])
+        for topic, began_with in internal.items():
+            if counts[topic] > began_with:
+                raise resized(topic, began_with)
+        if waiting:
+            ends = await self._context.reader.end_offsets(list(waiting))
+            sounding = _Sounding(time_ms, {topic: counts[topic] for topic in inputs}, ends)
+            for soundings in waiting.values():
+                if len(soundings) == _KEPT:
+                    soundings.pop()
+                soundings.append(sounding)
+        return None
+
+    async def _confirm_absent(self, admin: AIOKafkaAdminClient, topics: list[str]) -> None:
+        """One broker's metadata may be behind, so look again before stopping."""
+        await asyncio.sleep(3 * _EVERY_S)
+        for topic in await admin.describe_topics(topics):
+            if not topic["partitions"] and topic["topic"] in self._inputs:
+                raise BetastreamError(
+                    f"the input topic {topic['topic']} was deleted, or we may no longer read it"
+                )
+            if not topic["partitions"]:
+                raise recreated(topic["topic"])

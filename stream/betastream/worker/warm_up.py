@@ -1,0 +1,25 @@
+"""Loads or compiles every kernel before the worker joins a group, where a pause would cost its partitions."""
+
+import orjson
+
+from betastream.definitions.model import Definitions
+from betastream.engine import Engine
+from betastream.events.decode import Decoder
+from betastream.events.names import Names
+
+
+def warm_up() -> None:
+    definitions = Definitions()
+    decoder = Decoder(definitions, Names(definitions), "assignments", "outcomes")
+    engine = Engine(definitions)
+    # Enough, in two blocks, to make the index and the counters grow.
+    for units in (range(10), range(1_000)):
+        events = [
+            {"experiment": "e", "unit": n, "arm": n % 2, "group": n, "success": n % 3 == 0} for n in units
+        ]
+        lines = [orjson.dumps(event | {"timestamp": "2026-01-01"}) for event in events]
+        for topic in ("assignments", "outcomes"):
+            for block in decoder.decode_lines(topic, lines, 1 << 41).blocks:
+                engine.add(block)
+    engine.advance(1 << 41)
+    engine.snapshots()

@@ -1,0 +1,40 @@
+"""Turns a scenario's events into blocks, the way that ingest would."""
+
+from types import SimpleNamespace
+
+import orjson
+
+from betastream.definitions.reader import parse_definitions
+from betastream.events.decode import Decoder
+from betastream.events.names import Names
+
+NOW_MS = 1_800_000_000_000
+
+
+def blocks_of(config, assignments=(), outcomes=(), rng=None, now_ms=NOW_MS):
+    """With `rng`, the events are shuffled, some repeated, and cut into batches of any size."""
+    definitions = parse_definitions(config)
+    decoder = Decoder(definitions, Names(definitions), "assignments", "outcomes")
+    batches = []
+    for topic, events in (("assignments", list(assignments)), ("outcomes", list(outcomes))):
+        if rng and events:
+            events += rng.choices(events, k=rng.randint(0, 2 * len(events)))
+            rng.shuffle(events)
+        while events:
+            size = rng.choice([1, 2, 7, 100]) if rng else len(events)
+            batches.append((topic, events[:size]))
+            events = events[size:]
+    if rng:
+        rng.shuffle(batches)
+    blocks = []
+    for topic, events in batches:
+        decoded = decoder.decode(topic, [_record(event) for event in events], now_ms)
+        assert not decoded.rejections
+        blocks += decoded.blocks
+    return blocks
+
+
+def _record(event):
+    return SimpleNamespace(
+        key=None, value=orjson.dumps(event), headers=[], timestamp=event.get("record_time", 0)
+    )

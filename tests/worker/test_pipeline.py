@@ -1,0 +1,123 @@
+"""Events through real Kafka and a real worker."""
+
+import time
+
+import orjson
+
+from tests import generate
+from tests.support import create_topic, get_snapshot, read_topic, send, wait_for
+from tests.worker.steps import arm_of, assigned, empty_topic, metric, outcome, served_counts
+
+QUICK = '[defaults]\ngrace = "0s"\n'
+
+
+def test_unkeyed_events_on_unequal_topics_count_as_the_reference_says(brokers, name, start_worker):
+    scenario = generate.scenario(11, units=400, record_times=False)
+    scenario.as_of_ms = int(time.time() * 1000)
+    create_topic(brokers, f"{name}.assignments", 3)
+    create_topic(brokers, f"{name}.outcomes", 7)
+    send(brokers, f"{name}.outcomes", scenario.outcomes)
+    worker = start_worker(scenario.config)
+    send(brokers, f"{name}.assignments", scenario.assignments * 2)
+
+    expected = scenario.counts()
+    wait_for(lambda: served_counts(worker, expected) == expected)
+    assert worker.stop() == 0
+    assert "Traceback" not in worker.log.read_text()
+
+
+def test_garbage_goes_to_the_dead_letters_and_its_neighbours_count(brokers, name, start_worker):
+    worker = start_worker()
+    garbage = [b"{not json", b"\xff\xfe", b"[" * 5_000, orjson.dumps({"experiment": "e", "unit": "u"})]
+    values = [assigned(0), garbage[0], assigned(1), None, *garbage[1:], assigned(2)]
+    send(
+        brokers,
+        f"{name}.assignments",
+        values,
+        key=b"k",
+        partition=2,
+        headers=[("own", b"1")],
+        timestamp_ms=123,
+    )
+
+    wait_for(lambda: arm_of(worker).get("units") == 3)
+    letters = read_topic(brokers, f"{name}.dead-letters")
+    assert [(letter.key, letter.value, letter.timestamp) for letter in letters] == [
+        (b"k", g, 123) for g in garbage
+    ]
+    headers = dict(letters[0].headers)
+    assert (headers["own"], headers["betastream.partition"], headers["betastream.offset"]) == (
+        b"1",
+        b"2",
+        b"1",
+    )
+    assert metric(worker, "dead_letters_total") == 4
+    assert metric(worker, "events_total", fate="tombstone") == 1
+    assert metric(worker, "events_total", kind="assignment", fate="accepted") == 3
+
+
+def test_a_flood_of_bad_records_does_not_flood_the_log(brokers, name, start_worker):
+    worker = start_worker()
+    send(brokers, f"{name}.outcomes", [b"nonsense %d" % n for n in range(5_000)])
+    wait_for(lambda: metric(worker, "dead_letters_total") == 5_000)
+    assert len(worker.log.read_text().splitlines()) < 10
+
+
+def test_a_quiet_stream_still_settles(brokers, name, start_worker):
+    worker = start_worker(QUICK + 'window = "3s"\n')
+    send(brokers, f"{name}.assignments", [assigned(unit, timestamp=None) for unit in range(5)])
+    send(brokers, f"{name}.outcomes", [outcome(0, timestamp=None), outcome("stranger")])
+
+    wait_for(lambda: arm_of(worker).get("pending") == 4)
+    wait_for(lambda: arm_of(worker).get("missing") == 4)
+    assert arm_of(worker)["successes"] == 1
+    wait_for(lambda: (metric(worker, "missing_units"), metric(worker, "unmatched_outcomes")) == (4, 1))
+    as_of = get_snapshot(worker, "e")["as_of"]
+    wait_for(lambda: get_snapshot(worker, "e")["as_of"] > as_of)
+
+
+def test_a_restart_recovers_from_the_changelogs_alone(brokers, name, start_worker):
+    worker = start_worker()
+    send(brokers, f"{name}.assignments", [assigned(unit) for unit in range(3_000)])
+    send(brokers, f"{name}.outcomes", [outcome(unit, unit % 3 == 0) for unit in range(1_500)])
+    wait_for(lambda: arm_of(worker).get("failures") == 1_000 and arm_of(worker)["units"] == 3_000)
+    before = get_snapshot(worker, "e")
+    assert worker.stop() == 0
+    for topic in ("assignments", "outcomes", "facts", "tallies"):
+        empty_topic(brokers, f"{name}.{topic}")
+
+    worker = start_worker()
+    send(brokers, f"{name}.outcomes", [outcome(unit, unit % 3 == 0) for unit in range(3_000)])
+    wait_for(lambda: arm_of(worker).get("failures") == 2_000)
+    assert (arm_of(worker)["alpha"], arm_of(worker)["units"]) == (1_001, 3_000)
+    assert get_snapshot(worker, "e")["version"] > before["version"]
+
+
+def test_an_edit_recounts_and_a_bad_edit_changes_nothing(brokers, name, start_worker):
+    worker = start_worker(QUICK)
+    send(brokers, f"{name}.assignments", [assigned(unit) for unit in range(10)])
+    send(brokers, f"{name}.outcomes", [outcome(0)])
+    wait_for(lambda: arm_of(worker).get("missing") == 9)
+
+    worker.config.write_text(QUICK + 'missing = "failure"\nprior = [2, 3]\n[experiments.new]\narms = ["a"]\n')
+    wait_for(lambda: (arm_of(worker)["alpha"], arm_of(worker)["beta"]) == (3, 12))
+    wait_for(lambda: arm_of(worker, "new").get("alpha") == 2)
+
+    worker.config.write_text(QUICK + 'missing = "failur"\n')
+    wait_for(lambda: metric(worker, "definitions_valid") == 0)
+    assert "line 3" in worker.log.read_text()
+    send(brokers, f"{name}.outcomes", [outcome(1)])
+    wait_for(lambda: (arm_of(worker)["alpha"], arm_of(worker)["beta"]) == (4, 11))
+
+
+def test_two_workers_share_the_shards_and_one_takes_over_from_the_other(brokers, name, start_worker):
+    first, second = start_worker(), start_worker()
+    wait_for(lambda: (metric(first, "shards"), metric(second, "shards")) == (4, 4))
+    send(brokers, f"{name}.assignments", [assigned(unit) for unit in range(2_000)])
+    wait_for(lambda: arm_of(first).get("units") == 2_000)
+
+    first.kill()
+    send(brokers, f"{name}.outcomes", [outcome(unit) for unit in range(2_000)])
+    wait_for(lambda: arm_of(second).get("successes") == 2_000)
+    versions = [orjson.loads(record.value)["version"] for record in read_topic(brokers, f"{name}.snapshots")]
+    assert versions == sorted(versions)
