@@ -105,7 +105,7 @@ class Workload:
         if self.shape.live_rate:
             lines.append(f'window = "{SETTLING_WINDOW_S}s"')
         if self.shape.spelling == "segment":
-            lines += ["[[sources]]", 'preset = "segment"', f'topic = "{segment_topic}"']
+            lines += ["[[sources]]", 'preset = "segment"', 'unit = "userId"', f'topic = "{segment_topic}"']
         return "\n".join(lines) + "\n"
 
     def expected(self) -> Counts:

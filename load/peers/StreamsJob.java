@@ -1,6 +1,7 @@
 import com.fasterxml.jackson.core.JsonFactory;
 import com.fasterxml.jackson.core.JsonParser;
 import com.fasterxml.jackson.core.JsonToken;
+import java.io.ByteArrayInputStream;
 import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.nio.ByteBuffer;
@@ -89,6 +90,19 @@ public class StreamsJob {
         }
     }
 
+    /** Hands one parser a record after another, which spares making a parser for each. */
+    static class Feed extends ByteArrayInputStream {
+        Feed() {
+            super(new byte[0]);
+        }
+
+        void set(byte[] value) {
+            buf = value;
+            pos = 0;
+            count = value.length;
+        }
+    }
+
     /** A unit's state is 18 bytes: its arm and its result, each followed by its time. */
     static class Count implements Processor<byte[], byte[], byte[], byte[]> {
         static final int ARM = 0, RESULT = 9;
@@ -97,6 +111,8 @@ public class StreamsJob {
             ByteBuffer.allocate(18).put((byte) -1).putLong(Long.MAX_VALUE).put((byte) -1).putLong(Long.MAX_VALUE).array();
 
         final Map<String, Tally> tallies = new HashMap<>();
+        final Feed feed = new Feed();
+        JsonParser parser;
         KeyValueStore<Bytes, byte[]> units;
         ProcessorContext<byte[], byte[]> context;
         boolean changed;
@@ -113,7 +129,9 @@ public class StreamsJob {
             String experiment = null, arm = null;
             boolean success = false;
             long time = 0;
-            try (JsonParser parser = JSON.createParser(record.value())) {
+            try {
+                feed.set(record.value());
+                if (parser == null) parser = JSON.createParser(feed);
                 parser.nextToken();
                 for (String field; (field = parser.nextFieldName()) != null; ) {
                     JsonToken token = parser.nextToken();

@@ -22,7 +22,7 @@ _FLINK_PARTS = (
 )
 _FLINK_KAFKA = "flink-sql-connector-kafka"
 _QUIX = "3.28"
-_HEAP = "-Xms6g", "-Xmx6g"
+_HEAP = "-Xms6g", "-Xmx6g", "-XX:MetaspaceSize=512m", "-XX:+UseTransparentHugePages"
 
 
 @dataclass(frozen=True)
