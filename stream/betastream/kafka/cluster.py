@@ -1,5 +1,6 @@
 """Opens every Kafka client that we use, so that all share one set of connection settings."""
 
+import asyncio
 import logging
 import re
 from collections.abc import AsyncIterator
@@ -82,6 +83,8 @@ class Cluster:
                 await client.start()
             except KafkaConnectionError as error:
                 raise Unreachable(f"cannot reach Kafka at {broker}: it stopped answering") from error
+            # Closing a consumer whose own tasks have not yet run raises CancelledError.
+            await asyncio.sleep(0)
             yield client
         except _NOT_ALLOWED as error:
             raise BetastreamError(
