@@ -24,11 +24,19 @@ _WINDOWS = 10
 
 def _number_to(highest: float) -> Callable[[Any], float]:
     def number(text: Any) -> float:
-        if not 0 <= float(text) <= highest:
-            raise ValueError(f"expected a number from 0 to {highest:g}, got {text}")
-        return float(text)
+        value = click.FLOAT(text)
+        if not 0 <= value <= highest:  # unlike click.FloatRange, this refuses NaN
+            raise click.BadParameter(f"expected a number from 0 to {highest:g}, got {text}")
+        return float(value)
 
     return number
+
+
+def _duration_ms(text: str) -> int:
+    try:
+        return duration_ms(text)
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
 
 
 def _of_arm(read: Callable[[str], float]) -> Callable[[str], tuple[str, float]]:
@@ -54,7 +62,7 @@ def _of_arm(read: Callable[[str], float]) -> Callable[[str], tuple[str, float]]:
 @click.option(
     "--delay",
     "delays",
-    type=_of_arm(duration_ms),
+    type=_of_arm(_duration_ms),
     metavar="[ARM=]DURATION",
     multiple=True,
     help="The median time from enrolment to outcome, given like --rate.  [default: 0s]",
@@ -65,12 +73,14 @@ def _of_arm(read: Callable[[str], float]) -> Callable[[str], tuple[str, float]]:
     default=1.0,
     help="The standard deviation of a delay's logarithm: 0 is constant, 2 heavy-tailed.",
 )
-@click.option("--drift", type=_number_to(1e6), default=1.0, help="Every rate ends this many times its start.")
+@click.option(
+    "--drift", type=_number_to(1000), default=1.0, help="Every rate ends this many times its start."
+)
 @click.option("--silent", type=_number_to(1), default=0.0, help="The share of outcomes that are never sent.")
 @click.option("--units", type=click.IntRange(1, _MOST_UNITS), default=20_000, help="Units in a run.")
 @click.option(
     "--duration",
-    type=duration_ms,
+    type=_duration_ms,
     metavar="DURATION",
     help=f"How long they take to enrol.  [default: {_WINDOWS} windows]",
 )

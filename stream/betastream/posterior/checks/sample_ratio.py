@@ -12,7 +12,7 @@ from betastream.tallies import ASSIGNED
 _STAKES = 2.0 ** np.arange(-8, 5)
 _CONCENTRATIONS = 10.0 ** np.arange(1, 6)
 _NEVER = 1e-9  # stands for a weight of 0
-_ROUNDING = 0.021  # how far logged probabilities may sum from 1: six arms at 0.17
+_ROUNDING = 0.021  # how far equal probabilities, as logged, may sum from 1: six arms at 0.17
 
 
 def sample_ratio(arms: list[str], detail: Detail, fixed: dict[int, float] | None) -> Check:
@@ -74,7 +74,7 @@ def _against_logged(row_arms: Ints, units: Ints, chances: Floats, assigned: Ints
     # An arm that logs nothing still took its share of the draws.
     unlogged = assigned.sum() - assigned[present].sum()
     draws = max(counts.sum() + unlogged, 1)
-    steady = len(units) == len(present) and not unlogged and abs(chances.sum() - 1) < _ROUNDING
+    steady = len(units) == len(present) and not unlogged and _whole(chances)
     if steady:
         shares = chances = (chances / chances.sum())[row_arms.argsort()]
         units, row_arms = counts, np.arange(len(present))
@@ -93,6 +93,12 @@ def _against_logged(row_arms: Ints, units: Ints, chances: Floats, assigned: Ints
     return float(log_mean_exp(bets)), int(present[by_arm.max(axis=1).argmax()])
 
 
+def _whole(chances: Floats) -> bool:
+    """Whether arms that each logged one probability were all on offer throughout."""
+    rounded = np.ptp(chances) < 1e-6
+    return bool(abs(chances.sum() - 1) < (min(_ROUNDING, chances[0] / 2) if rounded else 1e-5))
+
+
 def _changed_to(shares: Floats, assigned: Ints) -> bool:
     """Whether the periods from some point on fit `shares`, and plainly not the split before that point."""
     before = assigned.cumsum(axis=0)[:-1]
@@ -100,5 +106,5 @@ def _changed_to(shares: Floats, assigned: Ints) -> bool:
     earlier = (before + 0.5) / (before + 0.5).sum(axis=1, keepdims=True)
     fit = xlogy(since, shares).sum(axis=1)
     best_fit = xlogy(since, since / np.maximum(since.sum(axis=1, keepdims=True), 1)).sum(axis=1)
-    fits = 2 * (best_fit - fit) < chdtri(len(shares) - 1, 0.001)
+    fits = np.logical_and.accumulate((2 * (best_fit - fit) < chdtri(len(shares) - 1, 1e-4))[::-1])[::-1]
     return bool((fits & (fit - xlogy(since, earlier).sum(axis=1) > ALARM)).any())

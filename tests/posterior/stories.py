@@ -1,0 +1,101 @@
+"""Two ways to a snapshot: from counts alone, and from units through the engine."""
+
+import numpy as np
+
+from betastream.definitions.reader import parse_definitions
+from betastream.engine import Engine
+from betastream.events.columns import build_block
+from betastream.events.names import Names
+from betastream.posterior.evidence import Counts
+from betastream.posterior.snapshot import describe
+from betastream.tallies import ASSIGNED, FAILURES, FIELDS, MISSING, SUCCESSES
+
+START_MS = 1_700_000_000_000
+HOUR_MS = 3_600_000
+
+
+def definitions(settings):
+    return parse_definitions(f"[experiments.e]\n{settings}")
+
+
+def from_counts(settings, metrics=("default",), **arms):
+    """Each arm is (successes, failures) or (successes, failures, missing)."""
+    table = np.zeros((len(arms), FIELDS), np.int64)
+    for row, arm in zip(table, sorted(arms), strict=True):
+        row[[SUCCESSES, FAILURES, MISSING]] = (*arms[arm], 0)[:3]
+        row[ASSIGNED] = sum(arms[arm])
+    counts = Counts(sorted(arms), table, dict.fromkeys(metrics, table))
+    return describe(definitions(settings).experiment("e"), counts, None, None)
+
+
+def weights(snapshot):
+    return [arm["weight"] for arm in snapshot["arms"]]
+
+
+class Story:
+    """An experiment with a window of an hour, told an hour at a time."""
+
+    def __init__(self, settings="", seed=0):
+        self.definitions = definitions(f'window = "1h"\n{settings}')
+        self.engine = Engine(self.definitions)
+        self.random = np.random.default_rng(seed)
+        self.now_ms = START_MS
+        self._units = 0
+        self._unsent = []
+
+    def enrol(
+        self,
+        units,
+        rates,
+        shares=None,
+        hours=1,
+        logged=True,
+        lost=None,
+        silent=None,
+        delay_ms=None,
+        group=None,
+    ):
+        """`lost` and `silent` map an arm to the share of its assignments or outcomes never sent."""
+        shares = shares or dict.fromkeys(rates, 1 / len(rates))
+        failures_sent = self.definitions.experiment("e").other_metrics.missing == "exclude"
+        arms = self.random.choice(list(shares), units, p=list(shares.values())).tolist()
+        for number, (arm, draws) in enumerate(
+            zip(arms, self.random.random((units, 3)).tolist(), strict=True)
+        ):
+            time_ms, success = self.now_ms + int(number * hours * HOUR_MS / units), draws[0] < rates[arm]
+            unit = self._units + number
+            if draws[1] < (lost or {}).get(arm, 0):
+                continue
+            self.send(
+                "assignment", unit, time_ms, arm=arm, group=group, probability=shares[arm] if logged else None
+            )
+            if draws[2] >= (silent or {}).get(arm, 0) and (success or failures_sent):
+                self.send(
+                    "outcome", unit, time_ms + (delay_ms(arm, success) if delay_ms else 0), success=success
+                )
+        self._units += units
+        return self.wait(hours)
+
+    def send(self, kind, unit, time_ms, **fields):
+        self._unsent.append((kind, {"experiment": "e", "unit": unit, "timestamp": time_ms, **fields}))
+
+    def wait(self, hours):
+        self.now_ms += int(hours * HOUR_MS)
+        return self
+
+    def snapshot(self):
+        self.engine.advance(self.now_ms)
+        for kind in ("assignment", "outcome"):
+            due = [event for its, event in self._unsent if its == kind and event["timestamp"] <= self.now_ms]
+            if due:
+                columns = {field: [event.get(field) for event in due] for field in set().union(*due)}
+                block, rejections = build_block(
+                    kind, columns, lambda: 0, self.now_ms, Names(self.definitions)
+                )
+                assert not rejections
+                self.engine.add(block)
+        self._unsent = [(kind, event) for kind, event in self._unsent if event["timestamp"] > self.now_ms]
+        return self.engine.snapshots()[0]
+
+    def check(self, name):
+        return self.snapshot()["checks"][name]
