@@ -1,6 +1,8 @@
 """The options that name files and say how to read them, shared by `replay` and `explain`."""
 
+import atexit
 import codecs
+import gc
 import sys
 import time
 from dataclasses import replace
@@ -109,6 +111,10 @@ def names_files(options: dict[str, Any]) -> bool:
 
 def replay_files(options: dict[str, Any], definitions: Definitions, title: str | None = None) -> "Replayed":
     """Count the files, and account for their rows on standard error. `title` names a table's experiment."""
+    # Numba and SciPy leave a great many objects. Combing them for cycles, while they load and again at
+    # exit, would take a quarter of a small run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     from betastream.files.replay import Files, replay
     from betastream.files.terminal import printable
 

@@ -7,15 +7,16 @@ from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from betastream.errors import BetastreamError
-from betastream.events.times import NOT_A_TIME, read_times
+from betastream.events.times import NO_TIME, NOT_A_TIME, read_times
 from betastream.files import cells
 from betastream.files.headings import Rows
 
 Style = Literal["day-first", "month-first", "year-first", "serial", "epoch"]
 
+_ROLES = {"time", "outcome_time"}
 _MONTHS = (
     *("january", "february", "march", "april", "may", "june"),
     *("july", "august", "september", "october", "november", "december"),
@@ -34,7 +35,6 @@ _SUSPECT_SECONDS = {
     "serial": (15_000, 80_000, "a spreadsheet's serial date"),
     "year-first": (19_000_101, 21_001_231, "a year, month and day"),
 }
-_LEAST_EPOCH_MS = 10**11
 
 
 class Dates:
@@ -43,27 +43,24 @@ class Dates:
     def __init__(self, style: Style | None, where: Callable[[int], str]) -> None:
         self._style = style
         self._where = where
-        self._unchecked = {"time", "outcome_time"}
+        self._unchecked = set(_ROLES)
         self.notes: list[str] = []
 
-    def read(self, rows: Rows) -> dict[str, list[Any]]:
-        """The rows' time columns, by role. Raises if the first dates met can be read in two ways."""
-        columns: dict[str, list[Any]] = {}
+    def read(self, rows: Rows) -> dict[str, Any]:
+        """The rows' time columns by role, each as milliseconds or, if any cell needs it, as respelled text.
+
+        Raises if the first dates met can be read in two ways.
+        """
+        columns: dict[str, Any] = {}
         odd: list[tuple[str, int]] = []
-        for role in sorted(rows.columns.keys() & {"time", "outcome_time"}):
+        for role in sorted(rows.columns.keys() & _ROLES):
             if pa.types.is_timestamp(rows.columns[role].type):
-                columns[role] = _instants(rows.columns[role])
+                columns[role] = _milliseconds(rows.columns[role])
                 continue
-            texts = columns[role] = cells.values(rows.columns[role]).to_pylist()
-            if self._style in ("serial", "year-first"):
-                respelled = {text: self._from_number(text) for text in set(texts) if text}
-                texts = columns[role] = list(map(respelled.get, texts))
-            times_ms = read_times(texts)
-            odd += [(role, row) for row in np.flatnonzero(times_ms == NOT_A_TIME).tolist()]
-            if role in self._unchecked and len(read := np.flatnonzero(times_ms > NOT_A_TIME)):
-                self._unchecked.remove(role)
-                first = read[times_ms[read].argmin()]
-                self._check_number(texts[first], rows.lines[first])
+            texts, times_ms = self._read_texts(role, rows)
+            unread = np.flatnonzero(times_ms == NOT_A_TIME).tolist()
+            columns[role] = texts if unread else times_ms
+            odd += [(role, row) for row in unread]
         lines = {columns[role][row]: rows.lines[row] for role, row in reversed(odd)}
         matches = {
             text: match for text in lines if (match := _SPELLED.fullmatch(" ".join(text.lower().split())))
@@ -75,11 +72,23 @@ class Dates:
             columns[role][row] = respelled.get(columns[role][row], columns[role][row])
         return columns
 
+    def _read_texts(self, role: str, rows: Rows) -> tuple[list[Any], NDArray[np.int64]]:
+        texts = cells.values(rows.columns[role]).to_pylist()
+        if self._style in ("serial", "year-first"):
+            respelled = {text: self._from_number(text) for text in set(texts) if text}
+            texts = list(map(respelled.get, texts))
+        times_ms = read_times(texts)
+        if role in self._unchecked and len(read := np.flatnonzero(times_ms > NOT_A_TIME)):
+            self._unchecked.remove(role)
+            earliest = read[times_ms[read].argmin()]
+            self._check_number(texts[earliest], rows.lines[earliest])
+        return texts, times_ms
+
     def _check_number(self, text: str, line: int) -> None:
         if self._style is not None or not _NUMBER.fullmatch(text):
             return
         for style, (least, most, meaning) in _SUSPECT_SECONDS.items():
-            if least <= float(text) <= most:
+            if least <= float(text.replace(",", ".")) <= most:
                 raise BetastreamError(
                     f"{self._where(line)}: the time {text} may be {meaning} or seconds since 1970: "
                     f"say which with --dates {style} or --dates epoch"
@@ -148,10 +157,6 @@ def _is_time(iso: str) -> bool:
         return False
 
 
-def _instants(column: pa.Array) -> list[Any]:
-    """As epoch milliseconds, unless some are so early that they would be taken for seconds."""
-    naive = pc.floor_temporal(column.cast(pa.timestamp(column.type.unit)), unit="millisecond")
-    times_ms = naive.cast(pa.timestamp("ms")).cast(pa.int64())
-    early = (pc.min(times_ms).as_py() or 0) < _LEAST_EPOCH_MS
-    instants: list[Any] = (naive.cast(pa.string()) if early else times_ms).to_pylist()
-    return instants
+def _milliseconds(column: pa.Array) -> NDArray[np.int64]:
+    times = column.to_numpy(zero_copy_only=False).astype("datetime64[ms]")  # in UTC, and rounded down
+    return np.where(np.isnat(times), NO_TIME, times.view(np.int64))

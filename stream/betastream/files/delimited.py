@@ -15,7 +15,7 @@ from betastream import limits
 from betastream.errors import BetastreamError
 from betastream.files.account import BLANK, HEADINGS
 from betastream.files.headings import Lines, Rows, Wanted
-from betastream.files.opening import Input
+from betastream.files.opening import Input, count_lines
 
 _SEPARATORS = ",;\t|"
 _TITLE_LINES = 50
@@ -28,6 +28,8 @@ class _Header:
     separator: str
     line: int
     last_line: int
+    spaced: bool = False
+    """A space follows the separator."""
 
 
 @dataclass(frozen=True)
@@ -65,14 +67,11 @@ def read_csv(file: Input, wanted: Wanted) -> Iterator[Rows]:
                 f"a quoted cell runs over several lines at line {line + parsed.spanning[0]}: they are one row"
             )
         _reject_misfits(parsed, line, header, file)
-        columns = {role: _trimmed(parsed.table[index]) for role, index in positions.items()}
-        rows = Rows(columns, line + parsed.lines)
-        blank = _all_equal(
-            parsed.table, dict.fromkeys([*positions.values(), *range(len(header.headings))], "")
-        )
-        repeated = _all_equal(
-            parsed.table, {index: header.headings[index].strip() for index in positions.values()}
-        )
+        used = {index: _trimmed(parsed.table[index]) for index in positions.values()}
+        rows = Rows({role: used[index] for role, index in positions.items()}, line + parsed.lines)
+        every_column = chain(used.values(), map(_trimmed, parsed.table.columns))
+        blank = _all_equal((column, "") for column in every_column)
+        repeated = _all_equal((column, header.headings[index].strip()) for index, column in used.items())
         file.account.fates.update({BLANK: int(blank.sum()), HEADINGS: int(repeated.sum())})
         rows = rows.keep(~(blank | repeated))
         yield _reject_bad_bytes(rows, file) if has_bad_bytes else rows
@@ -86,7 +85,8 @@ def _find_header(chunk: bytes, wanted: Wanted) -> _Header:
         for separator in _SEPARATORS:
             reader = csv.reader(lines[index:], delimiter=separator, skipinitialspace=True)
             try:
-                candidates.append(_Header(next(reader), separator, index + 1, index + reader.line_num))
+                headings, spaced = next(reader), f"{separator} " in lines[index]
+                candidates.append(_Header(headings, separator, index + 1, index + reader.line_num, spaced))
             except csv.Error:
                 continue  # a cell far too long for a heading
             if not wanted.absent(candidates[-1].headings):
@@ -106,7 +106,7 @@ def _parse_all(
     separator = header.separator.encode()
     for next_line, chunk in chain(chunks, [(0, b"")]):
         line, held = (line, held + chunk) if held else (next_line, chunk)
-        if b'"' in held:
+        if header.spaced:
             held = held.replace(separator + b' "', separator + b'"')  # else the quotes would be text
         while held:
             parsed = _parse(held, header)
@@ -135,7 +135,6 @@ def _parse(chunk: bytes, header: _Header) -> _Parsed:
         pyarrow.csv.ReadOptions(use_threads=False, block_size=len(chunk) + 2, column_names=names),
         pyarrow.csv.ParseOptions(
             delimiter=header.separator,
-            newlines_in_values=True,
             ignore_empty_lines=False,
             invalid_row_handler=skip,
         ),
@@ -144,7 +143,7 @@ def _parse(chunk: bytes, header: _Header) -> _Parsed:
     fits = np.ones(table.num_rows + len(misfits), bool)
     fits[[row.number - 1 for row in misfits]] = False
     heights = np.ones(len(fits), np.int64)
-    line_count = chunk.count(b"\n")
+    line_count = count_lines(chunk)
     if len(fits) <= line_count:
         heights[fits] += sum(pc.count_substring(column, "\n").to_numpy() for column in table.columns)
         heights[~fits] += np.array([row.text.count("\n") for row in misfits], np.int64)
@@ -177,15 +176,15 @@ def _reject_bad_bytes(rows: Rows, file: Input) -> Rows:
     return rows.keep(~damaged)
 
 
-def _all_equal(table: pa.Table, cells: dict[int, str]) -> NDArray[np.bool_]:
-    """Which rows hold these texts in these columns."""
-    equal = np.ones(table.num_rows, bool)
-    for index, text in cells.items():
-        equal &= np.asarray(pc.equal(_trimmed(table[index]), text))
+def _all_equal(pairs: Iterator[tuple[pa.Array, str]]) -> NDArray[np.bool_]:
+    """Which rows hold each column's text."""
+    equal: NDArray[np.bool_] = np.asarray(True)
+    for column, text in pairs:
+        equal = equal & np.asarray(pc.equal(column, text))
         if not equal.any():
             break
     return equal
 
 
 def _trimmed(column: pa.ChunkedArray) -> pa.Array:
-    return pc.utf8_trim_whitespace(column).combine_chunks()
+    return pc.utf8_trim_whitespace(column.combine_chunks())

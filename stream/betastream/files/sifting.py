@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from betastream.events.facts import ABSENT, OUTCOME, TIMELESS, Block, Facts
+from betastream.events.facts import ABSENT, OUTCOME, SUCCESS, TIMELESS, Block, Facts
 from betastream.files.account import COUNTED, LEFT_OUT
 from betastream.files.batch import Batch
 
@@ -23,7 +23,7 @@ class Sifter:
         self._waiting: list[Batch] = []
         self.dated = False
         self._timeless = False
-        self._undated_outcomes = 0
+        self._undated: dict[str, tuple[int, str]] = {}
         self._later_outcomes = 0
         self._first_future: str | None = None
 
@@ -55,13 +55,16 @@ class Sifter:
         remarks = {
             "no row has a time, so every window is closed and every outcome is within it "
             "(--time-column names a column of times)": self._timeless,
-            "outcomes with no time, which count as within their window whatever the as-of time: "
-            f"{self._undated_outcomes:,}": self._undated_outcomes,
             "outcomes left out of accepted rows, as dated after the as-of time: "
             f"{self._later_outcomes:,}": self._later_outcomes,
-            f"some rows left out may be misdated; the first is {self._first_future}": self._first_future,
+            f"some events are dated more than a day ahead of the clock "
+            f"(the first is {self._first_future})": self._first_future,
         }
-        return [remark for remark, applies in remarks.items() if applies]
+        return [remark for remark, applies in remarks.items() if applies] + [
+            f"{result} with no time, taken as within their window whatever the as-of time: {count:,} "
+            f"(the first is {first})"
+            for result, (count, first) in self._undated.items()
+        ]
 
     def _sift(self, batch: Batch) -> None:
         faults: dict[int, str] = {}
@@ -69,9 +72,7 @@ class Sifter:
         for row, reason, detail in batch.rejections:
             has_event[row] = True
             if reason == "future_time":
-                self._first_future = (
-                    self._first_future or f"{batch.account.where(batch.lines[row])}: {detail}"
-                )
+                self._first_future = self._first_future or batch.account.where(batch.lines[row])
             else:
                 faults.setdefault(row, detail)
         for block, rows in batch.blocks:
@@ -87,12 +88,19 @@ class Sifter:
             counted[rows[keep]] = True
             if keep.any():
                 facts = block.facts if keep.all() else block.facts.compress(keep)
-                self._undated_outcomes += int((facts["time_ms"] == TIMELESS).sum())
+                self._note_undated(facts, batch, rows[keep])
                 self._add(Block(facts, block.names))
         for row in sorted(faults):
             batch.account.reject(int(batch.lines[row]), faults[row])
         fates = {COUNTED: counted & ~bad, LEFT_OUT: has_event & ~counted & ~bad, batch.factless: ~has_event}
         batch.account.fates.update({fate: int(rows.sum()) for fate, rows in fates.items()})
+
+    def _note_undated(self, facts: Facts, batch: Batch, rows: NDArray[np.int64]) -> None:
+        undated = facts["time_ms"] == TIMELESS
+        for result, bit in (("successes", SUCCESS), ("failures", 0)) if undated.any() else ():
+            if len(found := rows[undated & (facts["kind"] & SUCCESS == bit)]):
+                count, first = self._undated.get(result, (0, batch.account.where(batch.lines[found[0]])))
+                self._undated[result] = count + len(found), first
 
 
 def _needs_time(facts: Facts) -> NDArray[np.bool_]:

@@ -10,6 +10,7 @@ from betastream.definitions.mapping import Kind
 from betastream.events.columns import build_block
 from betastream.events.facts import TIMELESS
 from betastream.events.names import Names
+from betastream.events.times import NO_TIME, read_times
 from betastream.files import cells
 from betastream.files.account import NO_OUTCOME, Account
 from betastream.files.batch import Batch
@@ -50,7 +51,8 @@ def table_batches(
         if "outcome" in texts:
             columns["outcome"] = outcomes.read(texts["outcome"])
         elif holds == "table":
-            columns["outcome"] = [None if time is None else True for time in columns["outcome_time"]]
+            dated = read_times(columns["outcome_time"]) != NO_TIME
+            columns["outcome"] = [is_dated or None for is_dated in dated.tolist()]
         if "unit" not in columns:
             columns["unit"] = list(map(str, rows.lines.tolist()))
         for role, constant in (("experiment", layout.experiment), ("metric", layout.metric)):
@@ -76,8 +78,7 @@ def _events(
         present = {field: columns[role] for field, role in roles.items() if role in columns}
         if len(rows) == len(everyone):
             return present
-        chosen = rows.tolist()
-        return {field: list(map(column.__getitem__, chosen)) for field, column in present.items()}
+        return {field: _take(column, rows) for field, column in present.items()}
 
     everyone = np.arange(len(columns["unit"]))
     if holds == "assignments":
@@ -91,6 +92,10 @@ def _events(
     answers = columns["outcome"]
     answered = np.flatnonzero([answer is not None for answer in answers]) if None in answers else everyone
     yield "outcome", fields(_OUTCOME, answered), answered
+
+
+def _take(column: Any, rows: np.ndarray) -> Any:
+    return column[rows] if isinstance(column, np.ndarray) else list(map(column.__getitem__, rows.tolist()))
 
 
 def _add(

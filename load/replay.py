@@ -1,0 +1,86 @@
+"""Measures `betastream replay` on the standard workload in each format, and on a table of 400 rows.
+
+python -m load.replay [--units N] [--repeats N]
+
+Each figure is the median of whole runs of the command, whose counts are checked. A rate leaves out
+start-up, which is taken to be the time of the small table.
+"""
+
+import argparse
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import orjson
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.json
+import pyarrow.parquet
+
+from load import records
+from load.workloads import SHAPES, draw
+
+KINDS = ("assignments", "outcomes")
+FORMATS = ("jsonl", "csv", "parquet")
+
+
+def write_files(folder, workload):
+    start_ms = time.time_ns() // 1_000_000 - 7_200_000
+    assigned_ms = start_ms + np.arange(len(workload)) * 3_600_000 // len(workload)
+    for kind, times_ms in zip(KINDS, (assigned_ms, assigned_ms + 60_000), strict=True):
+        path = folder / f"{kind}.jsonl"
+        with path.open("wb") as file:
+            file.writelines(value + b"\n" for _, value in getattr(records, kind)(workload, times_ms))
+        table = pyarrow.json.read_json(path)
+        pyarrow.csv.write_csv(table, path.with_suffix(".csv"))
+        times = table["timestamp"].cast(pa.timestamp("ms", "UTC"))
+        table = table.drop_columns("timestamp").append_column("timestamp", times)
+        pyarrow.parquet.write_table(table, path.with_suffix(".parquet"))
+    rows = "".join(f"{unit},{'ab'[unit % 2]},{int(unit % 5 == 0)}\n" for unit in range(400))
+    (folder / "trial.csv").write_text("unit,arm,success\n" + rows)
+
+
+def replay(*arguments):
+    """Seconds on the clock, and the counts."""
+    command = [sys.executable, "-m", "betastream", "replay", "--json", *arguments]
+    started = time.perf_counter()
+    output = subprocess.run(command, capture_output=True, check=True).stdout
+    seconds = time.perf_counter() - started
+    counts = Counter()
+    for snapshot in map(orjson.loads, output.splitlines()):
+        for arm, counted in zip(snapshot["arms"], snapshot["metrics"]["default"]["arms"], strict=True):
+            counts[snapshot["experiment"], "", arm["arm"], "assigned"] = arm["assigned"]
+            for field in ("successes", "failures"):
+                counts[snapshot["experiment"], "default", arm["arm"], field] = counted[field]
+    return seconds, counts
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--units", type=int, default=SHAPES["standard"].units)
+    parser.add_argument("--repeats", type=int, default=3)
+    options = parser.parse_args()
+    workload = draw(SHAPES["standard"], options.units, seed=0)
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        write_files(folder, workload)
+        small = [replay("--table", folder / "trial.csv")[0] for _ in range(options.repeats + 1)]
+        start_s = statistics.median(small[1:])  # the first may compile
+        print(f"400 rows: {start_s:.2f} s")
+        for suffix in FORMATS:
+            arguments = [f"--{kind}={folder / kind}.{suffix}" for kind in KINDS]
+            runs = [replay(*arguments) for _ in range(options.repeats)]
+            if any(counts != workload.expected() for _, counts in runs):
+                sys.exit(f"{suffix}: the counts are wrong")
+            seconds = statistics.median(seconds for seconds, _ in runs)
+            rate = workload.events / (seconds - start_s)
+            print(f"{suffix}: {workload.events:,} events in {seconds:.2f} s, {rate:,.0f} a second")
+
+
+if __name__ == "__main__":
+    main()

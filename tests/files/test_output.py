@@ -1,0 +1,38 @@
+"""What `replay` prints."""
+
+import csv
+import io
+from pathlib import Path
+
+LOTTERY = "arm,success\nticket,1\n" + "ticket,0\n" * 10
+
+
+def test_the_default_is_a_table_to_read(betastream, write):
+    lines = [
+        " ".join(line.split())
+        for line in betastream("replay", "--table", write("t.csv", LOTTERY)).out.splitlines()
+    ]
+    assert lines[3] == "arm units successes failures mean 95% interval P(best) expected loss"
+    assert lines[4].startswith("ticket 11 1 10 15.38% 2.09% to 38.48%")
+
+
+def test_names_cannot_drive_the_terminal(betastream, write):
+    run = betastream("replay", "--table", write("t\x1b[2J.csv", "arm,success\n\x1b]0;x\x07a\u202e,1\n"))
+    assert r"\x1b]0;x\x07a\u202e" in run.out
+    assert not {"\x1b", "\x07", "\u202e"} & set(run.out + run.err)
+
+
+def test_csv_has_a_row_for_each_arm_and_no_formulas(betastream, write):
+    run = betastream("replay", "--csv", "--table", write("t.csv", LOTTERY + "=1+1,1\nx;@cmd,0\n"))
+    rows = {row["arm"]: row for row in csv.DictReader(io.StringIO(run.out))}
+    assert list(rows) == ["'=1+1", "ticket", "x;'@cmd"]
+    assert (float(rows["ticket"]["alpha"]), float(rows["ticket"]["beta"])) == (2, 11)
+
+
+def test_html_is_one_file_and_never_replaces_an_input(betastream, write):
+    table = write("t.csv", LOTTERY)
+    assert betastream("replay", "--table", table, "--html", "report.html").status == 0
+    assert "ticket" in Path("report.html").read_text("utf-8")
+    assert betastream("replay", "--table", table, "--html").out.lower().startswith("<!doctype html>")
+    assert betastream("replay", "--table", table, "--html", table).status == 2
+    assert Path(table).read_text() == LOTTERY
