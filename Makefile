@@ -31,7 +31,7 @@ lock:
 	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	@$(INSTALL) --editable .
 	@echo "Compiling the counting loops"
-	@$(BIN)/python -m betastream.demo.warm
+	@$(BIN)/python -c 'from betastream.worker.warm_up import warm_up; warm_up()'
 	@touch $@
 
 .venv/installed-dev: .venv/installed

@@ -38,9 +38,11 @@ def on_kafka(say: Callable[[str], None]) -> Iterator[Stage]:
         say(f"Starting Apache Kafka {KAFKA_VERSION} on {java()}")
         kafka = stack.enter_context(local_kafka())
         say(f"Starting a worker: betastream run --brokers {kafka.brokers} --name {name}")
-        log = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="betastream-demo-")), "worker.log")
-        port = _USUAL_PORT if is_free(_USUAL_PORT) else None
-        worker = LocalWorker(kafka.brokers, name, DEFINITIONS, log, ["--shards", "2"], port=port)
+        scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="betastream-demo-"))
+        log, port = Path(scratch, "worker.log"), _USUAL_PORT if is_free(_USUAL_PORT) else None
+        worker = LocalWorker(
+            kafka.brokers, name, DEFINITIONS, log, ["--shards", "2"], {"TMPDIR": scratch}, port
+        )
         stack.callback(worker.kill)
         worker.wait_until(worker.is_ready)
         # Given a Cluster, it ignores the credentials of a real one that the shell may hold.

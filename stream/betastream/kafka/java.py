@@ -1,15 +1,15 @@
 """Finds a Java that can run Kafka, and Kafka's own jars."""
 
-import fcntl
 import functools
-import logging
 import os
 import re
 import shutil
 import subprocess
+import tempfile
 from pathlib import Path
 
 from rich.console import Console
+from xxhash import xxh64_hexdigest
 
 from betastream.errors import BetastreamError
 
@@ -38,25 +38,37 @@ def java() -> str:
     return path
 
 
-@functools.cache
 def classpath(*artifacts: str) -> str:
     """The jars of Maven artifacts ("group:name:version") and of all they depend on, fetched on first use."""
-    import jgo
-
-    # jgo logs each retry, and we report the outcome in one line.
-    logging.getLogger("jgo").setLevel(logging.CRITICAL)
-    cache = jgo.GlobalSettings.load().cache_dir
+    endpoint = "+".join([*artifacts, _LOGGER])
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "betastream")
+    folder = cache / f"jars-{xxh64_hexdigest(endpoint.encode())}"
     try:
-        cache.mkdir(parents=True, exist_ok=True)
-        with (
-            Console(stderr=True).status("Fetching Apache Kafka (44 MB, the first time only)"),
-            open(cache / "betastream.lock", "w") as lock,
-        ):
-            # Otherwise a second process could take a half-filled cache for a whole one.
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            jars = jgo.build("+".join([*artifacts, _LOGGER])).all_jars
+        if not folder.exists():
+            with Console(stderr=True).status("Fetching Apache Kafka (44 MB, the first time only)"):
+                _fetch(endpoint, folder)
     except (OSError, RuntimeError) as error:
         raise KafkaUnavailable(
             f"cannot fetch Kafka's jars from Maven Central into {cache} ({type(error).__name__})"
         ) from error
-    return os.pathsep.join(map(str, jars))
+    return os.pathsep.join(sorted(map(str, folder.glob("*.jar"))))
+
+
+def _fetch(endpoint: str, folder: Path) -> None:
+    """The folder appears whole or not at all. jgo's own caches would keep half a jar after Ctrl-C."""
+    from jgo.env import EnvironmentBuilder
+    from jgo.maven import MavenContext
+
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+        jars = Path(scratch, "jars")
+        jars.mkdir()
+        builder = EnvironmentBuilder(MavenContext(repo_cache=Path(scratch, "maven")), Path(scratch, "jgo"))
+        for jar in builder.from_endpoint(endpoint).all_jars:
+            shutil.copy(jar, jars)
+        try:
+            jars.rename(folder)
+        except OSError:
+            # Another process may have fetched them meanwhile.
+            if not folder.exists():
+                raise
