@@ -109,7 +109,7 @@ class Allocator:
                     return assignment
                 assignment = self._lotteries[experiment].draw(key)
             arm, probability = assignment
-            label = None if group is None else _text(group)
+            label = None if group is None or group == "" else _text(group)
             self._outbox.put(Assigned(experiment, unit, arm, time_ns() // 1_000_000, probability, label))
         except (TypeError, ValueError) as error:
             self._outbox.drop(f"assign was given a bad argument: {error}")

@@ -63,9 +63,10 @@ def on_kafka(say: Callable[[str], None]) -> Iterator[Stage]:
 
 @contextmanager
 def in_process() -> Iterator[Stage]:
+    from betastream.definitions.mapping import Kind
     from betastream.definitions.reader import load_definitions
     from betastream.engine import Engine
-    from betastream.events.columns import Kind, build_block
+    from betastream.events.columns import build_block
     from betastream.events.names import Names
 
     definitions = load_definitions(DEFINITIONS)
