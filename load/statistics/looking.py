@@ -2,13 +2,12 @@
 
 import statistics
 from collections import Counter
+from dataclasses import replace
 
 from betastream.simulation.run import run
 from betastream.simulation.summary import follow
 from betastream.simulation.world import World
 from load.statistics.worlds import WINDOW_MS, experiment, holds, rows
-
-UNITS_A_LOOK = 200
 
 
 def null_world(missing, drift=1.0, arms=2, rate=0.08, groups=5, units=20_000):
@@ -20,11 +19,11 @@ def null_world(missing, drift=1.0, arms=2, rate=0.08, groups=5, units=20_000):
     )
 
 
-def false_alarms(world, runs, seed):
+def false_alarms(world, runs, seed, units_a_look=200):
     """The share of runs in which each thing happened at any look."""
     happened, rate = Counter(), world.counted_rates()[0]
     for number in range(runs):
-        looks = list(run(world, world.units // UNITS_A_LOOK, [seed, number]))
+        looks = list(run(world, world.units // units_a_look, [seed, number]))
         result, arms = follow(looks), [row for look in looks for row in rows(look.snapshot)]
         happened["a winner is named"] += bool(result.winners)
         happened["a P(best) passes 0.95"] += any(arm["p_best"] > 0.95 for arm in arms)
@@ -61,4 +60,6 @@ def study(scale):
     }
     for seed, (title, world) in enumerate(worlds.items()):
         yield title, false_alarms(world, 100 * scale, seed)
+    restless = replace(null_world("exclude", 1.5, rate=0.3, units=3_000), delays_ms=(0, 0), silent=0)
+    yield "A/A, drift from 30% to 45%, weights move every 10 units", false_alarms(restless, 50 * scale, 5, 10)
     yield "10% against 12%, equal split", median_units(200 * scale)

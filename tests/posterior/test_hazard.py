@@ -39,7 +39,6 @@ def test_an_arm_added_late_neither_takes_the_traffic_nor_blinds_the_others():
         4000, {"a": 0.1, "b": 0.2}, hours=2, delay_ms=late
     )
     assert weights(story.snapshot()) == approx([0.05, 2 / 3 - 0.05, 1 / 3], abs=0.02)
-    snapshot = story.enrol(200, {"a": 0.1, "b": 0.2, "new": 0.2}, hours=0.1, delay_ms=late).snapshot()
+    snapshot = story.enrol(400, {"a": 0.1, "b": 0.2, "new": 0.2}, hours=0.45, delay_ms=late).snapshot()
     assert [arm["age_ms"] < HOUR_MS for arm in snapshot["live"]["arms"]] == [False, False, True]
-    assert weights(snapshot)[0] == approx(0.05)
-    assert weights(snapshot)[2] <= 1 / 3
+    assert weights(snapshot) == approx([0.05, 2 / 3 - 0.05, 1 / 3])

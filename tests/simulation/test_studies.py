@@ -30,3 +30,8 @@ def test_equal_arms_fool_p_best_but_not_the_verdict(missing, drift):
 
 def test_ten_percent_is_told_from_twelve():
     assert looking.median_units(runs=21, units_a_look=1000)["median units to a verdict"] <= 14_000
+
+
+def test_a_thousand_arms_that_regress_to_the_mean_are_not_drift():
+    world = looking.null_world("exclude", arms=1000, rate=0.1, groups=0, units=200_000)
+    assert looking.false_alarms(world, runs=1, seed=0, units_a_look=25_000)["drift warns"] == 0

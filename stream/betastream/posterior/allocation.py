@@ -79,14 +79,18 @@ class Split:
         return self._place(_scale_within(wanted, floor, caps, room))
 
 
-def new_arms(units: Sequence[int], successes: Sequence[int]) -> set[int]:
-    """Arms whose chance of being best still comes from their prior, while others' comes from data."""
+def new_arms(arms: list[int], units: list[int], successes: list[int]) -> set[int]:
+    """Those of `arms` whose chance of being best still comes from their prior, while others' does not."""
     pooled = sum(successes) / max(sum(units), 1)
-    enough_units = _NEW_PART * max(units)
+    enough_units = _NEW_PART * max(units[arm] for arm in arms)
+
+    def rarer_outcomes(n: int, s: int) -> float:
+        return max(min(s, n - s), n * min(pooled, 1 - pooled))
+
     return {
         arm
-        for arm, (n, s) in enumerate(zip(units, successes, strict=True))
-        if n < enough_units and max(n * min(pooled, 1 - pooled), min(s, n - s)) < _NEW_OUTCOMES
+        for arm in arms
+        if units[arm] < enough_units and rarer_outcomes(units[arm], successes[arm]) < _NEW_OUTCOMES
     }
 
 

@@ -109,12 +109,13 @@ def _adapt(
 
     chances: Chances
     if assessment and (live := assessment.live):
-        basis, chances, units, successes = "live", live.p_best, live.units, live.conversions
+        basis, chances = "live", live.p_best
+        new = new_arms(split.free, live.units, live.conversions) | live.late(split.free)
     else:
         basis, chances = "settled", settled_chances
-        units, successes = [row[SUCCESSES] + row[FAILURES] for row in rows], [row[SUCCESSES] for row in rows]
-    new = new_arms([units[arm] for arm in split.free], [successes[arm] for arm in split.free])
+        successes = [row[SUCCESSES] for row in rows]
+        new = new_arms(split.free, [row[SUCCESSES] + row[FAILURES] for row in rows], successes)
     message = f"Weights follow each arm's chance of being best, by the {basis} posterior."
     if new:
         message += " An arm with little data beside the others gets at most an equal share."
-    return split.adaptive(chances, {split.free[place] for place in new}), basis, message
+    return split.adaptive(chances, new), basis, message

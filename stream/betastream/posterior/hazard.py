@@ -50,6 +50,11 @@ class Live:
         share = len(seen) / len(arms)
         return [chances[arm] * share if self.bins[arm] else 1 / len(arms) for arm in arms]
 
+    def late(self, arms: list[int]) -> set[int]:
+        """Those of `arms` that are not yet observed over the bins that the others are."""
+        horizon = self._horizon(arms)
+        return {arm for arm in arms if self.bins[arm] < horizon}
+
     def describe(self, names: list[str]) -> dict[str, Any]:
         arms = list(range(len(names)))
         horizon = self._horizon(arms)

@@ -6,6 +6,9 @@ from betastream.posterior.evidence import Ints
 from betastream.tallies import FAILURES, SUCCESSES
 
 _CUTS = 16
+# Adaptive weights send traffic to arms that were lucky early, whose rates then seem to fall. Over hundreds
+# of arms that adds up: in simulation, to about half of this much log evidence an arm.
+_SELECTION = 1 / 40
 
 
 def drift(periods: Ints) -> Check:
@@ -20,6 +23,7 @@ def drift(periods: Ints) -> Check:
     shifts = log_contrast(early_successes, early_units, successes.sum(axis=0), units.sum(axis=0), BOTH_WAYS)
     together, alone = float(log_mean_exp(shifts.sum(axis=1))), float(log_mean_exp(shifts))
     log_e = float(log_mean_exp([together, alone, log_unevenness(successes, units)[0]]))
+    log_e -= _SELECTION * int(units.any(axis=0).sum())
     evidence = {"periods": len(units), "log10_e": log10(log_e)}
     if log_e < ALARM:
         return ok(f"No change of rate shows over {len(units)} enrolment periods.", **evidence)
