@@ -21,6 +21,7 @@ from betastream.events.routing import concatenate, route
 from betastream.events.wire import FactsRecord, Tick, encode_block
 from betastream.kafka.batches import Fetch, whole_fetches
 from betastream.kafka.faults import gap
+from betastream.kafka.letters import LetterWriter
 from betastream.worker import metrics
 from betastream.worker.context import Context, acknowledged
 from betastream.worker.group import GROUP_OPTIONS, Membership
@@ -49,6 +50,7 @@ class Ingest:
         self._positions: dict[TopicPartition, int] = {}
         self._blocks: list[Block] = []
         self._sends: list[Awaitable[Any]] = []
+        self._letters = LetterWriter(context.producer, context.topics.dead_letters)
         self._logged: dict[str, float] = {}
 
     async def run(self) -> None:
@@ -124,9 +126,9 @@ class Ingest:
         while True:
             try:
                 return self._decoder.decode(topic, records, read_ms)
-            except SchemasNeeded as needed:
+            except SchemasNeeded as lacking:
                 health = self._context.health
-                fetching = asyncio.ensure_future(fetch_schemas(self._decoder, needed))
+                fetching = asyncio.ensure_future(fetch_schemas(self._decoder, lacking.needed))
                 while not (await asyncio.wait([fetching], timeout=1))[0]:
                     health.obstacle("registry", "waiting for the Schema Registry")
                     health.progress("ingest")  # a restart would not bring the registry back
@@ -136,7 +138,7 @@ class Ingest:
     async def _reject(self, record: Any, partition: TopicPartition, rejection: Rejection) -> None:
         letter = dead_letter(record, partition.topic, partition.partition, rejection)
         topic = self._context.topics.dead_letters
-        self._sends.append(await self._context.producer.send(topic, **letter._asdict()))
+        self._sends.append(await self._letters.send(letter))
         metrics.DEAD_LETTERS.labels(rejection.reason).inc()
         if time.monotonic() >= self._logged.get(rejection.reason, 0):
             self._logged[rejection.reason] = time.monotonic() + _LOG_REJECTIONS_S
