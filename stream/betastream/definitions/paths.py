@@ -19,3 +19,7 @@ def read_path(text: str) -> Path:
     if not 0 < len(steps) <= _MOST_KEYS or "".join(step[0] for step in steps) != text:
         raise ValueError(f"""{text!r} is not a path such as user.id, user["a.b"] or header:name""")
     return Path(tuple(step[1] or step[2] or step[3] for step in steps))
+
+
+def spell_path(path: Path) -> str:
+    return _HEADER * path.in_header + ".".join(path.keys)

@@ -30,6 +30,8 @@ class Tracker:
     assignment: dict[str, Field]
     shared: dict[str, Field]
     not_arms: tuple[str | None, ...] = ()
+    not_conversions: tuple[str, ...] = ()
+    """The tool's own housekeeping."""
     ids: tuple[str, ...] = ()
     """Where there are two, the user must choose."""
     kinds: tuple[Kind, ...] = ("assignment", "outcome")
@@ -42,7 +44,9 @@ class Tracker:
                 conditions.append(Condition(self.assignment["arm"], frozenset(self.not_arms), wanted=False))
             return Source(topic, kind, self.shared | self.assignment, tuple(conditions))
         chosen = (
-            _is_not(self.event, self.exposure, None) if conversions is None else _is(self.event, *conversions)
+            _is_not(self.event, None, self.exposure, *self.not_conversions)
+            if conversions is None
+            else _is(self.event, *conversions)
         )
         metric = replace(_at(self.event), translations=conversions or {})
         return Source(
@@ -63,6 +67,7 @@ TRACKERS = {
         "Experiment Viewed",
         {"experiment": _at("properties_json.experimentId"), "arm": _at("properties_json.variationId")},
         {},
+        not_conversions=("Feature Evaluated",),
         ids=("user_id", "device_id"),
     ),
     "posthog": Tracker(
@@ -74,6 +79,7 @@ TRACKERS = {
         },
         {"unit": _at("distinct_id"), "timestamp": _at("timestamp")},
         not_arms=(None, "false"),
+        not_conversions=("$identify", "$groupidentify", "$create_alias", "$set"),
     ),
     "unleash": Tracker(
         "eventType",

@@ -17,6 +17,7 @@ __all__ = ["Source", "read_sources"]
 
 _Topic = Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z0-9._-]{1,249}\Z")]
 _FLAGS = ("success", "correction", "withdrawn")
+_REQUIRED = {"assignment": ("experiment", "unit"), "outcome": ("unit", "success")}
 _PATHS = "a path, or a list of paths to try in turn"
 
 
@@ -66,10 +67,10 @@ def _tracked(table: Table, topic: str, tracker: Tracker) -> list[Source]:
 def _fields(table: Table, kind: Kind, with_assignments: bool) -> dict[str, Field]:
     """In a table that stands for both kinds of event, `experiment` and `arm` describe the assignments."""
     names = [name for name in FIELDS[kind] if not (with_assignments and name in ("experiment", "arm"))]
-    return {name: field for name in names if (field := _field(table, name)) is not None}
+    return {name: field for name in names if (field := _field(table, kind, name)) is not None}
 
 
-def _field(table: Table, name: str) -> Field | None:
+def _field(table: Table, kind: Kind, name: str) -> Field | None:
     written = table.take(name, Any)
     if written is None:
         return None
@@ -81,6 +82,8 @@ def _field(table: Table, name: str) -> Field | None:
         constant, expected = Annotated[float, msgspec.Meta(ge=0, le=1)], "a number from 0 to 1"
     if isinstance(written, bool | int | float) and constant is not Name:
         return Field(default=table.take(name, constant, expected=f"a path, or {expected}"))
+    if written == [] and name in _REQUIRED[kind]:
+        raise table.error(name, "needs a path, since every event must have it")
     if not isinstance(written, dict):
         return Field(_paths(table, name))
     details = table.table(name)

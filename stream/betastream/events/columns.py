@@ -214,7 +214,7 @@ class _Rows:
 
 
 def is_empty(column: list[Any]) -> bool:
-    return not column or (column[0] is None and column[-1] is None and column.count(None) == len(column))
+    return not len(column) or (column[0] is None and column[-1] is None and column.count(None) == len(column))
 
 
 def _a_name(longest: int) -> str:

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from betastream.events.records import Header, Record, header, record_time_ms
+from betastream.events.records import Header, Record, record_time_ms
 from betastream.events.rejections import Rejection
 
 REASON = "betastream.reason"
@@ -33,9 +33,9 @@ def dead_letter(
     """A resent record that is rejected again keeps its first position, and gains no second set of headers."""
     headers = list(record.headers)
     if [name for name, _ in headers[-4:]] == [TOPIC, PARTITION, OFFSET, RESENT]:
-        headers, origin = headers[:-4], headers[-4:-1]
+        headers, origin = headers[:-4], headers[-4:]
     else:
-        origin = [(TOPIC, topic.encode()), (PARTITION, b"%d" % partition), (OFFSET, b"%d" % record.offset)]
+        origin = _origin(topic, partition, record.offset)
     added = [(REASON, rejection.reason.encode()), (DETAIL, rejection.detail.encode()), *origin]
     key, value = record.key, record.value
     size = len(key or b"") + len(value or b"") + _size(headers)
@@ -47,16 +47,52 @@ def dead_letter(
     return Letter(key, value, headers + added, record_time_ms(record))
 
 
-def resent(letter: Record, position: str) -> Letter:
-    """The record that an uncut letter holds, marked with its origin and the letter's own `position`."""
-    *headers, _reason, _detail, topic, partition, offset = letter.headers
-    headers += [topic, partition, offset, (RESENT, position.encode())]
-    return Letter(letter.key, letter.value, headers, record_time_ms(letter))
-
-
 def original_topic(record: Record) -> str:
-    """Where a dead letter or a resent record was first read. Empty for a record that we did not write."""
-    return header(record, TOPIC) or ""
+    """Where a resent record was first read. Empty for a record that we did not write."""
+    label = read_label(record)
+    return label.topic if label else ""
+
+
+class Label(NamedTuple):
+    """What our headers say of a dead letter or a resent record."""
+
+    topic: str
+    partition: int
+    offset: int
+    resent: int
+    """How many times it has been sent again."""
+    reason: str
+    detail: str
+    cut: bool
+
+
+def read_label(record: Record) -> Label | None:
+    """None for a record that we did not write."""
+    ours = {name: (value or b"").decode(errors="replace") for name, value in _split(record)[1]}
+    try:
+        position = int(ours[PARTITION]), int(ours[OFFSET]), int(ours.get(RESENT, 0))
+        return Label(ours[TOPIC], *position, ours.get(REASON, ""), ours.get(DETAIL, ""), CUT in ours)
+    except (KeyError, ValueError):
+        return None
+
+
+def resent(letter: Record, label: Label) -> Letter:
+    """The record that an uncut letter holds, marked with where it was first read."""
+    marks = [*_origin(label.topic, label.partition, label.offset), (RESENT, b"%d" % (label.resent + 1))]
+    return Letter(letter.key, letter.value, _split(letter)[0] + marks, record_time_ms(letter))
+
+
+def _split(record: Record) -> tuple[list[Header], list[Header]]:
+    """The record's own headers, and ours. Ours come last, and its own may have the same names."""
+    headers = list(record.headers)
+    start = len(headers)
+    for name in (CUT, RESENT, OFFSET, PARTITION, TOPIC, DETAIL, REASON):
+        start -= start > 0 and headers[start - 1][0] == name
+    return headers[:start], headers[start:]
+
+
+def _origin(topic: str, partition: int, offset: int) -> list[Header]:
+    return [(TOPIC, topic.encode()), (PARTITION, b"%d" % partition), (OFFSET, b"%d" % offset)]
 
 
 def _size(headers: list[Header]) -> int:

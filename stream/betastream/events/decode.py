@@ -30,6 +30,8 @@ class Decoded:
     """In order, and one for a record however many of its events are bad. Its good events still count."""
     tally: Counter[tuple[str, str]] = field(default_factory=Counter)
     """Events by kind and fate."""
+    skips: Counter[str] = field(default_factory=Counter)
+    """Why events matched no source, if that was asked for."""
 
     def count(self, kind: str, fate: str, events: int) -> None:
         if events:
@@ -38,6 +40,18 @@ class Decoded:
     def reject(self, kind: str, rejections: list[Rejection]) -> None:
         self.count(kind, "rejected", len(rejections))
         self.rejections += rejections
+
+    def add(self, kind: str, block: Block, bad: list[Rejection], owners: Sequence[int]) -> None:
+        """Take in what `build_block` made of rows that came from the records `owners`."""
+        if bad:
+            self.reject(kind, [Rejection(owners[row], reason, detail) for row, reason, detail in bad])
+            owners = list(owners)
+            for rejection in reversed(bad):
+                del owners[rejection.index]
+        if owners:
+            self.count(kind, "accepted", len(owners))
+            self.blocks.append(block)
+            self.origins.append(owners)
 
 
 class _Topic:
@@ -68,26 +82,32 @@ class Decoder:
         self.topics = set(sources)
         self.schemas = Schemas()
 
-    def decode(self, topic: str, records: Sequence[Record], now_ms: int) -> Decoded:
-        """Raises SchemasNeeded, before it has changed anything."""
-        return self._decode(topic, [record.value for record in records], records, now_ms)
+    def decode(self, topic: str, records: Sequence[Record], now_ms: int, explain: bool = False) -> Decoded:
+        """Raises SchemasNeeded, before it has changed anything. `explain` fills in `skips`, and is slow."""
+        if topic in self._topics:
+            return self._decode(
+                self._topics[topic], [record.value for record in records], records, now_ms, explain
+            )
+        detail = f"no source reads the topic {quote(topic)}"
+        decoded = Decoded()
+        decoded.reject(
+            "unknown", [Rejection(index, "unknown_source", detail) for index in range(len(records))]
+        )
+        return decoded
 
     def decode_lines(self, topic: str, lines: Sequence[bytes], now_ms: int) -> Decoded:
         """For values that come with no record. Events that state no time are TIMELESS."""
-        return self._decode(topic, lines, [], now_ms)
+        return self._decode(self._topics[topic], lines, [], now_ms, explain=False)
 
     def _decode(
-        self, name: str, values: Sequence[bytes | None], records: Sequence[Record], now_ms: int
+        self,
+        topic: _Topic,
+        values: Sequence[bytes | None],
+        records: Sequence[Record],
+        now_ms: int,
+        explain: bool,
     ) -> Decoded:
         decoded = Decoded()
-        topic = self._topics.get(name)
-        if topic is None:
-            detail = f"no source reads the topic {quote(name)}"
-            decoded.reject(
-                "unknown", [Rejection(index, "unknown_source", detail) for index in range(len(values))]
-            )
-            return decoded
-
         unreadable: list[Rejection] = []
         if topic.registry:
             values, unreadable = self.schemas.unwrap(topic.registry, values)
@@ -99,6 +119,9 @@ class Decoder:
         matches = [candidates.matching(source) for source in topic.sources]
         matched = len(matches[0]) if len(matches) == 1 else len(set().union(*matches))
         decoded.count("unknown", "skipped", len(parsed.objects) - matched + parsed.empty_arrays)
+        if explain:
+            skipped = set(range(len(parsed.objects))).difference(*matches)
+            decoded.skips.update(candidates.why_skipped(topic.sources, row) for row in skipped)
 
         for source, rows in zip(topic.sources, matches, strict=True):
             owners = _pick(parsed.owners, rows)
@@ -106,19 +129,14 @@ class Decoder:
                 decoded.reject(source.kind, [faults[owner] for owner in owners if owner in faults])
                 rows = [row for row, owner in zip(rows, owners, strict=True) if owner not in faults]
                 owners = _pick(parsed.owners, rows)
-            if not rows:
-                continue
-            columns = {name: candidates.column(field, rows) for name, field in source.fields.items()}
-            block, bad = build_block(source.kind, columns, _times_of(records, owners), now_ms, self._names)
-            decoded.reject(
-                source.kind, [Rejection(owners[row], reason, detail) for row, reason, detail in bad]
-            )
-            decoded.count(source.kind, "accepted", len(block.facts))
-            if len(block.facts):
-                decoded.blocks.append(block)
-                decoded.origins.append(_without(owners, bad))
+            if rows:
+                columns = {name: candidates.column(field, rows) for name, field in source.fields.items()}
+                built = build_block(source.kind, columns, _times_of(records, owners), now_ms, self._names)
+                decoded.add(source.kind, *built, owners)
 
-        decoded.rejections = sorted({fault.index: fault for fault in reversed(decoded.rejections)}.values())
+        if decoded.rejections:
+            firsts = {rejection.index: rejection for rejection in reversed(decoded.rejections)}
+            decoded.rejections = sorted(firsts.values())
         return decoded
 
 

@@ -21,11 +21,14 @@ class Record(Protocol):
     def offset(self) -> int: ...
 
 
-def header(record: Record, name: str) -> str | None:
-    """The last header of that name, as text."""
+def header(record: Record, name: str) -> str | bytes | None:
+    """The last header of that name: as text if it is UTF-8, so that other bytes never pass for a name."""
     for key, value in reversed(record.headers):
         if key == name:
-            return None if value is None else value.decode(errors="backslashreplace")
+            try:
+                return None if value is None else value.decode()
+            except UnicodeDecodeError:
+                return value
     return None
 
 

@@ -5,6 +5,7 @@ import io
 import logging
 import os
 import ssl
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -13,8 +14,9 @@ import aiohttp
 import msgspec
 
 from betastream.errors import BetastreamError
-from betastream.events.decode import Decoder
-from betastream.events.schemas import SchemaKey, Transcoder
+from betastream.events.decode import Decoded, Decoder
+from betastream.events.records import Record
+from betastream.events.schemas import SchemaKey, SchemasNeeded, Transcoder
 
 log = logging.getLogger(__name__)
 
@@ -69,6 +71,17 @@ async def fetch_schemas(decoder: Decoder, needed: set[SchemaKey], wait: bool = T
                 pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
                 continue
             left.pop()
+
+
+async def decode_now(
+    decoder: Decoder, topic: str, records: Sequence[Record], now_ms: int, explain: bool = False
+) -> Decoded:
+    """For commands, which report a registry that is down where a worker would wait."""
+    while True:
+        try:
+            return decoder.decode(topic, records, now_ms, explain)
+        except SchemasNeeded as lacking:
+            await fetch_schemas(decoder, lacking.needed, wait=False)
 
 
 async def _transcoder(session: aiohttp.ClientSession, registry: str, schema_id: int) -> Transcoder:

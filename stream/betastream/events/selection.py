@@ -5,8 +5,10 @@ from itertools import compress
 from typing import Any
 
 from betastream.definitions.mapping import Condition, Field, Path, Source, as_text
+from betastream.definitions.paths import spell_path
 from betastream.events.columns import is_empty
 from betastream.events.records import Record, header
+from betastream.events.rejections import quote
 from betastream.events.shapes import Keys
 
 _DAY_SECONDS = 86_400
@@ -25,7 +27,7 @@ class Candidates:
         self, columns: dict[Keys, list[Any]], owners: Sequence[int], records: Sequence[Record]
     ) -> None:
         self._columns = columns
-        self._headers: dict[str, list[str | None]] = {}
+        self._headers: dict[str, list[Any]] = {}
         self._owners = owners
         self._records = records
 
@@ -36,6 +38,18 @@ class Candidates:
             if not all(verdicts):
                 rows = list(compress(rows, verdicts))
         return rows
+
+    def why_skipped(self, sources: list[Source], row: int) -> str:
+        """The value that kept a row out of the source that it came nearest to matching."""
+        failures = []
+        for source in sources:
+            for passed, condition in enumerate(source.conditions):
+                column = self.column(condition.field, [row])
+                if not all(_test(condition, column)):
+                    failures.append((passed, condition.field.paths[-1], column[0]))
+                    break
+        _, path, value = max(failures, key=lambda failure: (failure[0], failure[2] is not None))
+        return f"{spell_path(path)} is {'absent' if value is None else quote(value)}"
 
     def column(self, field: Field, rows: Sequence[int]) -> list[Any]:
         column: list[Any] = []
@@ -60,9 +74,9 @@ class Candidates:
         column = self._header(path.keys[0]) if path.in_header else self._columns[path.keys]
         if len(rows) == len(column):
             return column
-        return [None] * len(rows) if is_empty(column) else [column[row] for row in rows]
+        return [column[row] for row in rows]
 
-    def _header(self, name: str) -> list[str | None]:
+    def _header(self, name: str) -> list[Any]:
         if not self._records:
             return [None] * len(self._owners)
         if name not in self._headers:

@@ -25,8 +25,13 @@ _Text = NDArray[np.uint8]
 _encode_lines = msgspec.json.Encoder(enc_hook=lambda _: "").encode_lines
 
 
-def read_times(column: list[Any]) -> NDArray[np.int64]:
-    """Rounded down to the millisecond. None gives NO_TIME, and what is no time gives NOT_A_TIME."""
+def read_times(column: list[Any] | NDArray[np.int64]) -> NDArray[np.int64]:
+    """Rounded down to the millisecond. None gives NO_TIME, and what is no time gives NOT_A_TIME.
+
+    An array holds milliseconds already.
+    """
+    if isinstance(column, np.ndarray):
+        return np.where((column < _YEAR_ONE_MS) & (column != NO_TIME), NOT_A_TIME, column)
     times_ms = np.empty(len(column), np.int64)
     _read_lines(np.frombuffer(_encode_lines(column), np.uint8), times_ms)
     return times_ms
@@ -58,7 +63,7 @@ def _is_end(byte: int) -> bool:
 
 
 @kernel
-def _digits(text: _Text, at: Any, most: int) -> tuple[int, Any]:
+def _digits(text: _Text, at: Any, most: Any) -> tuple[int, Any]:
     """The number that up to `most` digits spell, and where they end."""
     number, stop = 0, at + most
     while at < stop and _ZERO <= text[at] <= _NINE:
@@ -68,7 +73,7 @@ def _digits(text: _Text, at: Any, most: int) -> tuple[int, Any]:
 
 
 @kernel
-def _first_of(year: int, month: int) -> int:
+def _first_of(year: int, month: Any) -> Any:
     """Days since 1970; month 13 is the next January. Hinnant's `days_from_civil`."""
     if month < 3:
         year, month = year - 1, month + 12

@@ -1,0 +1,89 @@
+"""Reads the latest records of each input topic through the worker's own decoder."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from betastream.definitions.model import Definitions
+from betastream.doctor.joining import Event, events_of
+from betastream.errors import BetastreamError
+from betastream.events.decode import Decoded, Decoder
+from betastream.events.names import Names
+from betastream.events.records import NO_RECORD_TIME, Record, record_time_ms
+from betastream.events.registry import decode_now
+from betastream.kafka.cluster import Cluster
+from betastream.kafka.scan import scanner
+from betastream.kafka.topics import Topics
+
+
+@dataclass
+class TopicSample:
+    records: int = 0
+    whole: bool = True
+    tally: Counter[tuple[str, str]] = field(default_factory=Counter)
+    skips: Counter[str] = field(default_factory=Counter)
+    rejections: Counter[str] = field(default_factory=Counter)
+    examples: dict[str, str] = field(default_factory=dict)
+    """The first rejection for each reason, and where it is."""
+    events: list[Event] = field(default_factory=list)
+    lags_ms: list[int] = field(default_factory=list)
+    """Each record's time less its event's, where the event states one."""
+
+    def add(self, partition: int, records: Sequence[Record], decoded: Decoded) -> None:
+        self.records += len(records)
+        self.tally += decoded.tally
+        self.skips += decoded.skips
+        for index, reason, detail in decoded.rejections:
+            self.rejections[reason] += 1
+            self.examples.setdefault(
+                reason, f"{detail} (partition {partition}, offset {records[index].offset})"
+            )
+        for block, origins in zip(decoded.blocks, decoded.origins, strict=True):
+            self.events += events_of(block)
+            written_ms = np.array([record_time_ms(records[origin]) for origin in origins])
+            lags_ms = (written_ms - block.facts["time_ms"])[written_ms != NO_RECORD_TIME]
+            # With no lag at all, one time was taken from the other, which says nothing of clocks.
+            self.lags_ms += lags_ms[lags_ms != 0].tolist()
+
+
+@dataclass
+class Sample:
+    topics: dict[str, TopicSample] = field(default_factory=dict)
+    absent: list[str] = field(default_factory=list)
+    since_ms: int | None = None
+    """Outcomes from before this time may have been left out. None if all were read."""
+
+
+async def take_sample(
+    cluster: Cluster, topics: Topics, definitions: Definitions, most: int, now_ms: int
+) -> Sample:
+    """Up to `most` records of each topic, shared among its partitions by their sizes."""
+    decoder = Decoder(definitions, Names(definitions), topics.assignments, topics.outcomes)
+    declared = {source.topic for source in definitions.sources}
+    sample = Sample()
+    async with scanner(cluster) as reader:
+        # Those who map their own topics need ours only once a worker runs.
+        sample.absent = sorted(topic for topic in declared or decoder.topics if not reader.sees(topic))
+        for topic in sorted(filter(reader.sees, decoder.topics)):
+            taken = sample.topics[topic] = TopicSample()
+            spans = await reader.spans(topic)
+            held = sum(map(len, spans.values()))
+            taken.whole = held <= most
+            starts_ms: dict[int, int] = {}
+            for partition, span in spans.items():
+                share = len(span) if taken.whole else -(-most * len(span) // held)
+                async for records in reader.read(partition, range(span.stop - share, span.stop)):
+                    if share < len(span):
+                        starts_ms.setdefault(partition.partition, record_time_ms(records[0]))
+                    decoded = await decode_now(decoder, topic, records, now_ms, explain=True)
+                    taken.add(partition.partition, records, decoded)
+            if starts_ms and taken.tally["outcome", "accepted"]:
+                sample.since_ms = max(sample.since_ms or 0, *starts_ms.values())
+    if not sample.topics:
+        raise BetastreamError(
+            f"there is no topic {' or '.join(sample.absent)} that we may read: "
+            "check --name, or name your own topics under [[sources]] in --config"
+        )
+    return sample

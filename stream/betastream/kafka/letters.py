@@ -1,0 +1,107 @@
+"""Writes dead letters, finds those that are still open, and sends them again."""
+
+import asyncio
+from collections import Counter, defaultdict
+from collections.abc import AsyncIterator, Awaitable
+from dataclasses import dataclass, field
+from typing import Any
+
+from aiokafka import AIOKafkaProducer, ConsumerRecord
+
+from betastream.errors import BetastreamError
+from betastream.events.dead_letters import Label, Letter, read_label, resent
+from betastream.events.decode import Decoder
+from betastream.events.records import NO_RECORD_TIME
+from betastream.events.registry import decode_now
+from betastream.kafka.cluster import Cluster
+from betastream.kafka.scan import Scanner
+from betastream.kafka.topics import Topics
+
+Letters = list[tuple[ConsumerRecord, Label]]
+
+
+class LetterWriter:
+    def __init__(self, producer: AIOKafkaProducer, topic: str) -> None:
+        self._producer = producer
+        self._topic = topic
+        self._timeless: Awaitable[Any] | None = None
+
+    async def send(self, letter: Letter) -> Awaitable[Any]:
+        """Returns its delivery, as the producer does."""
+        timeless = letter.timestamp_ms == NO_RECORD_TIME
+        if self._timeless and not timeless:
+            # In one batch, aiokafka would give the records with no time that of the first that has one.
+            await self._timeless
+        delivery: Awaitable[Any] = await self._producer.send(self._topic, **letter._asdict())
+        self._timeless = delivery if timeless else None
+        return delivery
+
+
+async def open_letters(
+    scanner: Scanner, topics: Topics, reason: str | None, topic: str | None
+) -> AsyncIterator[Letters]:
+    """Each rejected record once, unless it has been sent again since it was last rejected.
+
+    The resent topic is the only account of that, so there is no other state to fall out of step.
+    """
+    for needed in (topics.dead_letters, topics.resent):
+        if not scanner.sees(needed):
+            raise BetastreamError(f"there is no topic {needed} that we may read: check --name")
+    closed = set()
+    async for records in scanner.read_all(topics.resent):
+        closed |= {_identity(r, label, label.resent - 1) for r in records if (label := read_label(r))}
+    async for records in scanner.read_all(topics.dead_letters):
+        letters = []
+        for record in records:
+            label = read_label(record)
+            if label and reason in (None, label.reason) and topic in (None, label.topic):
+                # A worker that restarts may write the same letter twice.
+                identity = _identity(record, label, label.resent)
+                if identity not in closed:
+                    closed.add(identity)
+                    letters.append((record, label))
+        yield letters
+
+
+def _identity(record: ConsumerRecord, label: Label, resent: int) -> int:
+    """The value is part of it because a topic that is created again uses its offsets again."""
+    return hash((label.topic, label.partition, label.offset, resent, record.value))
+
+
+@dataclass
+class Resending:
+    sent: int = 0
+    cut: int = 0
+    still_rejected: Counter[str] = field(default_factory=Counter)
+    examples: dict[str, str] = field(default_factory=dict)
+    """The first detail for each of those reasons."""
+
+
+async def resend(
+    cluster: Cluster, topics: Topics, batches: AsyncIterator[Letters], decoder: Decoder | None, now_ms: int
+) -> Resending:
+    """With a decoder, the letters that it rejects are held back."""
+    result = Resending()
+    async with cluster.producer(linger_ms=5) as producer:
+        writer = LetterWriter(producer, topics.resent)
+        async for letters in batches:
+            by_topic: defaultdict[str, Letters] = defaultdict(list)
+            for record, label in letters:
+                if label.cut:
+                    result.cut += 1
+                else:
+                    by_topic[label.topic].append((record, label))
+            deliveries = []
+            for topic, of_topic in by_topic.items():
+                if decoder:
+                    decoded = await decode_now(decoder, topic, [record for record, _ in of_topic], now_ms)
+                    for rejection in decoded.rejections:
+                        result.still_rejected[rejection.reason] += 1
+                        result.examples.setdefault(rejection.reason, rejection.detail)
+                    for rejection in reversed(decoded.rejections):
+                        del of_topic[rejection.index]
+                for letter in of_topic:
+                    deliveries.append(await writer.send(resent(*letter)))
+            await asyncio.gather(*deliveries)
+            result.sent += len(deliveries)
+    return result

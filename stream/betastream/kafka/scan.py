@@ -1,0 +1,64 @@
+"""Reads what a topic holds now and then stops. It joins no group, commits nothing and creates nothing."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
+from aiokafka.errors import KafkaError
+
+from betastream.errors import BetastreamError
+from betastream.kafka.cluster import Cluster
+
+_BATCH = 1_024
+_PATIENCE_S = 30
+
+
+class Scanner:
+    def __init__(self, consumer: AIOKafkaConsumer, partitions: dict[str, list[int]]) -> None:
+        self._consumer = consumer
+        self._partitions = partitions
+
+    def sees(self, topic: str) -> bool:
+        """False if the topic does not exist, or is hidden from us."""
+        return topic in self._partitions
+
+    async def spans(self, topic: str) -> dict[TopicPartition, range]:
+        """The offsets that each partition holds."""
+        partitions = [TopicPartition(topic, number) for number in self._partitions[topic]]
+        self._consumer.assign(partitions)
+        starts = await self._consumer.beginning_offsets(partitions)
+        ends = await self._consumer.end_offsets(partitions)
+        return {partition: range(starts[partition], ends[partition]) for partition in partitions}
+
+    async def read(self, partition: TopicPartition, span: range) -> AsyncIterator[list[ConsumerRecord]]:
+        consumer = self._consumer
+        consumer.assign([partition])
+        consumer.seek(partition, span.start)
+        while (position := await consumer.position(partition)) < span.stop:
+            records: list[ConsumerRecord] = []
+            async with asyncio.timeout(_PATIENCE_S):
+                while not records and await consumer.position(partition) == position:
+                    records = (await consumer.getmany(timeout_ms=200, max_records=_BATCH)).get(partition, [])
+            if records := [record for record in records if record.offset < span.stop]:
+                yield records
+
+    async def read_all(self, topic: str) -> AsyncIterator[list[ConsumerRecord]]:
+        for partition, span in (await self.spans(topic)).items():
+            async for records in self.read(partition, span):
+                yield records
+
+
+@asynccontextmanager
+async def scanner(cluster: Cluster) -> AsyncIterator[Scanner]:
+    try:
+        # Asking for a topic by name would make some clusters create it.
+        async with cluster.admin() as admin:
+            described = await admin.describe_topics()
+        partitions = {
+            topic["topic"]: sorted(each["partition"] for each in topic["partitions"]) for topic in described
+        }
+        async with cluster.consumer(fetch_max_wait_ms=100) as consumer:
+            yield Scanner(consumer, partitions)
+    except (KafkaError, TimeoutError) as error:
+        raise BetastreamError(f"Kafka at {cluster.brokers} failed: {str(error) or 'no answer'}") from error
