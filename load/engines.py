@@ -29,11 +29,14 @@ class Run:
     total_s: float
     """From the launch to the last counts."""
     peak_bytes: int | None = None
+    overall_rate: float | None = None
+    """Events a second from when the worker was ready to its last counts: a check on `rate`."""
 
     def __str__(self) -> str:
         memory = f", {self.peak_bytes / 2**30:.2f} GiB" if self.peak_bytes else ""
         times = f"first counts after {self.start_s:.1f} s, last after {self.total_s:.1f} s"
-        return f"{self.rate:,.0f} events/s, {times}{memory}"
+        overall = f" ({self.overall_rate:,.0f} from ready to the end)" if self.overall_rate else ""
+        return f"{self.rate:,.0f} events/s{overall}, {times}{memory}"
 
 
 def median(runs: Sequence[Run]) -> Run:
@@ -42,6 +45,7 @@ def median(runs: Sequence[Run]) -> Run:
         statistics.median(run.start_s for run in runs),
         statistics.median(run.total_s for run in runs),
         max(run.peak_bytes or 0 for run in runs) or None,
+        statistics.median(run.overall_rate or 0 for run in runs) or None,
     )
 
 
@@ -72,8 +76,8 @@ async def run_betastream(
             ExitStack() as profiling,
             bench.worker(inputs.topics.name, inputs.definitions, arguments) as worker,
         ):
+            ready_s = await ready(worker)
             if live_rate:
-                await ready(worker)
                 feeding = asyncio.create_task(inputs.feed(live_rate))
             await progress.begin(worker.check)
             if profiler:
@@ -81,8 +85,11 @@ async def run_betastream(
             steady_rate = await _steady_rate(inputs, worker, feeding) if live_rate else None
             await progress.reach(expected, worker.check)
             curve, peak = progress.curve, peak_bytes(worker)
-    rate = steady_rate or middle_rate(curve, workload.events)
-    return Run(rate, curve[0][0] - began, curve[-1][0] - began, peak)
+    first_s, last_s = curve[0][0] - began, curve[-1][0] - began
+    if steady_rate:
+        return Run(steady_rate, first_s, last_s, peak)
+    overall_rate = workload.events / (last_s - min(ready_s, first_s)) if last_s > first_s else None
+    return Run(middle_rate(curve, workload.events), first_s, last_s, peak, overall_rate)
 
 
 async def _steady_rate(inputs: Inputs, worker: Child, feeding: asyncio.Task[None]) -> float:

@@ -17,6 +17,8 @@ from load import admin
 from load.workloads import Counts
 
 STALL_S = 60
+# Counts come in bursts, so a rate over less time than this says nothing.
+_SHORTEST_S = 0.5
 # With `assigned`, these rise by one for each event that counts.
 RESULTS = ("successes", "failures", "pending_successes")
 
@@ -119,10 +121,14 @@ async def following(
 
 
 def middle_rate(curve: Curve, events: int) -> float:
-    """Events a second between 10% and 90% of the way."""
+    """Events a second between 10% and 90% of the way, or NaN if that is too short to time."""
     times, done = np.array(curve).T
     shares = np.maximum.accumulate(done) / done[-1]
     # The first output can be far past 10%. The work before it has no known start, so it is left out.
     first = max(0.1, shares[shares > 0][0])
     start, end = np.interp([first, 0.9], shares, times)
-    return float(events * (0.9 - first) / (end - start)) if first < 0.5 and end > start else float("nan")
+    return (
+        float(events * (0.9 - first) / (end - start))
+        if first < 0.5 and end - start >= _SHORTEST_S
+        else float("nan")
+    )

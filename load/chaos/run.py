@@ -1,4 +1,4 @@
-"""One chaos run: faults in rounds, a calm after each in which the workers must catch up, and a verdict."""
+"""One chaos run: overlapping faults, a calm whenever the workers fall behind, and a verdict."""
 
 import asyncio
 import copy
@@ -23,9 +23,10 @@ from load.chaos.link import Link
 from load.chaos.sender import Sender
 
 _WORKERS = 3
-_ROUND = 20
-_GAP_S = 1.5, 3.5
-_CATCH_UP_S = 120
+_GAP_S = 1, 3
+# Faults that strike a pipeline at a standstill would find no write in flight.
+_MOST_BEHIND_S = 13
+_CATCH_UP_S = 180
 _SETTLE_S = 45
 
 
@@ -56,9 +57,7 @@ class Chaos:
             await compact_eagerly(stage)
             background.append(tasks.create_task(self._judge.watch(stage.cluster.brokers, topics.snapshots)))
             sending = tasks.create_task(self._sender.run())
-            for start in range(0, len(faults), _ROUND):
-                await self._catch_up(time.time())
-                await self._strike(faults[start : start + _ROUND], start)
+            await self._strike(faults)
             self._sender.enrolling = False
             await sending
             await self._verdict()
@@ -67,9 +66,11 @@ class Chaos:
                 task.cancel()
         self._say(f"PASSED: {len(faults)} faults, no count off by one. {dict(Counter(faults))}")
 
-    async def _strike(self, faults: Sequence[str], earlier: int) -> None:
+    async def _strike(self, faults: Sequence[str]) -> None:
         async with asyncio.TaskGroup() as striking:
-            for number, name in enumerate(faults, earlier + 1):
+            for number, name in enumerate(faults, 1):
+                if self._judge.as_of < time.time() - _MOST_BEHIND_S:
+                    await self._catch_up(time.time())
                 self._say(f"fault {number}: {name} (as_of is {time.time() - self._judge.as_of:.0f} s behind)")
                 striking.create_task(FAULTS[name](self._stage, Random(self._random.getrandbits(64))))
                 await asyncio.sleep(self._random.uniform(*_GAP_S))
@@ -82,7 +83,7 @@ class Chaos:
             await asyncio.sleep(0.25)
 
     async def _catch_up(self, moment: float) -> None:
-        """With no fault in force, `as_of` must move on. A worker that cannot do that must not look live."""
+        """With no new faults, `as_of` must move on. A worker that cannot do that must not look live."""
         began = time.time()
         if not await _within(_CATCH_UP_S, lambda: self._judge.as_of > moment):
             stalled = {name: snapshot["as_of"] for name, snapshot in self._judge.kept.items()}
