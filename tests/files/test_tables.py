@@ -188,9 +188,34 @@ def test_the_table_is_the_one_experiment_and_metric_that_the_definitions_declare
 
 def test_crossovers_withdrawals_groups_and_probabilities(table):
     content = (
-        "arm;success;received;withdrawn;group;probability\na;1;b;no;NA;0,5\nb;1;NA;yes;EU;50%\nb;0;;;;\n"
+        "arm;success;arm_received;withdrawn;group;probability\na;1;b;no;NA;0,5\nb;1;NA;yes;EU;50%\nb;0;;;;\n"
     )
     run = table(content)
     assert (run.status, run.by_arm("units", "crossovers")) == (0, {"a": (0, 0), "b": (2, 1)})
     assert run.counts["trial"]["arms"]["b"] == {"assigned": 2, "conflicts": 0, "withdrawn": 1}
     assert table(content, "--count-by=assigned").by_arm("units", "crossovers") == {"a": (1, 1), "b": (1, 0)}
+
+
+def test_ids_exported_as_numbers_and_accents_stored_apart_still_match(replay, write):
+    assignments = write("a.csv", "experiment,unit,arm\ne,100000,a\ne,42,a\ne,123456789012,a\ne,Zo\xeb,a\n")
+    outcomes = write(
+        "o.csv", "unit,success\n1e+05,1\n42.0,1\n1.23456789012E+11,1\nZoe\u0308,1\n1.23457E+11,1\n"
+    )
+    run = replay("--assignments", assignments, "--outcomes", outcomes)
+    assert run.by_arm("successes") == {"a": (4,)}
+    assert "line 6: `unit`" in run.err
+    assert "1.23457E+11, which is rounded" in run.err
+
+
+@pytest.mark.parametrize("content", ["", "arm,success\n", "arm,success\n\n,\n"])
+def test_a_table_with_no_rows_counts_nothing(table, content):
+    run = table(content)
+    assert (run.status, run.counts) == (0, {})
+    assert "0 accepted" in run.err
+
+
+def test_a_table_may_be_json_lines(replay, write):
+    rows = [{"Arm": "a", "success": "yes"}, {"Arm": "a"}, "[1]", {"Arm": ["a"], "success": 1}]
+    run = replay("--table", write("t.jsonl", rows))
+    assert run.by_arm("successes", "missing") == {"a": (1, 1)}
+    assert "4 rows: 2 accepted, 2 bad" in run.err

@@ -7,6 +7,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
@@ -23,7 +24,8 @@ _ANSWERS = dict.fromkeys(["1", "true", "yes", "y", "t", "success"], True) | dict
     ["0", "false", "no", "n", "f", "failure"], False
 )
 _SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]|###+")
-_ROUNDED = re.compile(r"\d[.,]\d+E\+\d+")
+_EXPONENT = re.compile(r"\d([.,]\d+)?[eE]\+\d\d?", re.ASCII)
+_LEAST_ROUNDED = 10**11  # spreadsheets show shorter numbers whole
 _VALUES_SHOWN = 12
 
 
@@ -51,19 +53,13 @@ def groups(column: pa.Array) -> list[Any]:
 
 
 def units(column: pa.Array) -> list[Any]:
-    """42.0, as a whole number is exported beside empty cells, is unit 42.
-
-    1.23457E+11 is an id that a spreadsheet has rounded, perhaps into another's. It becomes a float,
-    which no unit may be.
-    """
+    """Ids that were exported as numbers, such as 42.0 and 1e+05, get their digits back."""
     column = _without(column, _ABSENT)
     if pc.any(pc.ends_with(column, ".0")).as_py():
         column = pc.replace_substring_regex(column, r"^(-?\d+)\.0$", r"\1")
     found: list[Any] = column.to_pylist()
     if b"+" in bytes(column.buffers()[2] or b""):
-        return [
-            float(unit.replace(",", ".")) if unit and _ROUNDED.fullmatch(unit) else unit for unit in found
-        ]
+        return [_digits(unit) if unit and _EXPONENT.fullmatch(unit) else unit for unit in found]
     return found
 
 
@@ -135,6 +131,22 @@ class Outcomes:
         if not self._named:
             return _ANSWERS.get(key, cell)
         return cell if _SPREADSHEET_ERROR.fullmatch(cell) else self._other
+
+
+@dataclass(repr=False)
+class _Rounded:
+    """An id that has lost digits, and may now equal another. The field rules reject it, and quote this."""
+
+    text: str
+
+    def __repr__(self) -> str:
+        return f"{self.text}, which is rounded: export ids as text"
+
+
+def _digits(text: str) -> str | _Rounded:
+    number = Decimal(text.replace(",", "."))
+    complete = number < _LEAST_ROUNDED or len(number.as_tuple().digits) > number.adjusted()
+    return str(int(number)) if complete and number == int(number) else _Rounded(text)
 
 
 def _probability(cell: str) -> float | str:

@@ -1,6 +1,7 @@
 """Reads CSV as people save it, and knows the line on which each row starts."""
 
 import csv
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
@@ -108,6 +109,8 @@ def _parse_all(
         line, held = (line, held + chunk) if held else (next_line, chunk)
         if header.spaced:
             held = held.replace(separator + b' "', separator + b'"')  # else the quotes would be text
+        if not held.isascii():  # macOS stores accents as characters of their own
+            held = unicodedata.normalize("NFC", held.decode()).encode()
         while held:
             parsed = _parse(held, header)
             yield line, parsed, not held.isascii() and _NOT_TEXT.encode() in held

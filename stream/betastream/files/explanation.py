@@ -22,6 +22,8 @@ def render(experiment: str, unit: str, found: Explanation, dated: bool = True) -
             place = next(words for field, words in _PLACES.items() if field in judgement.counts)
             lines += ["", f"Metric {metric!r}: {place} in arm {judgement.arm!r}"]
             lines += [f"  {reason}" for reason in _reasons(judgement, found.enrolment, dated)]
+        if found.metrics:
+            lines += ["", "In any other metric that the experiment has, the unit is silent."]
     if found.other_experiments:
         lines += ["", f"The unit is enrolled in {', '.join(map(repr, found.other_experiments))}."]
     return "\n".join(map(printable, lines))

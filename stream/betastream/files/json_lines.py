@@ -1,8 +1,7 @@
 """Reads JSON Lines: as records for the worker's own decoder, or as the rows of a table."""
 
-import re
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, compress
 from typing import Any
 
 import numpy as np
@@ -16,9 +15,6 @@ from betastream.files.account import BLANK
 from betastream.files.batch import Batch
 from betastream.files.headings import Lines, Rows, Wanted
 from betastream.files.opening import Input
-
-# An array laid out over lines, or one of objects that is the whole file.
-_ARRAY = re.compile(rb"\[\s*\n|\[ *\{.*\} *\]\s*\Z")
 
 
 def record_batches(file: Input, decoder: Decoder, topic: str, now_ms: int) -> Iterator[Batch]:
@@ -35,20 +31,16 @@ def read_json_table(file: Input, wanted: Wanted) -> Iterator[Rows]:
     """Top-level keys are the headings."""
     found: list[str] = []
     for values, lines in _values(file):
-        objects = list(map(_object, values))
-        good = np.array([row is not None for row in objects], bool)
-        for line in lines[~good].tolist():
-            file.account.reject(line, "the line is not a JSON object")
-        if not (rows := [row for row in objects if row is not None]):
-            continue
-        keys = list(dict.fromkeys(chain(found, *rows)))
-        key_of = {role: keys[index] for role, index in wanted.locate(keys, file.account.name).items()}
-        found = list(key_of.values())  # rows further on may leave out a key that has no value
-        columns = {
-            role: pa.array([as_text(row.get(key)) for row in rows], pa.string())
-            for role, key in key_of.items()
-        }
-        yield Rows(columns, lines[good])
+        rows = list(map(_object, values))
+        if keys := list(dict.fromkeys(chain(found, *rows))):
+            key_of = {role: keys[index] for role, index in wanted.locate(keys, file.account.name).items()}
+            found = list(key_of.values())  # rows further on may leave out a key that has no value
+        good = [bool(row) and not any(isinstance(row.get(key), dict | list) for key in found) for row in rows]
+        for line in lines[~np.array(good, bool)].tolist():
+            file.account.reject(line, "the line is not a JSON object of single values")
+        if rows := list(compress(rows, good)):
+            texts = {role: [as_text(row.get(key)) for row in rows] for role, key in key_of.items()}
+            yield Rows({role: pa.array(cells, pa.string()) for role, cells in texts.items()}, lines[good])
 
 
 def _values(file: Input) -> Iterator[tuple[list[bytes], Lines]]:
@@ -57,7 +49,7 @@ def _values(file: Input) -> Iterator[tuple[list[bytes], Lines]]:
         lines = np.arange(first_line, first_line + len(values))
         if first_line == 1 and b"\0" in chunk[:4]:
             raise BetastreamError(f"{file.account.name} is {file.not_text()}")
-        if first_line == 1 and _ARRAY.match(chunk):
+        if first_line == 1 and values[0].strip() == b"[":
             raise BetastreamError(
                 f"{file.account.name} holds one JSON array, not an object a line: convert it with jq -c '.[]'"
             )
@@ -68,9 +60,10 @@ def _values(file: Input) -> Iterator[tuple[list[bytes], Lines]]:
         yield values, lines
 
 
-def _object(value: bytes) -> dict[str, Any] | None:
+def _object(value: bytes) -> dict[str, Any]:
+    """Empty if it is not one."""
     try:
         parsed = orjson.loads(value)
     except orjson.JSONDecodeError:
-        return None
-    return parsed if isinstance(parsed, dict) else None
+        return {}
+    return parsed if isinstance(parsed, dict) else {}

@@ -30,7 +30,7 @@ _HEADINGS: dict[Holds, dict[str, str]] = {
         "correction": "correction",
     },
     "table": _ASSIGNMENT
-    | {"outcome": "success", "outcome_time": "outcome_timestamp", "received": "received"},
+    | {"outcome": "success", "outcome_time": "outcome_timestamp", "received": "arm_received"},
 }
 
 

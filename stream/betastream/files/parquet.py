@@ -3,11 +3,12 @@
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import IO
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet
 
 from betastream.errors import BetastreamError
@@ -47,4 +48,9 @@ def _plain(column: pa.Array) -> pa.Array:
         column = column.dictionary_decode()
     if pa.types.is_timestamp(column.type):
         return column
+    if pa.types.is_floating(column.type):
+        # Whole numbers with gaps among them are stored as floats, whose text may have an exponent.
+        known = pc.if_else(pc.is_nan(column), None, column)
+        with suppress(pa.ArrowInvalid):
+            column = known.cast(pa.int64())
     return column.cast(pa.string())

@@ -63,6 +63,9 @@ def table_batches(
             _add(batch, *event, names, now_ms)
         yield batch
     account.notes += dates.notes + (outcomes.notes() if "outcome" in roles else [])
+    unasked = [heading for role, heading in layout.wanted(holds).optional.items() if role in roles]
+    if holds == "table" and unasked:
+        account.notes.append(f"columns read because of their headings: {', '.join(unasked)}")
     if roles and "unit" not in roles:
         account.notes.append(
             f"with no --unit-column, each row is a unit, named by its {account.place} number"
