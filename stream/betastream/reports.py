@@ -21,9 +21,11 @@ class Report(msgspec.Struct):
     names: list[str]
     """Those that no report has given since the last whole one."""
     totals: dict[str, Tally]
-    changes: list[int]
+    changes: dict[str, int]
     """For each of `totals`, roughly how many facts moved it."""
     details: dict[str, Tally]
+    archived: set[str]
+    """Experiments whose units it has let go of for good. Only in a whole report."""
 
 
 def partition_of(experiment: str, partitions: int) -> int:

@@ -1,8 +1,7 @@
 """The encoding of records on the internal topics: a byte for the format's version, then MessagePack."""
 
-import functools
 from collections.abc import Iterator
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import msgspec
 
@@ -25,7 +24,7 @@ def decode(record: bytes | None, kind: type[T], topic: str) -> T:
     """Any memoryview in the result points into `record`."""
     try:
         check_format(record[0] if record and record[0] < ord(" ") else None, topic)
-        return _decoder(kind).decode(memoryview(record or b"")[1:])  # type: ignore[no-any-return]
+        return msgspec.msgpack.decode(memoryview(record or b"")[1:], type=kind)
     except msgspec.DecodeError as error:
         raise _foreign(topic) from error
 
@@ -44,11 +43,6 @@ def pieces(data: bytes) -> Iterator[tuple[memoryview, bool]]:
     """Cut data to fit in records. The flag says that more follows."""
     for start in range(0, len(data), PIECE_BYTES):
         yield memoryview(data)[start : start + PIECE_BYTES], start + PIECE_BYTES < len(data)
-
-
-@functools.cache
-def _decoder(kind: Any) -> msgspec.msgpack.Decoder[Any]:
-    return msgspec.msgpack.Decoder(kind)
 
 
 def _foreign(topic: str) -> BetastreamError:

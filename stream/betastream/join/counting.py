@@ -30,9 +30,8 @@ def add_facts(
             return i
         fact = facts[i]
         experiment = codes[fact["experiment"]]
-        horizon_ms = store.names[experiment]["horizon_ms"]
         enrols = fact["kind"] & (OUTCOME | WITHDRAWN) == 0
-        if horizon_ms == NEVER or (enrols and fact["time_ms"] < horizon_ms):
+        if enrols and fact["time_ms"] < store.names[experiment]["horizon_ms"]:
             fates[i] = FORGOTTEN
             continue
         row = _entry_for(store, np.int64(fact["unit_high"]), np.int64(fact["unit_low"]), experiment)

@@ -37,8 +37,9 @@ class Reporter:
                 whole=partition in self._owed_whole,
                 names=names[0 if partition in self._owed_whole else self._names_sent :],
                 totals={},
-                changes=[],
+                changes={},
                 details={},
+                archived=self._archived(partition) if partition in self._owed_whole else set(),
             )
             for partition in range(self._partitions)
         ]
@@ -46,8 +47,11 @@ class Reporter:
         for experiment, tally, changes in shard.changed_totals():
             report = reports[partition_of(experiment, self._partitions)]
             report.totals[experiment] = tally
-            report.changes.append(changes)
+            report.changes[experiment] = changes
         return reports
+
+    def _archived(self, partition: int) -> set[str]:
+        return {name for name in self._shard.archived if partition_of(name, self._partitions) == partition}
 
     def add_detail(self, reports: list[Report], may_scan: Callable[[], bool]) -> None:
         """Refresh it in short steps, for as long as `may_scan` allows."""

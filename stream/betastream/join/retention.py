@@ -76,11 +76,10 @@ class Sweep:
         self.facts = int(
             np.count_nonzero(self._forgotten) + np.count_nonzero(self._forgotten_nodes | self._expired)
         )
-        closed = shard.frozen.horizons(definitions)
         self.archives = [
             name
             for name, experiment in definitions.experiments.items()
-            if experiment.archived and closed.get(name) != NEVER
+            if experiment.archived and name not in shard.archived
         ]
 
     @classmethod

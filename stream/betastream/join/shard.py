@@ -7,8 +7,9 @@ import numpy as np
 from betastream.definitions.model import Definitions, Experiment, Metric
 from betastream.errors import BetastreamError
 from betastream.events.facts import Block
+from betastream.events.routing import select
 from betastream.join.cells import Counters
-from betastream.join.counting import add_facts, close_windows
+from betastream.join.counting import FORGOTTEN, add_facts, close_windows
 from betastream.join.frozen import Frozen
 from betastream.join.index import MAX_ENTRIES, reindex
 from betastream.join.layout import (
@@ -93,23 +94,39 @@ class Shard:
             rules += its_rules
         self._store = self._store._replace(rules=np.array(rules, RULE))
         declared = self.names.codes(list(definitions.experiments))
-        horizons = self.frozen.horizons(definitions)
-        frozen = self.names.codes(list(horizons))
+        frozen = self.names.codes(list(self.frozen.experiments))
+        self.archived = {
+            name
+            for name, experiment in self.frozen.experiments.items()
+            if experiment.archived and definitions.experiment(name).archived
+        }
         names = self.names.used
         names["first_rule"] = names["own_rules"] = names["units"] = 0
         names["first_rule"][declared], names["own_rules"][declared] = firsts, owns
-        names["horizon_ms"][frozen] = list(horizons.values())
+        names["horizon_ms"][frozen] = [
+            experiment.horizon_ms for experiment in self.frozen.experiments.values()
+        ]
         names["unreported"][frozen] += 1
         self._totals = Counters()
         self._close_windows(NEVER)
 
     def add(self, block: Block) -> Array:
         """Returns each fact's fate: STORED, REPEATED or FORGOTTEN."""
+        fates = np.full(len(block.facts), FORGOTTEN, np.uint8)
+        if self.archived.isdisjoint(block.names):
+            self._add(block, fates)
+        else:
+            # Left out before their names are taken in, since no limit applies to those any more.
+            is_open = np.array([name not in self.archived for name in block.names])
+            rows = np.flatnonzero(is_open[block.facts["experiment"]])
+            fates[rows] = self._add(select(block, rows), fates[rows])
+        return fates
+
+    def _add(self, block: Block, fates: Array) -> Array:
         facts = block.facts.view()
         facts.flags.writeable = False  # as those from Kafka are, so that one compiled kernel serves all
         codes = self.names.codes(block.names)
         self._make_room(len(facts))
-        fates = np.empty(len(facts), np.uint8)
         self._totals.fill(
             lambda cells, start: add_facts(self.store, cells, facts, codes, self.clock_ms, fates, start),
             0,

@@ -39,14 +39,14 @@ def _drain(reversed_batches: list[Any]) -> Iterator[Any]:
 
 
 def whole_fetches(value: bytes) -> bytes:
-    """Give this as `value_deserializer` to a read_committed consumer, and `getmany` gives a Fetch for a record."""
+    """With this as a read_committed consumer's `value_deserializer`, `getmany` gives Fetches."""
     return value
 
 
 class _PartitionRecords(fetcher.PartitionRecords):  # type: ignore[misc]
     def _unpack_records(self) -> Iterator[Any]:
         wanted = self._value_deserializer is whole_fetches
-        return self._unpack_fetch() if wanted else super()._unpack_records()  # type: ignore[no-any-return]
+        return self._unpack_fetch() if wanted else super()._unpack_records()
 
     def _unpack_fetch(self) -> Iterator[Fetch]:
         batches, last = [], None

@@ -17,7 +17,7 @@ def recreated(topic: str) -> BetastreamError:
 
 def gap(partition: TopicPartition, offset: int, otherwise: str = "") -> BetastreamError:
     return BetastreamError(
-        f"topic {partition.topic}, partition {partition.partition}, no longer holds offset {offset}, which was "
-        "next to be read: records expired or were deleted unread, so counts may fall short. "
+        f"topic {partition.topic}, partition {partition.partition}, no longer holds offset {offset}, "
+        "which was next to be read: records expired or were deleted unread, so counts may fall short. "
         f"To go on without them, start once with --accept-gaps{otherwise}"
     )

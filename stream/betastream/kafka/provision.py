@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Collection
-from typing import Any
+from typing import Any, NamedTuple
 
 from aiokafka import errors
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
@@ -11,22 +11,34 @@ from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from betastream.errors import BetastreamError
 from betastream.kafka.cluster import Cluster
 from betastream.kafka.faults import REBUILD
-from betastream.kafka.topics import DEFAULT_SHARDS, Topics, TopicSpec
+from betastream.kafka.topics import DEFAULT_SHARDS, RECORD_BYTES, Topics, TopicSpec
 
 _REPLICAS = 3
 _CREATION_S = 30
+_LEAST_BYTES = 1_000_000
 
 
-async def provision(cluster: Cluster, topics: Topics, shards: int | None = None) -> dict[str, int]:
-    """Returns each topic's number of partitions. `shards` None takes what there is, or else the default."""
+class Provisioned(NamedTuple):
+    partitions: dict[str, int]
+    record_bytes: dict[str, int]
+    """The largest batch that each topic takes, the inputs aside."""
+
+
+async def provision(cluster: Cluster, topics: Topics, shards: int | None = None) -> Provisioned:
+    """`shards` None takes what there is, or else the default."""
     async with cluster.admin() as admin:
         found = await partition_counts(admin, [spec.name for spec in (*topics.public(), *topics.internal())])
         existing = found.get(topics.facts) or found.get(topics.units)
         specs = [*topics.public(), *topics.internal(existing or shards or DEFAULT_SHARDS)]
-        await _check_settings(admin, [spec for spec in specs if spec.name in found])
+        written = [spec for spec in specs if RECORD_BYTES in spec.advised]
+        record_bytes = {spec.name: int(spec.advised[RECORD_BYTES]) for spec in written}
+        record_bytes |= await _check_settings(admin, [spec for spec in written if spec.name in found])
         if absent := [spec for spec in specs if spec.name not in found]:
             await _create(admin, absent)
             found = await _await_leaders(admin, [spec.name for spec in specs])
+    for name, size in record_bytes.items():
+        if size < _LEAST_BYTES and name not in (topics.dead_letters, topics.resent):
+            raise BetastreamError(f"topic {name} has {RECORD_BYTES}={size} and needs at least {_LEAST_BYTES}")
     for log, changelog in ((topics.facts, topics.units), (topics.tallies, topics.arms)):
         if found[log] != found[changelog]:
             raise BetastreamError(
@@ -38,7 +50,7 @@ async def provision(cluster: Cluster, topics: Topics, shards: int | None = None)
             f"--shards is {shards}, but topic {topics.facts} has {found[topics.facts]} partitions: "
             f"leave the option out, or {REBUILD}"
         )
-    return found
+    return Provisioned(found, record_bytes)
 
 
 async def partition_counts(admin: AIOKafkaAdminClient, names: Collection[str]) -> dict[str, int]:
@@ -84,16 +96,20 @@ async def _await_leaders(admin: AIOKafkaAdminClient, names: list[str]) -> dict[s
     raise BetastreamError(f"Kafka gave topic {min(set(names) - set(led))} no leader within {_CREATION_S} s")
 
 
-async def _check_settings(admin: AIOKafkaAdminClient, specs: list[TopicSpec]) -> None:
-    required = {spec.name: spec.required for spec in specs if spec.required}
+async def _check_settings(admin: AIOKafkaAdminClient, specs: list[TopicSpec]) -> dict[str, int]:
+    """Returns the largest batch that each takes."""
+    required, record_bytes = {spec.name: spec.required for spec in specs}, {}
     resources = [ConfigResource(ConfigResourceType.TOPIC, name) for name in required]
     for response in await admin.describe_configs(resources) if resources else []:
         for code, _, _, name, settings in response.resources:
             if errors.for_code(code) is errors.TopicAuthorizationFailedError:
                 raise errors.TopicAuthorizationFailedError(name)
             for key, value, *_ in settings:
+                if key == RECORD_BYTES:
+                    record_bytes[name] = int(value)
                 if value != required[name].get(key, value):
                     raise BetastreamError(
                         f"topic {name} has {key}={value} and needs {key}={required[name][key]}: "
                         "alter it, or choose another --name"
                     )
+    return record_bytes

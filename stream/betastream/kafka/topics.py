@@ -9,15 +9,17 @@ from betastream.errors import BetastreamError
 DEFAULT_SHARDS = 8
 INPUT_PARTITIONS = 4
 TALLY_PARTITIONS = 2
+RECORD_BYTES = "max.message.bytes"
 
 _MINUTE_MS = 60_000
 _DAY_MS = 86_400_000
+_ROOMY = {RECORD_BYTES: str(2 << 20)}
 # For a record an experiment, rewritten many times a second: a new reader must not wade through hours of them.
 _RAPID = {
     "segment.ms": str(_MINUTE_MS),
     "segment.bytes": str(32 << 20),
     "min.compaction.lag.ms": "0",
-    "max.message.bytes": str(limits.SNAPSHOT_BYTES),
+    RECORD_BYTES: str(limits.SNAPSHOT_BYTES),
 }
 
 
@@ -58,27 +60,27 @@ class Topics:
         # And Kafka 4 refuses a time over an hour ahead, which a dead letter may well have.
         any_time = {"message.timestamp.after.max.ms": str(2**63 - 1)}
         inputs = {"retention.ms": "-1"} | any_time
-        letters = by_size | any_time | {"max.message.bytes": str(2 << 20)}
+        letters = by_size | any_time | _ROOMY
         return [
             TopicSpec(self.assignments, INPUT_PARTITIONS, advised=inputs),
             TopicSpec(self.outcomes, INPUT_PARTITIONS, advised=inputs),
             TopicSpec(self.resent, 1, advised=letters),
             TopicSpec(self.dead_letters, 1, advised=letters),
             _compacted(self.snapshots, 1, _RAPID),
-            TopicSpec(self.history, 1, advised={"retention.ms": str(400 * _DAY_MS)}),
+            TopicSpec(self.history, 1, advised={"retention.ms": str(400 * _DAY_MS)} | _ROOMY),
         ]
 
     def internal(self, shards: int = DEFAULT_SHARDS) -> list[TopicSpec]:
         """Topics that hold the workers' state. Their partition counts are fixed once they are in use."""
         log = {"cleanup.policy": "delete", "message.timestamp.type": "LogAppendTime"}
         return [
-            TopicSpec(self.facts, shards, log, {"retention.ms": str(7 * _DAY_MS)}),
+            TopicSpec(self.facts, shards, log, {"retention.ms": str(7 * _DAY_MS)} | _ROOMY),
             _compacted(self.units, shards),
             TopicSpec(
                 self.tallies,
                 TALLY_PARTITIONS,
                 {"cleanup.policy": "delete"},
-                {"retention.ms": str(60 * _MINUTE_MS), "segment.ms": str(10 * _MINUTE_MS)},
+                {"retention.ms": str(60 * _MINUTE_MS), "segment.ms": str(10 * _MINUTE_MS)} | _ROOMY,
             ),
             _compacted(self.arms, TALLY_PARTITIONS, _RAPID),
             _compacted(self.control, 1),
@@ -92,4 +94,4 @@ def _compacted(name: str, partitions: int, own: dict[str, str] | None = None) ->
         "min.cleanable.dirty.ratio": "0.2",
         "delete.retention.ms": str(60 * _MINUTE_MS),
     }
-    return TopicSpec(name, partitions, {"cleanup.policy": "compact"}, advised | (own or {}))
+    return TopicSpec(name, partitions, {"cleanup.policy": "compact"}, advised | (own or _ROOMY))

@@ -42,11 +42,11 @@ def gather_counts(experiment: Experiment, rows: Rows, names: Mapping[int, str]) 
     )
     sums[1:] += sums[0]
 
-    heard = sums[:, :, HEARD].any(axis=1).tolist()
+    heard = sums[:, :, HEARD].sum(axis=1).tolist()
     listed = {names[metric] for metric, at in metric_at.items() if heard[at]} | set(experiment.metrics)
     metrics = {name: sums[metric_at.get(name_id(name), 0)] for name in sorted(listed or [DEFAULT_METRIC])}
-    counted = sums[:, :, [ASSIGNED, CROSSOVERS]].any(axis=(0, 2)).tolist()
-    present = [is_counted or arm in declared for is_counted, (arm, _) in zip(counted, arms, strict=True)]
+    counted = sums[:, :, [ASSIGNED, CROSSOVERS]].sum(axis=(0, 2)).tolist()
+    present = [count > 0 or arm in declared for count, (arm, _) in zip(counted, arms, strict=True)]
     if all(present):
         return Counts([name for _, name in arms], sums[0], metrics)
     return Counts(

@@ -32,10 +32,14 @@ class _Account:
 
 
 class Ledger:
-    def __init__(self, definitions: Definitions, shards: int) -> None:
+    def __init__(
+        self, definitions: Definitions, shards: int, snapshot_bytes: int = limits.SNAPSHOT_BYTES
+    ) -> None:
+        self._snapshot_bytes = snapshot_bytes
         self._accounts = [_Account() for _ in range(shards)]
         self._totals: dict[str, dict[int, Tally]] = {}
         self._details: dict[str, dict[int, Tally]] = {}
+        self._archived: list[set[str]] = [set() for _ in range(shards)]
         self._names: dict[int, str] = {}
         self.define(definitions)
 
@@ -43,31 +47,32 @@ class Ledger:
         self.definitions, self._stamp = definitions, definitions.stamp()
         self._assessments: dict[str, tuple[str, list[str], Assessment]] = {}
 
-    def take(self, report: Report) -> bool:
-        """Returns False for one that is of no use: out of date, or after a gap."""
+    def take(self, report: Report) -> set[str]:
+        """Returns the experiments that it changed: none if it is out of date, or follows a gap."""
         account = self._accounts[report.shard]
         if report.position < account.position:
-            return False
+            return set()
         if not report.whole and report.serial - 1 != account.serial:
             account.serial = None
-            return False
+            return set()
         self._accounts[report.shard] = _Account(report.position, report.clock_ms, report.stamp, report.serial)
         self._names.update((name_id(name), name) for name in report.names)
-        for experiment, tally in report.totals.items():
-            self._totals.setdefault(experiment, {})[report.shard] = tally
-        for experiment, tally in report.details.items():
-            self._details.setdefault(experiment, {})[report.shard] = tally
+        changed = _replace(self._details, report.shard, report.details)
+        for experiment in changed:
             self._assessments.pop(experiment, None)
-        return True
+        if report.whole:
+            changed |= self._archived[report.shard] ^ report.archived
+            self._archived[report.shard] = report.archived
+        return changed | _replace(self._totals, report.shard, report.totals)
 
     @property
     def lacking(self) -> list[int]:
-        """Shards that must send a whole report. One that has sent one before still counts as it stood then."""
+        """Shards that owe a whole report. Until it comes, one still counts as it last stood."""
         return [shard for shard, account in enumerate(self._accounts) if account.serial is None]
 
     @property
     def disagreeing(self) -> list[int]:
-        """Shards whose tallies cannot be added up under our definitions. Make no snapshot while there are any."""
+        """Shards with no tallies under our definitions. Make no snapshot while there are any."""
         return [shard for shard, account in enumerate(self._accounts) if account.stamp != self._stamp]
 
     @property
@@ -100,17 +105,19 @@ class Ledger:
         counts = gather_counts(experiment, _rows(self._totals.get(name, {})), self._names)
         primary = experiment.primary_among(list(counts.metrics))
         metric = primary or next(iter(counts.metrics))
-        shown = _fitting(experiment, counts, metric)
+        shown = _fitting(experiment, counts, metric, self._snapshot_bytes)
         body = describe(experiment, shown, self._assessment(name, metric, counts), held_weights)
         if len(shown.metrics) < len(counts.metrics):
             body["omitted_metrics"] = sorted(counts.metrics.keys() - shown.metrics.keys())
-        return body | {"archived": experiment.archived}
+        return body | {"archived": experiment.archived and all(name in each for each in self._archived)}
 
-    def _assessment(self, name: str, metric: str, counts: Counts) -> Assessment:
+    def _assessment(self, name: str, metric: str, counts: Counts) -> Assessment | None:
         """It is the slow part, and stands until new detail comes. The least recently used are let go."""
+        if name not in self._details:
+            return None
         kept = self._assessments.pop(name, None)
         if kept is None or kept[:2] != (metric, counts.arms):
-            detail = gather_detail(metric, counts.arms, _rows(self._details.get(name, {})), self._names)
+            detail = gather_detail(metric, counts.arms, _rows(self._details[name]), self._names)
             kept = (
                 metric,
                 counts.arms,
@@ -126,15 +133,25 @@ def weights_of(body: dict[str, Any]) -> dict[str, float]:
     return {arm["arm"]: arm["weight"] for arm in body["arms"]}
 
 
+def _replace(held: dict[str, dict[int, Tally]], shard: int, tallies: dict[str, Tally]) -> set[str]:
+    changed = set()
+    for experiment, tally in tallies.items():
+        by_shard = held.setdefault(experiment, {})
+        if by_shard.get(shard) != tally:
+            by_shard[shard] = tally
+            changed.add(experiment)
+    return changed
+
+
 def _rows(by_shard: dict[int, Tally]) -> Rows:
     return unpack([part for tally in by_shard.values() for part in tally])
 
 
-def _fitting(experiment: Experiment, counts: Counts, primary: str) -> Counts:
+def _fitting(experiment: Experiment, counts: Counts, primary: str, snapshot_bytes: int) -> Counts:
     """With as many metrics as fit in a record: the primary, then the declared ones, then the rest."""
     if len(counts.metrics) == 1:
         return counts
     each_bytes = len(orjson.dumps(counts.arms)) + _ARM_ROW_BYTES * len(counts.arms) + 1
-    room = max(limits.SNAPSHOT_BYTES * 3 // 4 // each_bytes - 1, 2)
+    room = max(snapshot_bytes * 3 // 4 // each_bytes - 1, 2)
     kept = sorted(counts.metrics, key=lambda name: (name != primary, name not in experiment.metrics))[:room]
     return replace(counts, metrics={name: counts.metrics[name] for name in sorted(kept)})

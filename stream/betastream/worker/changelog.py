@@ -116,9 +116,15 @@ async def mark_founded(producer: AIOKafkaProducer, topic: str, shards: int) -> N
 
 
 class Writer:
-    def __init__(self, producer: AIOKafkaProducer, partition: TopicPartition, end_offset: int) -> None:
+    def __init__(
+        self,
+        producer: AIOKafkaProducer,
+        partition: TopicPartition,
+        saves: dict[Save, list[int]],
+        end_offset: int,
+    ) -> None:
         self._producer, self._partition, self._end_offset = producer, partition, end_offset
-        self.saves: dict[Save, list[int]] = {}
+        self.saves = saves
         """Those that we know the changelog to hold, and the numbers of their pieces."""
 
     async def write(self, start: int, end: int, head: Head, blocks: Iterable[Block]) -> None:

@@ -28,6 +28,8 @@ class Context:
     producer: AIOKafkaProducer
     reader: AIOKafkaConsumer
     """In no group, and only for asking about offsets. Ends count open transactions."""
+    record_bytes: dict[str, int]
+    """The largest batch that each of our topics takes."""
     accept_gaps: bool
     backlog: dict[str, int] = field(default_factory=dict)
     """Records that each stage has yet to read."""

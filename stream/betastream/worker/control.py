@@ -92,7 +92,7 @@ class Control:
         return sent
 
     async def share_names(self) -> list[Awaitable[Any]]:
-        """Post those that this worker has newly admitted, so that the limits hold over workers and restarts."""
+        """Post those that we have newly admitted, so that the limits hold over workers and restarts."""
         entries = self._names.drain()
         starts = range(0, len(entries), _ENTRIES_A_RECORD)
         return [await self.post(Admitted(entries[start : start + _ENTRIES_A_RECORD])) for start in starts]

@@ -1,4 +1,4 @@
-"""Opens a deployment's stored state: founds it, or checks that its topics are still the ones it began with."""
+"""Opens a deployment's stored state: founds it, or checks that its topics are those it began with."""
 
 import asyncio
 

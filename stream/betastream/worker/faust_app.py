@@ -64,9 +64,9 @@ def make_app(cluster: Cluster, topics: Topics, partitions: int) -> faust.App:
 
 def arms_table(app: faust.App, topics: Topics, partitions: int) -> Any:
     """Keyed by experiment. A value holds each arm's alpha and beta for each metric, and the weights."""
-    codec = {"key_serializer": _Text(), "value_serializer": _Json()}
+    codec: dict[str, Any] = {"key_serializer": _Text(), "value_serializer": _Json()}
     changelog = app.topic(
         topics.arms, partitions=partitions, acks=False, allow_empty=True, maxsize=4_096, **codec
-    )  # type: ignore[arg-type]
-    schema = faust.Schema(**codec)  # type: ignore[arg-type]
+    )
+    schema: Any = faust.Schema(**codec)
     return app.Table("arms", partitions=partitions, changelog_topic=changelog, schema=schema)

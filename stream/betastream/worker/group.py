@@ -72,8 +72,8 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
         return True
 
     async def commit(self, positions: dict[TopicPartition, int]) -> None:
-        if self._commit not in (None, asyncio.current_task()):
-            await self._commit  # type: ignore[misc]
+        if self._commit is not None and self._commit is not asyncio.current_task():
+            await self._commit
         try:
             if positions and self.settled:
                 await self.consumer.commit(positions)

@@ -12,7 +12,7 @@ from aiokafka import TopicPartition
 from aiokafka.errors import OffsetOutOfRangeError
 
 from betastream import stored
-from betastream.events.dead_letters import dead_letter, original_topic
+from betastream.events.dead_letters import LETTER_BYTES, dead_letter, original_topic
 from betastream.events.decode import Decoded, Decoder, SchemasNeeded
 from betastream.events.facts import Block
 from betastream.events.registry import fetch_schemas
@@ -50,13 +50,20 @@ class Ingest:
         self._positions: dict[TopicPartition, int] = {}
         self._blocks: list[Block] = []
         self._sends: list[Awaitable[Any]] = []
-        self._letters = LetterWriter(context.producer, context.topics.dead_letters)
         self._logged: dict[str, float] = {}
+        self._letter_bytes = min(context.record_bytes[context.topics.dead_letters] - 1_000, LETTER_BYTES)
 
     async def run(self) -> None:
         context = self._context
         options = GROUP_OPTIONS | _FETCH_OPTIONS | {"value_deserializer": whole_fetches}
-        async with context.cluster.consumer(group_id=context.topics.ingest_group, **options) as consumer:
+        async with (
+            context.cluster.consumer(group_id=context.topics.ingest_group, **options) as consumer,
+            # Its own, so that its batches fit however small the dead-letter topic's limit is.
+            context.cluster.producer(
+                max_batch_size=self._letter_bytes // 2, max_request_size=2 * LETTER_BYTES
+            ) as letters,
+        ):
+            self._letters = LetterWriter(letters, context.topics.dead_letters)
             group = Membership(consumer)
             committed: dict[TopicPartition, int] = {}
             committed_at = 0.0
@@ -136,14 +143,14 @@ class Ingest:
                 fetching.result()
 
     async def _reject(self, record: Any, partition: TopicPartition, rejection: Rejection) -> None:
-        letter = dead_letter(record, partition.topic, partition.partition, rejection)
+        letter = dead_letter(record, partition.topic, partition.partition, rejection, self._letter_bytes)
         topic = self._context.topics.dead_letters
         self._sends.append(await self._letters.send(letter))
         metrics.DEAD_LETTERS.labels(rejection.reason).inc()
         if time.monotonic() >= self._logged.get(rejection.reason, 0):
             self._logged[rejection.reason] = time.monotonic() + _LOG_REJECTIONS_S
             log.warning(
-                "rejected %s, partition %d, offset %d: %s (logged once a minute for each reason; all are in %s)",
+                "rejected %s, partition %d, offset %d: %s (one a minute is logged; all are in %s)",
                 *(*partition, record.offset, rejection.detail, topic),
             )
 

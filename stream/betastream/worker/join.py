@@ -10,23 +10,22 @@ from aiokafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitio
 from aiokafka.errors import OffsetOutOfRangeError
 
 from betastream.join.layout import NO_CLOCK
-from betastream.join.retention import Sweep, unmatched_outcomes
 from betastream.kafka.faults import REBUILD, gap, recreated, resized
 from betastream.worker import metrics
 from betastream.worker.context import Context, acknowledged
-from betastream.worker.control import Counting
 from betastream.worker.group import GROUP_OPTIONS, Membership
 from betastream.worker.holding import Holding
 from betastream.worker.memory import Memory
 from betastream.worker.pacing import Allowance, now_ms
 from betastream.worker.parcels import Parcel, wrap
 from betastream.worker.recovery import READ_OPTIONS, restore
+from betastream.worker.tidier import Tidier
 
 log = logging.getLogger(__name__)
 
 _HEARTBEAT_S = 2
 _CHORES_S = 1
-# One turn of ingest reaches the shards a little apart. Waiting this long for the rest saves a round of snapshots.
+# One turn of ingest reaches the shards a little apart. Waiting for the rest saves a round of snapshots.
 _STRAGGLERS_S, _GATHER_S = 0.004, 0.03
 _FETCH_OPTIONS = {"max_partition_fetch_bytes": 2 << 20, "fetch_max_bytes": 16 << 20}
 
@@ -47,9 +46,7 @@ class Join:
         self._restore_after = self._reported_at = self._chores_at = 0.0
         self._reporting = Allowance(0.1, burst_s=0.05)
         self._scanning = Allowance(0.04, burst_s=0.05)
-        self._surveying = Allowance(0.01, burst_s=0.05)
-        self._surveyed: dict[int, int] = {}
-        """Unmatched outcomes by shard, the one surveyed longest ago first."""
+        self._tidier = Tidier(context)
 
     async def run(self) -> None:
         context = self._context
@@ -63,7 +60,7 @@ class Join:
                 await self._turn()
             await self._read()
             await self._report()
-            await asyncio.gather(*(holding.save() for holding in self._holdings.values()))
+            await asyncio.gather(*(holding.saver.save() for holding in self._holdings.values()))
             await self._group.commit(self._positions)
 
     async def _turn(self) -> None:
@@ -79,10 +76,14 @@ class Join:
         await self._read()
         if self._report_is_due():
             await self._report()
-        await asyncio.gather(*(holding.save() for holding in self._holdings.values() if holding.save_is_due))
+        await asyncio.gather(
+            *(holding.saver.save() for holding in self._holdings.values() if holding.saver.is_due)
+        )
         if time.monotonic() - self._chores_at > _CHORES_S:
             self._chores_at = time.monotonic()
-            await self._tidy()
+            short_of_memory = self._full or self._restore_after > time.monotonic()
+            if await self._tidier.tidy(self._holdings, short_of_memory):
+                self._restore_after, self._news = 0, True
             self._group.commit_soon(self._positions)  # for lag monitors: we never start from it
             self._measure()
 
@@ -96,7 +97,7 @@ class Join:
         }
 
     async def _take_up(self) -> None:
-        """A shard that stays ours keeps its state, which is right for its position whoever had it meanwhile."""
+        """A shard that stays ours keeps its state, which is right for its position whatever has happened."""
         context, assigned = self._context, self._group.take_assignment()
         if assigned is None:
             await self._group.fetch(0.02)
@@ -108,7 +109,7 @@ class Join:
         self._holdings = {shard: holding for shard, holding in self._holdings.items() if shard in self._owned}
         self._restore_after = 0
         await asyncio.gather(*map(self._resume, self._holdings.values()))
-        await self._post_stamps()
+        await self._tidier.announce(self._owned, self._stamp)
         self._note_restoring()
 
     async def _restore(self) -> None:
@@ -117,7 +118,7 @@ class Join:
 
         def each_step() -> None:
             context.health.progress("the join")
-            if self._shortage() or self.stopping:
+            if self._memory.shortage(0) or self.stopping:
                 raise _NoRoom
 
         async with context.cluster.consumer(**READ_OPTIONS) as consumer:
@@ -128,7 +129,7 @@ class Join:
                 try:
                     restored = await restore(consumer, changelog, self._definitions, each_step)
                 except _NoRoom:
-                    context.health.obstacle("restore", self._shortage(), alarming=True)
+                    context.health.obstacle("restore", self._memory.shortage(0), alarming=True)
                     self._restore_after = time.monotonic() + 2 + 10 * (time.monotonic() - started)
                     return
                 self._holdings[shard] = holding = Holding(context, shard, restored)
@@ -163,18 +164,11 @@ class Join:
             holding.progress.shard.define(self._definitions)
             await asyncio.sleep(0)
         self._news = True
-        await self._post_stamps()
-
-    async def _post_stamps(self) -> None:
-        control = self._context.control
-        await acknowledged([await control.post(Counting(shard, self._stamp)) for shard in self._owned])
-
-    def _shortage(self) -> str | None:
-        sizes = (holding.progress.shard.size_bytes for holding in self._holdings.values())
-        return self._memory.shortage(max(sizes, default=0))
+        await self._tidier.announce(self._owned, self._stamp)
 
     def _watch_memory(self) -> None:
-        shortage = self._shortage()
+        sizes = (holding.progress.shard.size_bytes for holding in self._holdings.values())
+        shortage = self._memory.shortage(max(sizes, default=0))
         self._context.health.obstacle("memory", shortage, alarming=True)
         if self._full != (shortage is not None) and self._group.settled:
             self._full = shortage is not None
@@ -257,30 +251,6 @@ class Join:
             ]
         )
 
-    async def _tidy(self) -> None:
-        """Forgetting cannot be undone, so it waits until every shard has the same definitions."""
-        context = self._context
-        agreed = all(
-            context.control.stamps.get(shard) == self._stamp for shard in range(context.manifest.shards)
-        )
-        pressed = self._full or len(self._holdings) < len(self._owned)
-        self._surveyed = dict.fromkeys(self._holdings.keys() - self._surveyed.keys(), 0) | self._surveyed
-        for shard in list(self._surveyed):
-            if shard not in self._holdings:
-                del self._surveyed[shard]
-                continue
-            if not (pressed or self._surveying.available()):
-                break
-            holding = self._holdings[shard]
-            with self._surveying.spending():
-                del self._surveyed[shard]
-                self._surveyed[shard] = unmatched = unmatched_outcomes(holding.progress.shard)
-                sweep = Sweep.of(holding.progress.shard, unmatched) if agreed else None
-            if sweep is not None and holding.worth_sweeping(sweep, pressed):
-                await holding.sweep(sweep)
-                context.health.progress("the join")
-                self._restore_after, self._news = 0, True
-
     def _measure(self) -> None:
         shards = [holding.progress.shard for holding in self._holdings.values()]
         clocks_ms = [shard.clock_ms for shard in shards if shard.clock_ms != NO_CLOCK]
@@ -290,4 +260,4 @@ class Join:
         metrics.SHARDS.set(len(shards))
         metrics.STATE_FACTS.set(sum(shard.size_facts for shard in shards))
         metrics.STATE_BYTES.set(sum(shard.size_bytes for shard in shards))
-        metrics.UNMATCHED.set(sum(self._surveyed.values()))
+        metrics.UNMATCHED.set(self._tidier.unmatched)

@@ -60,7 +60,7 @@ class Worker:
         self._stages: list[tuple[Ingest | Join | Posterior, asyncio.Task[Any]]] = []
 
     async def run(self) -> None:
-        """Returns after SIGTERM or SIGINT, with everything saved. After an error, tasks are left as they are."""
+        """Returns after SIGTERM or SIGINT, with everything saved. An error leaves the tasks as they are."""
         settings, stop = self._settings, asyncio.Event()
         for signal_number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(signal_number, stop.set)
@@ -85,7 +85,7 @@ class Worker:
             ) from error
 
     def _spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
-        task = asyncio.create_task(work, name=work.__qualname__)
+        task = asyncio.create_task(work)
         self._tasks.add(task)
         return task
 
@@ -98,7 +98,7 @@ class Worker:
                 if not task.cancelled():
                     task.result()
                 if task is not wanted:
-                    raise RuntimeError(f"{task.get_name()} ended by itself")
+                    raise RuntimeError(f"{task.get_coro()} ended by itself")
             if done:
                 return
 
@@ -107,10 +107,10 @@ class Worker:
         cluster, topics = settings.cluster, settings.topics
         definitions = self._watch.first if self._watch else Definitions()
         metrics.DEFINITIONS_VALID.set(1)
+        await self._check_sources(definitions)
+        partitions, record_bytes = await provision(cluster, topics, settings.shards)
         async with serving(cluster, topics, settings.http, health), AsyncExitStack() as clients:
             warming = asyncio.ensure_future(asyncio.to_thread(warm_up))
-            await self._check_sources(definitions)
-            partitions = await provision(cluster, topics, settings.shards)
             producer = await clients.enter_async_context(
                 cluster.producer(max_request_size=limits.SNAPSHOT_BYTES, max_batch_size=900_000)
             )
@@ -130,6 +130,7 @@ class Worker:
                 health,
                 producer,
                 reader,
+                record_bytes,
                 settings.accept_gaps,
             )
             ingest = Ingest(context)

@@ -3,13 +3,14 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Awaitable, Iterator
+from collections.abc import Awaitable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import zip_longest
 from typing import Any
 
-from betastream import stored
+from betastream import limits, stored
+from betastream.posterior.ledger import Ledger
 from betastream.web.history import Thinner
 from betastream.worker import metrics
 from betastream.worker.context import Context, acknowledged
@@ -117,10 +118,7 @@ class Posterior:
             owned = {p.partition for p in app.consumer.assignment() if p.topic == context.topics.tallies}
             self._generation = generation
             self._partitions = {
-                number: _Partition(
-                    Publisher(number, context.manifest, self._definitions, context.names, self.table)
-                )
-                for number in (owned if restored else ())
+                number: _Partition(self._publisher(number)) for number in (owned if restored else ())
             }
             for row in self.table.values():
                 stored.check_format(row.get("format"), context.topics.arms)
@@ -128,6 +126,15 @@ class Posterior:
             self._definitions = context.definitions
             for partition in self._partitions.values():
                 partition.publisher.define(self._definitions)
+
+    def _publisher(self, partition: int) -> Publisher:
+        context = self._context
+        room = min(
+            limits.SNAPSHOT_BYTES,
+            *(context.record_bytes[t] for t in (context.topics.snapshots, context.topics.arms)),
+        )
+        ledger = Ledger(self._definitions, context.manifest.shards, room)
+        return Publisher(partition, context.manifest, ledger, context.names, self.table)
 
     async def _publish_changes(self) -> bool:
         """One slice of the work. Returns whether more is waiting."""
@@ -142,10 +149,10 @@ class Posterior:
                 publications += [(number, made) for number, made in zip(waiting, turn, strict=True) if made]
                 if time.monotonic() > deadline:
                     break
-        await self._send(iter(publications))
+        await self._send(publications)
         return bool(publications) and any(publisher.agenda for publisher in waiting.values())
 
-    async def _send(self, publications: Iterator[tuple[int, Publication]]) -> None:
+    async def _send(self, publications: list[tuple[int, Publication]]) -> None:
         producer, topics, sends, reads_ms = self._context.producer, self._context.topics, [], []
         for number, (experiment, snapshot, changed, row, read_ms) in publications:
             key = experiment.encode()
@@ -177,7 +184,7 @@ class Posterior:
                 await context.producer.send_and_wait(
                     context.topics.tallies, next(wrap(Parcel())), partition=number
                 )
-            await self._send(iter([(number, refresh) for refresh in partition.publisher.refreshes(now_ms())]))
+            await self._send([(number, refresh) for refresh in partition.publisher.refreshes(now_ms())])
         points = self._thinner.overdue(now_ms())
         await acknowledged(
             [await context.producer.send(context.topics.history, p, e.encode()) for e, p in points]

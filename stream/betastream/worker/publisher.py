@@ -50,15 +50,10 @@ class _Published:
 
 class Publisher:
     def __init__(
-        self,
-        partition: int,
-        manifest: Manifest,
-        definitions: Definitions,
-        names: Names,
-        table: Mapping[str, Row],
+        self, partition: int, manifest: Manifest, ledger: Ledger, names: Names, table: Mapping[str, Row]
     ) -> None:
         self._partition, self._manifest, self._names, self._table = partition, manifest, names, table
-        self.ledger = Ledger(definitions, manifest.shards)
+        self.ledger = ledger
         self.agenda = Agenda()
         self.figures = Counter[str]()
         """Sums over the published experiments: units by state, and each check's warnings."""
@@ -66,7 +61,7 @@ class Publisher:
         """The one sent longest ago first."""
         self._read_ms: dict[str, int] = {}
         self._refreshed_ms = 0
-        self.define(definitions)
+        self.define(ledger.definitions)
 
     def __len__(self) -> int:
         return len(self._published)
@@ -81,14 +76,11 @@ class Publisher:
             self.agenda.add(name, _HEAD_START)
 
     def take(self, report: Report, read_ms: int | None) -> None:
-        if not self.ledger.take(report):
-            return
-        for name, changes in zip(report.totals, report.changes, strict=True):
-            self.agenda.add(name, changes + (_HEAD_START if name in self._published else 0))
-            if read_ms is not None:
+        for name in self.ledger.take(report):
+            changes = report.changes.get(name, 0)
+            self.agenda.add(name, changes + (_HEAD_START if changes and name in self._published else 0))
+            if changes and read_ms is not None:
                 self._read_ms.setdefault(name, read_ms)
-        for name in report.details:
-            self.agenda.add(name, 0)
 
     def changes(self, now_ms: int) -> Iterator[Publication]:
         """Snapshots of changed experiments, each made as it is asked for."""
@@ -104,7 +96,7 @@ class Publisher:
             return
         share = _REFRESHES_A_SECOND / self._manifest.tally_partitions
         allowed = int(min(now_ms - self._refreshed_ms, _REFRESH_MS) * share / 1000)
-        due = []
+        due: list[str] = []
         for name, last in self._published.items():
             if len(due) == allowed or now_ms - last.sent_ms < _REFRESH_MS:
                 break

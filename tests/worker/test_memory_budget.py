@@ -1,0 +1,72 @@
+"""Near its budget the join stops and says why, and each way out lets it finish with exact counts."""
+
+import asyncio
+
+import orjson
+import pytest
+from aiokafka import TopicPartition
+
+from betastream.kafka.cluster import Cluster
+from betastream.worker.memory import default_budget
+from load import fill
+from tests.support import wait_for
+from tests.worker.steps import arm_of, assigned, metric, probe
+
+UNITS = 1_200_000
+ROOM_BYTES = 150 << 20
+
+
+def test_the_default_budget_is_the_containers_limit(tmp_path):
+    limited, unlimited = tmp_path / "limited", tmp_path / "unlimited"
+    limited.write_text("536870912\n")
+    unlimited.write_text("max\n")
+    assert default_budget((tmp_path / "absent", limited)) == 512 << 20
+    assert default_budget((unlimited,)) > 512 << 20
+
+
+def enrol(brokers, name, experiment, units):
+    template = orjson.dumps(assigned("%d", experiment=experiment))
+
+    async def produce():
+        async with Cluster(brokers).producer(max_batch_size=500_000) as producer:
+            records = ((None, template % unit) for unit in units)
+            await fill.send(producer, TopicPartition(f"{name}.assignments", 0), records)
+
+    asyncio.run(produce())
+
+
+@pytest.mark.parametrize("way_out", ["raise the budget", "add a worker", "archive an experiment"])
+def test_a_full_join_waits_and_then_resumes(brokers, name, start_worker, way_out):
+    sizing = start_worker()
+    enrol(brokers, name, "old", range(UNITS))
+    wait_for(lambda: arm_of(sizing, "old").get("units") == UNITS)
+    budget = str(int(metric(sizing, "process_resident_memory_bytes")) + ROOM_BYTES)
+    assert sizing.stop() == 0
+
+    worker, sent = start_worker("", "--memory-budget", budget), 0
+    while "memory budget" not in probe(worker, "/readyz"):
+        assert sent < 10 * UNITS
+        enrol(brokers, name, "old", range(UNITS + sent, UNITS + (sent := sent + 200_000)))
+        wait_for(
+            lambda: (
+                "memory budget" in probe(worker, "/readyz") or arm_of(worker, "old")["units"] == UNITS + sent
+            )
+        )
+    enrol(brokers, name, "e", range(1_000))
+    wait_for(lambda: metric(worker, "events_total", fate="accepted") == sent + 1_000)
+    assert (arm_of(worker), probe(worker, "/livez")) == ({}, "ok")
+    assert metric(worker, "process_resident_memory_bytes") < int(budget)
+
+    if way_out == "raise the budget":
+        worker.kill()
+        worker = start_worker("", "--memory-budget", "4GiB")
+    elif way_out == "add a worker":
+        start_worker("", "--memory-budget", budget)
+    else:
+        worker.config.write_text("[experiments.old]\narchived = true\n")
+    wait_for(lambda: arm_of(worker).get("units") == 1_000 and worker.is_ready())
+    if way_out == "archive an experiment":
+        wait_for(lambda: metric(worker, "state_facts") == 1_000)
+        assert arm_of(worker, "old")["units"] >= UNITS
+    else:
+        wait_for(lambda: arm_of(worker, "old")["units"] == UNITS + sent)

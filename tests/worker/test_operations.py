@@ -1,0 +1,134 @@
+"""Each way that a deployment can be broken stops the worker with one line, and its way out works."""
+
+import subprocess
+import sys
+import uuid
+
+import orjson
+import pytest
+from aiokafka.admin import NewPartitions
+
+from betastream import limits
+from betastream.processes import free_port
+from tests.support import create_topic, get_snapshot, read_topic, send, wait_for
+from tests.worker.steps import administer, arm_of, assigned, empty_topic, last_words, metric, outcome
+
+
+def rebuild(brokers, name, *options):
+    command = [sys.executable, "-m", "betastream", "rebuild", "--brokers", brokers, "--name", name, *options]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+def counted_and_stopped(brokers, name, start_worker):
+    worker = start_worker("", "--shards", "2")
+    send(brokers, f"{name}.assignments", map(assigned, range(100)))
+    wait_for(lambda: arm_of(worker).get("units") == 100)
+    assert worker.stop() == 0
+
+
+def delete(brokers, topic):
+    administer(brokers, lambda admin: admin.delete_topics([topic]))
+    wait_for(lambda: topic not in administer(brokers, lambda admin: admin.list_topics()))
+
+
+def resize(brokers, topic):
+    administer(brokers, lambda admin: admin.create_partitions({topic: NewPartitions(3)}))
+
+
+def write_newer_format(brokers, topic):
+    send(brokers, topic, [b"\x02whatever comes next"], key=b"0/1/x/0", partition=0)
+
+
+def test_an_unreachable_broker_is_one_line(start_worker):
+    worker = start_worker(brokers=f"127.0.0.1:{free_port()}", wait=False)
+    assert "cannot reach Kafka" in last_words(worker)
+
+
+def test_a_bad_definitions_file_is_one_line(start_worker):
+    worker = start_worker("[defaults]\nwindow = 5\n", brokers="127.0.0.1:1", wait=False)
+    assert "line 2: defaults.window: expected a duration" in last_words(worker)
+
+
+def test_a_wrong_topic_is_one_line(brokers, name, start_worker):
+    source = '[[sources]]\ntopic = "no-such-topic"\npreset = "unleash"\n'
+    assert "no-such-topic does not exist" in last_words(start_worker(source, wait=False))
+    create_topic(brokers, f"{name}.snapshots")
+    assert "needs cleanup.policy=compact" in last_words(start_worker(wait=False))
+
+
+@pytest.mark.parametrize(
+    ("damage", "topic", "cause"),
+    [
+        (delete, "units", "created again"),
+        (delete, "facts", "created again"),
+        (delete, "control", "deleted"),
+        (resize, "facts", "resized"),
+        (write_newer_format, "units", "format 2"),
+    ],
+)
+def test_damaged_state_stops_the_worker_until_a_rebuild(brokers, name, start_worker, damage, topic, cause):
+    counted_and_stopped(brokers, name, start_worker)
+    last_version = orjson.loads(read_topic(brokers, f"{name}.snapshots")[-1].value)["version"]
+    damage(brokers, f"{name}.{topic}")
+    message = last_words(start_worker(wait=False))
+    assert f"{name}.{topic}" in message
+    assert cause in message
+    assert "betastream rebuild" in message
+
+    assert rebuild(brokers, name).returncode == 0
+    send(brokers, f"{name}.outcomes", map(outcome, range(10)))
+    worker = start_worker()
+    wait_for(lambda: (arm_of(worker)["units"], arm_of(worker)["successes"]) == (100, 10))
+    assert get_snapshot(worker, "e")["version"] > last_version
+
+
+def test_a_topic_deleted_under_a_running_worker_stops_it(brokers, name, start_worker):
+    worker = start_worker()
+    delete(brokers, f"{name}.units")
+    assert "betastream rebuild" in last_words(worker)
+
+
+def test_expired_input_stops_the_worker_until_the_gap_is_accepted(brokers, name, start_worker):
+    counted_and_stopped(brokers, name, start_worker)
+    send(brokers, f"{name}.assignments", map(assigned, range(100, 200)))
+    empty_topic(brokers, f"{name}.assignments")
+    send(brokers, f"{name}.assignments", map(assigned, range(200, 205)))
+    assert "--accept-gaps" in last_words(start_worker(wait=False))
+
+    worker = start_worker("", "--accept-gaps")
+    wait_for(lambda: arm_of(worker)["units"] == 105)
+    assert worker.stop() == 0
+    refused = rebuild(brokers, name)
+    assert refused.returncode == 1
+    assert "would lose their counts" in refused.stderr
+
+
+def test_a_record_too_large_for_the_dead_letters_is_cut(brokers, name, start_worker):
+    create_topic(brokers, f"{name}.dead-letters", config={"max.message.bytes": "20000"})
+    worker = start_worker()
+    send(brokers, f"{name}.assignments", [b"x" * 9_000] * 20 + [b"x" * 50_000, assigned(1)], partition=0)
+    wait_for(lambda: arm_of(worker).get("units") == 1)
+    letters = read_topic(brokers, f"{name}.dead-letters")
+    assert ["betastream.cut" in dict(letter.headers) for letter in letters] == [False] * 20 + [True]
+
+
+def test_a_uuid_in_arm_is_bounded_across_a_restart_and_spares_other_experiments(brokers, name, start_worker):
+    def flood(units):
+        send(
+            brokers,
+            f"{name}.assignments",
+            [assigned(n, experiment="junk", arm=uuid.uuid4().hex) for n in units],
+        )
+
+    worker = start_worker()
+    flood(range(limits.ARMS + 500))
+    wait_for(lambda: metric(worker, "dead_letters_total") == 500)
+    assert worker.stop() == 0
+
+    worker = start_worker()
+    flood(range(5_000, 5_100))
+    send(brokers, f"{name}.assignments", [assigned(1)])
+    wait_for(lambda: metric(worker, "dead_letters_total") == 100 and arm_of(worker).get("units") == 1)
+    wait_for(lambda: (get_snapshot(worker, "junk") or {}).get("incomplete"))
+    assert len(get_snapshot(worker, "junk")["arms"]) == limits.ARMS
+    assert not get_snapshot(worker, "e")["incomplete"]
