@@ -5,6 +5,7 @@ python -m load.decode [--events N]
 
 import argparse
 import gc
+import math
 import random
 import time
 import uuid
@@ -20,6 +21,7 @@ from betastream.events.names import Names
 
 NOW_MS = 1_800_000_000_000
 BATCH = 1_024
+PASSES = 20
 
 MAPPED = """
 [[sources]]
@@ -137,14 +139,14 @@ def batches_of(make, events, size):
 
 
 def nanoseconds_each(work, batches):
-    """The best of five passes."""
-    passes = []
-    for _ in range(5):
-        started = time.process_time()
-        for topic, records in batches:
+    """Takes each batch's best time over the passes, which a busy machine disturbs least."""
+    best = [math.inf] * len(batches)
+    for _ in range(PASSES):
+        for place, (topic, records) in enumerate(batches):
+            started = time.process_time_ns()
             work(topic, records)
-        passes.append(time.process_time() - started)
-    return min(passes) * 1e9 / sum(len(records) for _, records in batches)
+            best[place] = min(best[place], time.process_time_ns() - started)
+    return sum(best) / sum(len(records) for _, records in batches)
 
 
 def parse_only(_topic, records):
@@ -170,7 +172,7 @@ def measure(make, config, size, events):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--events", type=int, default=60_000)
+    parser.add_argument("--events", type=int, default=20_480)
     events = parser.parse_args().events
     print(f"{'shape':12}{'ns a record':>13}{'speed':>8}{'orjson.loads':>14}{'accepted':>10}")
     baseline = None

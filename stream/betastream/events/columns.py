@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from betastream import limits
 from betastream.definitions.mapping import Kind
 from betastream.events import facts as fact
+from betastream.events.checks import all_are
 from betastream.events.codes import NOT_A_NAME
 from betastream.events.facts import ABSENT, FACT, Block, hash_units
 from betastream.events.names import Names
@@ -21,8 +22,8 @@ from betastream.events.times import NO_TIME, NOT_A_TIME, read_times
 RecordTimes = Callable[[], NDArray[np.int64] | int]
 
 _Mask = NDArray[np.bool_]
-_Units = list[Annotated[str, msgspec.Meta(min_length=1, max_length=limits.UNIT_CHARACTERS)]]
-_Probabilities = list[Annotated[float, msgspec.Meta(ge=0, le=1)]]
+_are_units = all_are(Annotated[str, msgspec.Meta(min_length=1, max_length=limits.UNIT_CHARACTERS)])
+_are_probabilities = all_are(Annotated[float, msgspec.Meta(ge=0, le=1)])
 _NO, _YES, _UNSET, _NOT_A_FLAG = range(4)
 _FLAGS = {False: _NO, True: _YES, None: _UNSET}  # as keys, 0 and 1 equal false and true
 
@@ -78,7 +79,7 @@ def _read_outcomes(rows: "_Rows", record_times_ms: RecordTimes, now_ms: int) -> 
         rows.require(correction & unstated, "timestamp", " in a correction")
         kind = kind | correction * np.uint8(fact.CORRECTION)
     rows.facts["kind"], rows.facts["experiment"] = kind, experiment
-    rows.facts["label"] = np.where(metric, metric, rows.codes[fact.DEFAULT_METRIC])
+    rows.facts["label"] = np.where(metric, metric, rows.codes.code(fact.DEFAULT_METRIC))
     rows.facts["probability"] = fact.NO_PROBABILITY
 
 
@@ -125,9 +126,7 @@ class _Rows:
 
     def read_units(self) -> None:
         units = column = self._column("unit")
-        try:
-            msgspec.convert(column, _Units)
-        except msgspec.ValidationError:
+        if not _are_units(column):
             units = [unit if type(unit) is str else f"{unit}" if type(unit) is int else "" for unit in column]
             lengths = np.frombuffer(struct.pack(f"{self.count}i", *map(len, units)), np.int32)
             wrong = (lengths == 0) | (lengths > limits.UNIT_CHARACTERS)
@@ -159,9 +158,7 @@ class _Rows:
             self.facts["probability"] = fact.NO_PROBABILITY
             return
         column = self._columns["probability"]
-        try:
-            msgspec.convert(column, _Probabilities)
-        except msgspec.ValidationError:
+        if not _are_probabilities(column):
             absent, wrong = fact.NO_PROBABILITY, np.nan
             column = [
                 absent if p is None else p if type(p) in (float, int) and 0 <= p <= 1 else wrong

@@ -3,15 +3,18 @@
 from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
 from betastream import limits
+from betastream.events.checks import all_are
 from betastream.events.rejections import Rejection
 from betastream.events.shapes import PARSE_ERRORS, Shape, is_too_deep
 
 _split_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
+_SHORT_BYTES = 2 * limits.NESTING  # no shorter text can be too deep
+_are_short = all_are(Annotated[bytes, msgspec.Meta(max_length=_SHORT_BYTES)])
 _TOO_DEEP = f"the JSON is nested more than {limits.NESTING} levels deep"
 
 
@@ -72,19 +75,26 @@ def _look_again(value: bytes | None, index: int, shape: Shape, arrays: bool, par
 
 def screen(values: Sequence[Any], indices: Sequence[int]) -> dict[int, Rejection]:
     """What the parser lets through in the fields that it skips: size, depth, and bytes that are not UTF-8."""
-    chosen = values if indices == range(len(values)) else [values[index] for index in indices]
-    short = 2 * limits.NESTING  # no shorter text can be too deep
-    if max(map(len, chosen), default=0) <= short and _is_utf8(b"\n".join(chosen)):
-        return {}
-    faults = {}
-    for index, value in dict(zip(indices, chosen, strict=True)).items():
-        if len(value) > limits.RECORD_BYTES:
-            faults[index] = _too_large(index, value)
-        elif len(value) > short and is_too_deep(value):
-            faults[index] = Rejection(index, "too_deep", _TOO_DEEP)
-        elif not _is_utf8(value):
-            faults[index] = Rejection(index, "malformed", "the value is not UTF-8 text")
-    return faults
+    once = (
+        indices if isinstance(indices, range) else list(dict.fromkeys(indices))
+    )  # an array repeats its index
+    chosen = values if once == range(len(values)) else [values[index] for index in once]
+    faulty = [] if _are_short(chosen) else [place for place, value in enumerate(chosen) if _is_large(value)]
+    if not _is_utf8(b"\n".join(chosen)):
+        faulty += [place for place, value in enumerate(chosen) if not _is_utf8(value)]
+    return {once[place]: _fault(once[place], chosen[place]) for place in faulty}
+
+
+def _is_large(value: bytes) -> bool:
+    return len(value) > _SHORT_BYTES and (len(value) > limits.RECORD_BYTES or is_too_deep(value))
+
+
+def _fault(index: int, value: bytes) -> Rejection:
+    if len(value) > limits.RECORD_BYTES:
+        return _too_large(index, value)
+    if is_too_deep(value):
+        return Rejection(index, "too_deep", _TOO_DEEP)
+    return Rejection(index, "malformed", "the value is not UTF-8 text")
 
 
 def _is_utf8(value: bytes) -> bool:

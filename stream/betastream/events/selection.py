@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from itertools import compress
+from operator import not_
 from typing import Any
 
 from betastream.definitions.mapping import Condition, Field, Path, Source, as_text
 from betastream.definitions.paths import spell_path
+from betastream.events.checks import all_are
 from betastream.events.columns import is_empty
 from betastream.events.records import Record, header
 from betastream.events.rejections import quote
@@ -13,6 +15,7 @@ from betastream.events.shapes import Keys
 
 _DAY_SECONDS = 86_400
 _MOST_DAYS = 1_000_000  # as seconds or less, no more than twelve days into 1970
+_are_texts = all_are(str | None)
 
 
 def paths_of(source: Source) -> list[Keys]:
@@ -34,9 +37,7 @@ class Candidates:
     def matching(self, source: Source) -> Sequence[int]:
         rows: Sequence[int] = range(len(self._owners))
         for condition in source.conditions:
-            verdicts = _test(condition, self.column(condition.field, rows))
-            if not all(verdicts):
-                rows = list(compress(rows, verdicts))
+            rows = _passing(condition, self.column(condition.field, rows), rows)
         return rows
 
     def why_skipped(self, sources: list[Source], row: int) -> str:
@@ -45,7 +46,7 @@ class Candidates:
         for source in sources:
             for passed, condition in enumerate(source.conditions):
                 column = self.column(condition.field, [row])
-                if not all(_test(condition, column)):
+                if not _passing(condition, column, [row]):
                     failures.append((passed, condition.field.paths[-1], column[0]))
                     break
         _, path, value = max(failures, key=lambda failure: (failure[0], failure[2] is not None))
@@ -84,6 +85,13 @@ class Candidates:
         return self._headers[name]
 
 
-def _test(condition: Condition, column: list[Any]) -> list[bool]:
-    texts, wanted = condition.texts, condition.wanted
-    return [((v if v is None or type(v) is str else as_text(v)) in texts) is wanted for v in column]
+def _passing(condition: Condition, column: list[Any], rows: Sequence[int]) -> Sequence[int]:
+    texts = (
+        column if _are_texts(column) else [v if v is None or type(v) is str else as_text(v) for v in column]
+    )
+    if condition.texts.issuperset(texts):
+        return rows if condition.wanted else []
+    if condition.texts.isdisjoint(texts):
+        return [] if condition.wanted else rows
+    among = map(condition.texts.__contains__, texts)
+    return list(compress(rows, among if condition.wanted else map(not_, among)))

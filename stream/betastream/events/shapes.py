@@ -45,18 +45,21 @@ class Shape:
             gc=False,
         )
         self.parse = msgspec.json.Decoder(self._type).decode
-        self.empty = self._type()
+        self._empty = self._type()
         self._broken = self._type(*[_Unreadable()] * len(below))
 
     def columns(self, objects: list[Any]) -> dict[Keys, list[Any]]:
-        """A column for each path, from what `parse` gave."""
-        # One flat list, sliced, takes half the time of reading each attribute of each object.
-        flat: list[Any] = reduce(operator.iadd, map(astuple, objects), [])
+        """A column for each path, from what `parse` gave or what stood where such an object should."""
+        try:
+            flat = _flatten(objects)
+        except TypeError:
+            kind, empty = self._type, self._empty
+            flat = _flatten([v if type(v) is kind else self._open(v) if v else empty for v in objects])
         columns: dict[Keys, list[Any]] = {
             (key,): flat[place :: len(self._keys)] for place, key in enumerate(self._keys)
         }
         for key, inner in self._inner.items():
-            for keys, column in inner.columns(inner._objects(columns[key,])).items():
+            for keys, column in inner.columns(columns[key,]).items():
                 columns[key, *keys] = column
         return columns
 
@@ -65,20 +68,21 @@ class Shape:
             return Any
         return self._inner[key]._type | str | int | float | bool | list[msgspec.Raw] | None
 
-    def _objects(self, values: list[Any]) -> list[Any]:
-        parsed, empty = self._type, self.empty
-        return [value if type(value) is parsed else self._open(value) if value else empty for value in values]
-
     def _open(self, value: object) -> Any:
         """A path that runs into a string goes on into the JSON that the string holds."""
         if isinstance(value, _Unreadable):
             return self._broken
         if not isinstance(value, str) or not value.lstrip().startswith("{"):
-            return self.empty
+            return self._empty
         try:
             return self._broken if is_too_deep(value.encode()) else self.parse(value)
         except PARSE_ERRORS:
             return self._broken
+
+
+def _flatten(objects: list[Any]) -> list[Any]:
+    """One flat list, sliced, takes half the time of reading each attribute of each object."""
+    return reduce(operator.iadd, map(astuple, objects), [])
 
 
 def is_too_deep(text: bytes) -> bool:

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from betastream.jit import kernel
+from betastream.jit import inlined, kernel
 
 NO_TIME = -(1 << 62)
 NOT_A_TIME = NO_TIME + 1
@@ -42,65 +42,70 @@ def _read_lines(text: _Text, times_ms: NDArray[np.int64]) -> None:
     # Each reader stops at the first byte that it cannot use, so none passes its line's end.
     at = np.int64(0)
     for row in range(len(times_ms)):
-        if text[at] == _N:
+        if _byte(text, at) == _N:
             time_ms = NO_TIME
         else:
-            start = at + (text[at] == _QUOTE)
-            time_ms, at = _iso(text, start)
-            if not _is_end(text[at]) or time_ms == NOT_A_TIME:
+            start = at + (_byte(text, at) == _QUOTE)
+            time_ms, at = _iso(text, start) if start > at else (NOT_A_TIME, at)
+            if not _is_end(_byte(text, at)) or time_ms == NOT_A_TIME:
                 time_ms, at = _epoch(text, start)
-            if not _is_end(text[at]) or time_ms < _YEAR_ONE_MS:
+            if not _is_end(_byte(text, at)) or time_ms < _YEAR_ONE_MS:
                 time_ms = NOT_A_TIME
         times_ms[row] = time_ms
-        while text[at] != _NEWLINE:
+        while _byte(text, at) != _NEWLINE:
             at += 1
         at += 1
 
 
-@kernel
+@inlined
+def _byte(text: _Text, at: Any) -> Any:
+    """An unsigned index spares the check for a negative one, which took a third of the time."""
+    return text[np.uint64(at)]
+
+
+@inlined
 def _is_end(byte: int) -> bool:
     return (byte == _QUOTE) | (byte == _NEWLINE)
 
 
-@kernel
-def _digits(text: _Text, at: Any, most: Any) -> tuple[int, Any]:
+@inlined
+def _digits(text: _Text, at: Any, most: int) -> tuple[int, Any]:
     """The number that up to `most` digits spell, and where they end."""
     number, stop = 0, at + most
-    while at < stop and _ZERO <= text[at] <= _NINE:
-        number = number * 10 + text[at] - _ZERO
+    while at < stop and _ZERO <= _byte(text, at) <= _NINE:
+        number = number * 10 + _byte(text, at) - _ZERO
         at += 1
     return number, at
 
 
-@kernel
-def _first_of(year: int, month: Any) -> Any:
+@inlined
+def _first_of(year: int, month: int) -> int:
     """Days since 1970; month 13 is the next January. Hinnant's `days_from_civil`."""
     if month < 3:
         year, month = year - 1, month + 12
     return 365 * year + year // 4 - year // 100 + year // 400 + (153 * (month - 3) + 2) // 5 - 719_468
 
 
-@kernel
+@inlined
 def _iso(text: _Text, start: Any) -> tuple[int, Any]:
     """A calendar, week or ordinal date, then a time of day and a zone if any; separators are optional."""
-    one, two = np.int64(1), np.int64(2)  # plain literals would each compile a copy of the callee
-    year, at = _digits(text, start, two + two)
+    year, at = _digits(text, start, 4)
     if at != start + 4:
         return NOT_A_TIME, at
-    dash = text[at] == _MINUS
-    by_week = text[at + dash] | _LOWER == _W
+    dash = _byte(text, at) == _MINUS
+    by_week = _byte(text, at + dash) | _LOWER == _W
     field = at + dash + by_week
-    period, at = _digits(text, field, two)
+    period, at = _digits(text, field, 2)
     if at != field + 2:
         return NOT_A_TIME, at
-    second_dash = text[at] == _MINUS
+    second_dash = _byte(text, at) == _MINUS
     field = at + second_dash
-    day, at = _digits(text, field, two)
+    day, at = _digits(text, field, 2)
     if at == field + 2 and not by_week and dash == second_dash:
         days = _first_of(year, period) + day - 1
-        valid = 1 <= period <= 12 and day >= 1 and days < _first_of(year, period + 1)
+        valid = 1 <= period <= 12 and day >= 1 and (day <= 28 or days < _first_of(year, period + 1))
     elif at == field + 1:
-        first, following = _first_of(year, one), _first_of(year + 1, one)
+        first, following = _first_of(year, 1), _first_of(year + 1, 1)
         if by_week:
             thursday = first + -first % 7 + 7 * (period - 1)  # a week's year is that of its Thursday
             days = thursday + day - 4
@@ -111,14 +116,14 @@ def _iso(text: _Text, start: Any) -> tuple[int, Any]:
     else:
         return NOT_A_TIME, at
     time_ms = days * 86_400_000
-    if text[at] | _LOWER == _T or text[at] == _SPACE:
+    if _byte(text, at) | _LOWER == _T or _byte(text, at) == _SPACE:
         clock_ms, at = _clock(text, at + 1)
         valid &= clock_ms >= 0
         time_ms += clock_ms
-        if text[at] | _LOWER == _Z:
+        if _byte(text, at) | _LOWER == _Z:
             at += 1
-        elif text[at] == _PLUS or text[at] == _MINUS:
-            sign = 1 if text[at] == _PLUS else -1
+        elif _byte(text, at) == _PLUS or _byte(text, at) == _MINUS:
+            sign = 1 if _byte(text, at) == _PLUS else -1
             zone_ms, at = _clock(text, at + 1)
             valid &= 0 <= zone_ms < 86_400_000
             time_ms -= sign * zone_ms
@@ -127,59 +132,59 @@ def _iso(text: _Text, start: Any) -> tuple[int, Any]:
     return (time_ms if valid else NOT_A_TIME), at
 
 
-@kernel
+@inlined
 def _clock(text: _Text, at: Any) -> tuple[int, Any]:
     """Hours, then minutes and seconds if any, the last of which may have a fraction. Negative if wrong."""
     total_ms, unit_ms = 0, 3_600_000
     while True:
         field = at
-        number, at = _digits(text, field, np.int64(2))
+        number, at = _digits(text, field, 2)
         if at != field + 2 or number > (60 if unit_ms == 1_000 else 59):  # 60 is a leap second
             return -1, at
         total_ms += number * unit_ms
-        if unit_ms == 1_000 or not _ZERO <= text[at] <= _COLON:
+        if unit_ms == 1_000 or not _ZERO <= _byte(text, at) <= _COLON:
             break
-        at += text[at] == _COLON
+        at += _byte(text, at) == _COLON
         unit_ms //= 60
-    if text[at] == _POINT or text[at] == _COMMA:
+    if _byte(text, at) == _POINT or _byte(text, at) == _COMMA:
         field = at + 1
-        fraction, at = _digits(text, field, np.int64(9))
+        fraction, at = _digits(text, field, 9)
         if at == field:
             return -1, at
         for _ in range(9 - (at - field)):
             fraction *= 10
         total_ms += fraction * unit_ms // 1_000_000_000
-        while _ZERO <= text[at] <= _NINE:
+        while _ZERO <= _byte(text, at) <= _NINE:
             at += 1
     return (total_ms if total_ms <= 86_400_999 else -1), at
 
 
-@kernel
+@inlined
 def _epoch(text: _Text, at: Any) -> tuple[int, Any]:
     """Seconds below 1e11, ms below 1e14, µs below 1e17, else ns."""
-    negative = text[at] == _MINUS
+    negative = _byte(text, at) == _MINUS
     at += negative
     # The number is `leading` * 10 ** `exponent`, plus a little if `inexact`.
     leading = figures = exponent = seen = 0
     inexact = fractional = False
-    while _ZERO <= text[at] <= _NINE or (text[at] == _POINT and not fractional):
-        if text[at] == _POINT:
+    while _ZERO <= _byte(text, at) <= _NINE or (_byte(text, at) == _POINT and not fractional):
+        if _byte(text, at) == _POINT:
             fractional = True
         elif figures < 18:
-            leading = leading * 10 + text[at] - _ZERO
+            leading = leading * 10 + _byte(text, at) - _ZERO
             figures += leading > 0
             exponent -= fractional
             seen += 1
         else:
-            inexact |= text[at] != _ZERO
+            inexact |= _byte(text, at) != _ZERO
             exponent += not fractional
         at += 1
     if not seen:
         return NOT_A_TIME, at
-    if text[at] | _LOWER == _E:
-        sign = -1 if text[at + 1] == _MINUS else 1
-        field = at + 1 + (sign < 0 or text[at + 1] == _PLUS)
-        power, at = _digits(text, field, np.int64(3))
+    if _byte(text, at) | _LOWER == _E:
+        sign = -1 if _byte(text, at + 1) == _MINUS else 1
+        field = at + 1 + (sign < 0 or _byte(text, at + 1) == _PLUS)
+        power, at = _digits(text, field, 3)
         if at == field:
             return NOT_A_TIME, at
         exponent += sign * power
