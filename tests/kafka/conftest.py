@@ -8,6 +8,7 @@ import trustme
 from cryptography.hazmat.primitives import serialization
 
 from betastream.kafka.local import local_kafka
+from betastream.kafka.security import variable
 from betastream.processes import free_port
 
 PASSWORD = "correct-horse"
@@ -21,6 +22,8 @@ class Secured:
     """A plain listener, on which everything is allowed."""
     mutual_tls: str
     sasl: str
+    misadvertised: str
+    """A listener that gives clients an address where nothing listens."""
 
     def scram(self, user="root"):
         return {
@@ -30,6 +33,10 @@ class Secured:
             "sasl.username": user,
             "sasl.password": PASSWORD,
         }
+
+
+def environment(settings):
+    return {variable(setting): value for setting, value in settings.items()}
 
 
 def write_identity(path, certificate, encryption):
@@ -65,6 +72,12 @@ def secured(needs_kafka, tmp_path_factory):
     }
     users = [(256, "root"), (512, "root"), (512, "worker"), (512, "allocator")]
     scram = [f"SCRAM-SHA-{bits}=[name={user},password={PASSWORD}]" for bits, user in users]
-    ports = {"SSL": free_port(), "SASL_SSL": free_port()}
-    with local_kafka(properties=properties, listeners=ports, scram=scram) as kafka:
+    plain, ports = free_port(), {"SSL": free_port(), "SASL_SSL": free_port(), "SASL_PLAINTEXT": free_port()}
+    advertised = {"PLAINTEXT": plain, **ports, "SASL_PLAINTEXT": free_port()}
+    properties["advertised.listeners"] = ",".join(f"{k}://127.0.0.1:{port}" for k, port in advertised.items())
+    properties["listener.name.sasl_plaintext.sasl.enabled.mechanisms"] = "SCRAM-SHA-512"
+    properties["listener.name.sasl_plaintext.scram-sha-512.sasl.jaas.config"] = properties[
+        jaas.format("scram-sha-512")
+    ]
+    with local_kafka(plain, properties=properties, listeners=ports, scram=scram) as kafka:
         yield Secured(folder, kafka.brokers, *(f"127.0.0.1:{port}" for port in ports.values()))

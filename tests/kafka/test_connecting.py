@@ -5,6 +5,7 @@ import logging
 import socket
 import time
 from base64 import b64encode, urlsafe_b64encode
+from functools import partial
 
 import orjson
 import pytest
@@ -16,8 +17,8 @@ from betastream.kafka import probe
 from betastream.kafka.cluster import Cluster
 from betastream.kafka.security import Security
 from betastream.processes import free_port
-from tests.kafka.conftest import PASSWORD
-from tests.support import create_topic, read_topic, send
+from tests.kafka.conftest import PASSWORD, environment
+from tests.support import create_topic, get_snapshot, read_topic, send, wait_for
 
 
 async def connect(brokers, settings=None):
@@ -93,9 +94,29 @@ def test_a_token_is_granted_once_for_all_connections(secured):
         asyncio.run(log_in("wrong"))
 
 
+def test_workers_with_a_certificate_and_with_a_token_each_publish(secured, name, start_worker, tmp_path):
+    (tmp_path / "token").write_text(unsigned_token())
+    identity = {"ssl.certificate.location": str(secured.folder / "client.pem"), "ssl.key.password": PASSWORD}
+    ways = {
+        secured.mutual_tls: tls(secured) | identity,
+        secured.sasl: oauth(secured, (tmp_path / "token").as_uri()),
+    }
+    for number, (brokers, settings) in enumerate(ways.items()):
+        options = {"name": f"{name}-{number}", "brokers": brokers, "env": environment(settings)}
+        worker = start_worker("[experiments.checkout]", "--shards", "1", **options)
+        wait_for(partial(get_snapshot, worker, "checkout"))
+        worker.kill()
+
+
 def test_each_mistake_is_told_apart(secured):
     scram = secured.scram()
+    clear = {key: value for key, value in scram.items() if "sasl" in key} | {
+        "security.protocol": "SASL_PLAINTEXT"
+    }
     mistakes = [
+        (secured.misadvertised, clear, "gave that address, from its advertised.listeners"),
+        (secured.misadvertised, clear | {"sasl.mechanism": "PLAIN"}, "does not offer sasl.mechanism PLAIN"),
+        (secured.admin, clear, "expects no SASL"),
         (secured.sasl, scram | {"sasl.password": "wrong"}, "refused our SCRAM-SHA-512 credentials"),
         (secured.sasl, {"security.protocol": "SSL"}, "cannot trust Kafka"),
         (secured.sasl.replace("127.0.0.1", "localhost"), scram, "Hostname mismatch"),

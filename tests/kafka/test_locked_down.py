@@ -13,8 +13,7 @@ from click.testing import CliRunner
 from betastream import Allocator
 from betastream.cli import main
 from betastream.kafka.cluster import Cluster
-from betastream.kafka.security import variable
-from tests.kafka.conftest import PASSWORD
+from tests.kafka.conftest import PASSWORD, environment
 from tests.support import create_topic, get_snapshot, read_topic, send, wait_for
 
 # As Kafka's protocol numbers them.
@@ -59,10 +58,6 @@ def carry_out(brokers, words):
         create_topic(
             brokers, topic, int(partitions), dict(each.split("=") for each in values(words, "--config"))
         )
-
-
-def environment(settings):
-    return {variable(setting): value for setting, value in settings.items()}
 
 
 def test_a_worker_and_an_allocator_need_no_more_and_show_no_secret(secured, name, start_worker, tmp_path):
