@@ -1,4 +1,4 @@
-"""The handlers under /api, which give results. openapi.json describes them."""
+"""The handlers under /api, which give results. spec/openapi.yaml describes them."""
 
 import asyncio
 import heapq

@@ -47,7 +47,7 @@ class HttpOptions:
 
 def _split_address(address: str) -> tuple[str, int]:
     match = re.fullmatch(r"(?:\[(.+)\]|([^:/]+)):([0-9]{1,5})", address)
-    if match is None or int(match[3]) > 65_535:
+    if match is None or not 0 < int(match[3]) <= 65_535:
         raise BetastreamError(f"--http {address!r} must be HOST:PORT, such as {HttpOptions().address}")
     return match[1] or match[2], int(match[3])
 

@@ -46,7 +46,8 @@ export async function stream(experiment, signal, onEvent) {
       timer = watch();
       const frames = (unfinished + value).split("\n\n");
       unfinished = frames.pop();
-      for (const frame of frames) onEvent(frame.startsWith(":") ? null : JSON.parse(frame.slice(frame.indexOf("{"))));
+      for (const frame of frames)
+        onEvent(frame.startsWith(":") ? null : JSON.parse(frame.slice(frame.indexOf("{"))));
     }
   } finally {
     clearTimeout(timer);

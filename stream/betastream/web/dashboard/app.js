@@ -21,8 +21,12 @@ function keepTheme(theme) {
 function Page({ overview, feed, shown, children }) {
   const state = { feed, shown, staleAfterS: overview?.stale_after_s };
   return html`
-    <${TopBar} subtitle=${overview?.name === "betastream" ? "" : overview?.name} onTheme=${keepTheme}><${Connection} ...${state} /><//>
-    <main>${isLocked(feed.error) ? html`<${Locked} error=${feed.error} />` : html`<${Trouble} ...${state} />${children}`}</main>
+    <${TopBar} subtitle=${overview?.name === "betastream" ? "" : overview?.name} onTheme=${keepTheme}
+      ><${Connection} ...${state}
+    /><//>
+    <main>
+      ${isLocked(feed.error) ? html`<${Locked} error=${feed.error} />` : html`<${Trouble} ...${state} />${children}`}
+    </main>
   `;
 }
 
@@ -47,11 +51,16 @@ function ExperimentPage({ experiment }) {
   return html`
     <${Page} overview=${overview} feed=${feed} shown=${snapshot ? [snapshot] : []}>
       ${snapshot && html`<${Experiment} snapshot=${snapshot} freshness=${freshness} trends=${trends} back=${html`<a href="#">Experiments</a>`} />`}
-      ${snapshot === null &&
-      html`<section class="card empty">
-        <h1>Nothing yet for <${Name} of=${experiment} /></h1>
-        <p>It will appear here with its first assignment. Names are compared exactly: <a href="#">see all experiments</a>.</p>
-      </section>`}
+      ${
+        snapshot === null &&
+        html`<section class="card empty">
+          <h1>Nothing yet for <${Name} of=${experiment} /></h1>
+          <p>
+            It will appear here with its first assignment. Names are compared exactly:
+            <a href="#">see all experiments</a>.
+          </p>
+        </section>`
+      }
     <//>
   `;
 }
@@ -70,10 +79,15 @@ function App() {
     document.title = view.experiment ? `${view.experiment} · betastream` : "betastream";
   }, [view.experiment]);
   const onView = (next) => {
-    history.replaceState(null, "", `#${new URLSearchParams(Object.entries(next).filter(([, value]) => value))}`);
+    history.replaceState(
+      null,
+      "",
+      `#${new URLSearchParams(Object.entries(next).filter(([, value]) => value))}`,
+    );
     setView(readView());
   };
-  if (view.experiment) return html`<${ExperimentPage} key=${view.experiment} experiment=${view.experiment} />`;
+  if (view.experiment)
+    return html`<${ExperimentPage} key=${view.experiment} experiment=${view.experiment} />`;
   return html`<${ListPage} view=${view} onView=${onView} />`;
 }
 

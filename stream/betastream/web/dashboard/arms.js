@@ -1,6 +1,6 @@
 // A row for each arm: its estimates, its share of traffic, and what became of its units.
 
-import { Card, Meter, useFew } from "./controls.js";
+import { Card, Meter, Sentence, useFew } from "./controls.js";
 import { informed } from "./densities.js";
 import { bounds, chance, count, estimate, share, signed } from "./format.js";
 import { html } from "./html.js";
@@ -15,6 +15,7 @@ const ODDITIES = ["late", "early", "crossovers", "conflicts", "withdrawn"];
 export const byArm = (arms) => new Map(arms.map((arm) => [arm.arm, arm]));
 
 function Whisker({ arm, kind, x }) {
+  if (x(arm.mean) < 0 || x(arm.mean) > 100) return html`<small>off the scale</small>`;
   const at = (rate) => `${Math.min(100, Math.max(0, x(rate)))}%`;
   return html`
     <svg class="whisker ${kind}" aria-hidden="true">
@@ -30,7 +31,9 @@ function Fates({ row }) {
   const fates = FATES.filter((fate) => row[fate] > 0);
   const noted = [...fates, ...ODDITIES.filter((oddity) => row[oddity] > 0)];
   return html`
-    <div class="fates" aria-hidden="true">${fates.map((fate) => html`<i class=${fate} style=${{ flexGrow: row[fate] }} />`)}</div>
+    <div class="fates" aria-hidden="true">
+      ${fates.map((fate) => html`<i class=${fate} style=${{ flexGrow: row[fate] }} />`)}
+    </div>
     <small>${noted.map((field) => `${count(row[field])}\u00a0${field}`).join(" · ") || "No units yet"}</small>
   `;
 }
@@ -38,9 +41,12 @@ function Fates({ row }) {
 function SettledRate({ row }) {
   const notes = [
     `Beta(${count(row.alpha)}, ${count(row.beta)})`,
-    row.anytime_interval && `Interval that holds however often you look: ${bounds(row, row.anytime_interval)}`,
+    row.anytime_interval &&
+      `Interval that holds however often you look: ${bounds(row, row.anytime_interval)}`,
   ];
-  return html`<td data-label="Settled rate" title=${notes.filter(Boolean).join("\n")}><${Estimate} arm=${row} /></td>`;
+  return html`<td data-label="Settled rate" title=${notes.filter(Boolean).join("\n")}>
+    <${Estimate} arm=${row} />
+  </td>`;
 }
 
 function Lift({ row, control }) {
@@ -53,18 +59,39 @@ export function Arms({ snapshot, rows, live, series }) {
   const enrolled = byArm(snapshot.arms);
   const lively = byArm(live?.arms ?? []);
   const best = (row) => (lively.get(row.arm) ?? row).p_best;
-  const ordered = rows.length > FEW ? rows.toSorted((a, b) => (b.arm === snapshot.control) - (a.arm === snapshot.control) || best(b) - best(a)) : rows;
+  const ordered =
+    rows.length > FEW
+      ? rows.toSorted(
+          (a, b) => (b.arm === snapshot.control) - (a.arm === snapshot.control) || best(b) - best(a),
+        )
+      : rows;
   const [shown, more] = useFew(ordered, FEW, "arms");
   const drawn = [...shown, ...shown.map((row) => lively.get(row.arm)).filter(Boolean)];
   const x = linear(extent(informed(drawn).flatMap((arm) => arm.interval)), [3, 97]);
   const compared = snapshot.control !== null;
-  const key = html`<div class="legend">${FATES.map((fate) => html`<span class="fate"><i class=${fate} />${fate}</span>`)}</div>`;
-  const hint = `${snapshot.allocation.message} ${live ? `The live rate (hollow) ${liveMeaning(live)}.` : ""}`;
-  const headings = ["Arm", "Settled rate", live && "Live rate", "95% interval", "P(best)", "Weight", compared && "Lift", "Units"];
+  const key = html`<div class="legend">
+    ${FATES.map((fate) => html`<span class="fate"><i class=${fate} />${fate}</span>`)}
+  </div>`;
+  const aboutLive = live ? ` The live rate (hollow) ${liveMeaning(live)}.` : "";
+  const hint = html`<${Sentence} of=${snapshot.allocation.message + aboutLive} />`;
+  const headings = [
+    "Arm",
+    "Settled rate",
+    live && "Live rate",
+    "95% interval",
+    "P(best)",
+    "Weight",
+    compared && "Lift",
+    "Units",
+  ];
   return html`
     <${Card} area="wide" heading="Arms" hint=${hint} tools=${key}>
       <table class="stacking arms">
-        <thead><tr>${headings.filter(Boolean).map((text) => html`<th scope="col">${text}</th>`)}</tr></thead>
+        <thead>
+          <tr>
+            ${headings.filter(Boolean).map((text) => html`<th scope="col">${text}</th>`)}
+          </tr>
+        </thead>
         <tbody>
           ${shown.map((row) => {
             const now = lively.get(row.arm);
@@ -74,7 +101,13 @@ export function Arms({ snapshot, rows, live, series }) {
                 <th scope="row"><${ArmLabel} series=${series} arm=${row.arm} /></th>
                 <${SettledRate} row=${row} />
                 ${live && html`<td data-label="Live rate">${now ? html`<${Estimate} arm=${now} />` : "–"}</td>`}
-                <td class="whiskers"><${Whisker} arm=${row} kind="settled" x=${x} />${now && html`<${Whisker} arm=${now} kind="hollow" x=${x} />`}</td>
+                <td class="whiskers">
+                  <${Whisker}
+                    arm=${row}
+                    kind="settled"
+                    x=${x}
+                  />${now && html`<${Whisker} arm=${now} kind="hollow" x=${x} />`}
+                </td>
                 <td data-label="P(best)">${chance(best(row))}<${Meter} value=${best(row)} /></td>
                 <td data-label="Weight">${share(enrolment.weight)}<${Meter} value=${enrolment.weight} /></td>
                 ${compared && html`<td data-label="Lift"><${Lift} row=${row} control=${snapshot.control} /></td>`}

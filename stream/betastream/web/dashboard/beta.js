@@ -13,7 +13,9 @@ function stirlingRest(x) {
 function kernel(a, b, x) {
   const n = a + b;
   const offset = x * n - a;
-  const exponent = a * Math.log1p(offset / a) + b * Math.log1p(Math.max(-1, -offset / b));
+  const logRatio = (rate, shape, excess) =>
+    excess > -shape / 2 ? Math.log1p(excess / shape) : Math.log((rate * n) / shape);
+  const exponent = a * logRatio(x, a, offset) + b * logRatio(1 - x, b, -offset);
   const rest = stirlingRest(n) - stirlingRest(a) - stirlingRest(b);
   return Math.sqrt((a * b) / (2 * Math.PI * n)) * Math.exp(exponent + rest);
 }

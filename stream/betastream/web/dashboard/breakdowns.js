@@ -8,9 +8,15 @@ import { extent, roundRates } from "./scale.js";
 import { ArmLabel, Legend } from "./series.js";
 import { TimeChart } from "./time-chart.js";
 
-function cell(arm, index) {
-  const settled = arm.successes[index] + arm.failures[index];
-  return { arm: arm.arm, successes: arm.successes[index], settled, rate: settled ? arm.successes[index] / settled : undefined };
+// More points than this are too few units each to show a trend.
+const MOST_PERIODS = 16;
+
+/** An arm's counts, added over some of the breakdown's rows. */
+function cell(arm, indexes) {
+  const total = (counts) => indexes.reduce((sum, index) => sum + counts[index], 0);
+  const successes = total(arm.successes);
+  const settled = successes + total(arm.failures);
+  return { arm: arm.arm, successes, settled, rate: settled ? successes / settled : undefined };
 }
 
 const featuredIn = (breakdown, series) => breakdown.arms.filter((arm) => series.featured.includes(arm.arm));
@@ -19,15 +25,33 @@ const rates = (cells) => cells.map((each) => each.rate).filter((rate) => rate !=
 export function Groups({ groups, series }) {
   const arms = featuredIn(groups, series);
   const size = (index) => groups.arms.reduce((sum, arm) => sum + arm.assigned[index], 0);
-  const all = groups.names.map((name, index) => ({ name, size: size(index), cells: arms.map((arm) => cell(arm, index)) }));
-  const [shown, more] = useFew(all.sort((a, b) => b.size - a.size), 8, "groups");
+  const all = groups.names.map((name, index) => ({
+    name,
+    size: size(index),
+    cells: arms.map((arm) => cell(arm, [index])),
+  }));
+  const [shown, more] = useFew(
+    all.sort((a, b) => b.size - a.size),
+    8,
+    "groups",
+  );
   const [, highest] = extent(rates(shown.flatMap((group) => group.cells)));
-  const omitted = groups.omitted_groups > 0 ? ` ${plural(groups.omitted_groups, "smaller group")} not listed.` : "";
+  const omitted =
+    groups.omitted_groups > 0 ? ` ${plural(groups.omitted_groups, "smaller group")} not listed.` : "";
   return html`
-    <${Card} area="groups" heading="Groups" hint="The share of settled units that succeeded, largest group first.${omitted}">
+    <${Card}
+      area="groups"
+      heading="Groups"
+      hint="The share of settled units that succeeded, largest group first.${omitted}"
+    >
       <div class="scrolling">
         <table>
-          <thead><tr><th scope="col">Group</th>${arms.map(({ arm }) => html`<th scope="col"><${ArmLabel} series=${series} arm=${arm} /></th>`)}</tr></thead>
+          <thead>
+            <tr>
+              <th scope="col">Group</th>
+              ${arms.map(({ arm }) => html`<th scope="col"><${ArmLabel} series=${series} arm=${arm} /></th>`)}
+            </tr>
+          </thead>
           <tbody>
             ${shown.map(
               (group) => html`
@@ -35,7 +59,9 @@ export function Groups({ groups, series }) {
                   <th scope="row"><${Name} of=${group.name} /><small>${compact(group.size)} units</small></th>
                   ${group.cells.map(
                     ({ arm, rate, settled }) => html`
-                      <td class=${series.look(arm)}>${rate === undefined ? "–" : html`${rough(rate)} <span class="quiet">of ${compact(settled)}</span><${Meter} value=${rate / (highest || 1)} />`}</td>
+                      <td class=${series.look(arm)}>
+                        ${rate === undefined ? "–" : html`${rough(rate)} <span class="quiet">of ${compact(settled)}</span><${Meter} value=${rate / (highest || 1)} />`}
+                      </td>
                     `,
                   )}
                 </tr>
@@ -51,15 +77,34 @@ export function Groups({ groups, series }) {
 
 export function Periods({ periods, series }) {
   const arms = featuredIn(periods, series);
-  const moments = periods.starts
-    .map((start, index) => ({ time: Date.parse(start), arms: byArm(arms.map((arm) => cell(arm, index))) }))
+  const lengthMs = periods.length_ms * Math.ceil(periods.starts.length / MOST_PERIODS);
+  const merged = Map.groupBy(periods.starts.keys(), (index) =>
+    Math.floor(Date.parse(periods.starts[index]) / lengthMs),
+  );
+  const moments = [...merged]
+    .map(([period, indexes]) => ({
+      time: period * lengthMs,
+      arms: byArm(arms.map((arm) => cell(arm, indexes))),
+    }))
     .filter((at) => rates([...at.arms.values()]).length > 0);
   if (moments.length < 2) return null;
   const domain = roundRates(extent(rates(moments.flatMap((at) => [...at.arms.values()]))));
-  const describe = ({ rate, successes, settled }) => `${rough(rate)} (${count(successes)} of ${count(settled)})`;
+  const describe = ({ rate, successes, settled }) =>
+    `${rough(rate)} (${count(successes)} of ${count(settled)})`;
   return html`
-    <${Card} area="periods" heading="By time of enrolment" hint="The share that succeeded, in periods of ${duration(periods.length_ms)}. A trend in all arms is drift.">
-      <${TimeChart} label="Rate by time of enrolment" moments=${moments} series=${series} domain=${domain} value=${(each) => each.rate} describe=${describe} />
+    <${Card}
+      area="periods"
+      heading="By time of enrolment"
+      hint="The share that succeeded, in periods of ${duration(lengthMs)}. A trend in all arms is drift."
+    >
+      <${TimeChart}
+        label="Rate by time of enrolment"
+        moments=${moments}
+        series=${series}
+        domain=${domain}
+        value=${(each) => each.rate}
+        describe=${describe}
+      />
       <${Legend} series=${series} />
     <//>
   `;

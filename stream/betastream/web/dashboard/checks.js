@@ -1,6 +1,6 @@
 // The checks on the model's assumptions, in their own words. Warnings come first.
 
-import { Badge, Card } from "./controls.js";
+import { Badge, Card, Sentence } from "./controls.js";
 import { plural, title } from "./format.js";
 import { html } from "./html.js";
 
@@ -11,12 +11,24 @@ const STATES = {
 };
 
 export function Checks({ checks }) {
-  const entries = Object.entries(checks).sort(([, a], [, b]) => STATES[a.state].order - STATES[b.state].order);
+  const entries = Object.entries(checks).sort(
+    ([, a], [, b]) => STATES[a.state].order - STATES[b.state].order,
+  );
   const warnings = entries.filter(([, check]) => check.state === "warning").length;
   return html`
-    <${Card} area="assumptions" heading="Checks" hint="Whether the assumptions behind these figures hold: ${warnings ? plural(warnings, "warning") : "no warnings"}.">
+    <${Card}
+      area="wide"
+      heading="Checks"
+      hint="Whether the assumptions behind these figures hold: ${warnings ? plural(warnings, "warning") : "no warnings"}."
+    >
       <ul class="checks">
-        ${entries.map(([name, { state, message }]) => html`<li key=${name}><b>${title(name)}</b><${Badge} tone=${STATES[state].tone}>${STATES[state].label}<//><p>${message}</p></li>`)}
+        ${entries.map(
+          ([name, { state, message }]) =>
+            html`<li key=${name}>
+              <b>${title(name)}</b><${Badge} tone=${STATES[state].tone}>${STATES[state].label}<//>
+              <p><${Sentence} of=${message} /></p>
+            </li>`,
+        )}
       </ul>
     <//>
   `;

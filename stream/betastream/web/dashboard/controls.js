@@ -1,6 +1,6 @@
 // The pieces that every view is built from.
 
-import { count } from "./format.js";
+import { count, shorten } from "./format.js";
 import { html, useLayoutEffect, useRef, useState } from "./html.js";
 
 const ICONS = {
@@ -10,22 +10,37 @@ const ICONS = {
   theme: "M13.5 9.5A6 6 0 016.5 2.5a6 6 0 107 7z",
 };
 
-export const Icon = ({ name }) => html`<svg class="icon" viewBox="0 0 16 16" aria-hidden="true"><path d=${ICONS[name]} /></svg>`;
+export const Icon = ({ name }) =>
+  html`<svg class="icon" viewBox="0 0 16 16" aria-hidden="true"><path d=${ICONS[name]} /></svg>`;
 
 /** A user's name for something: on one line, and unable to turn the text around it. */
 export const Name = ({ of }) => html`<bdi class="name" title=${of}>${of}</bdi>`;
 
+/** One of the snapshot's sentences. It may hold names, so it is tamed as they are, and `settings` in backticks. */
+export const Sentence = ({ of }) =>
+  of
+    .replace(/\p{Bidi_Control}/gu, "")
+    .replace(/\S{40,}/gu, (word) => shorten(word, 32))
+    .split("`")
+    .map((part, index) => (index % 2 ? html`<code>${part}</code>` : part));
+
 /** A state always has an icon and words, as well as a colour. */
-export const Badge = ({ tone, children }) => html`<span class="badge ${tone}">${tone && html`<${Icon} name=${tone} />`}${children}</span>`;
+export const Badge = ({ tone, children }) =>
+  html`<span class="badge ${tone}">${tone && html`<${Icon} name=${tone} />`}${children}</span>`;
 
-export const Notice = ({ children }) => html`<p class="notice" role="alert"><${Icon} name="warning" /><span>${children}</span></p>`;
+export const Notice = ({ children }) =>
+  html`<p class="notice" role="alert"><${Icon} name="warning" /><span>${children}</span></p>`;
 
-export const Meter = ({ value }) => html`<span class="meter" aria-hidden="true"><i style=${{ width: `${value * 100}%` }} /></span>`;
+export const Meter = ({ value }) =>
+  html`<span class="meter" aria-hidden="true"><i style=${{ width: `${value * 100}%` }} /></span>`;
 
 export const Card = ({ area, heading, hint, tools, children }) => html`
   <section class="card ${area}">
     <header>
-      <div><h2>${heading}</h2>${hint && html`<p class="hint">${hint}</p>`}</div>
+      <div>
+        <h2>${heading}</h2>
+        ${hint && html`<p class="hint">${hint}</p>`}
+      </div>
       ${tools}
     </header>
     ${children}
@@ -43,7 +58,8 @@ export const Segments = ({ label, choices, value, onChoose }) => html`
 export function useFew(items, few, noun) {
   const [all, setAll] = useState(false);
   const label = all ? `Show only ${few}` : `Show all ${count(items.length)} ${noun}`;
-  const button = items.length > few && html`<button class="more" onClick=${() => setAll(!all)}>${label}</button>`;
+  const button =
+    items.length > few && html`<button class="more" onClick=${() => setAll(!all)}>${label}</button>`;
   return [all ? items : items.slice(0, few), button];
 }
 
@@ -56,5 +72,7 @@ export function Canvas({ kind, draw }) {
     observer.observe(box.current);
     return () => observer.disconnect();
   }, []);
-  return html`<div class="canvas ${kind}" ref=${box}>${size?.width > 0 && draw(size.width, size.height)}</div>`;
+  return html`<div class="canvas ${kind}" ref=${box}>
+    ${size?.width > 0 && draw(size.width, size.height)}
+  </div>`;
 }

@@ -2,13 +2,14 @@
 
 import { density } from "./beta.js";
 import { Canvas } from "./controls.js";
-import { estimate, shorten } from "./format.js";
+import { estimate, isolate, shorten } from "./format.js";
 import { html } from "./html.js";
 import { extent, linear, path, rateTicks, roundRates } from "./scale.js";
 import { Marker } from "./series.js";
 
 const STEPS = 120;
 const MOST_CURVES = 60;
+const MOST_LABELS = 4;
 // A spike is cut off at this many times the lowest peak, or it would flatten every other curve.
 const TALLEST = 15;
 const [TOP, BOTTOM, SIDE] = [34, 26, 18];
@@ -23,8 +24,8 @@ export function informed(arms) {
 
 /** The arm's interval, stretched about its mean. */
 function reach({ mean, interval }, stretch) {
-  const arm = Math.max(mean - interval[0], interval[1] - mean);
-  return [Math.max(0, mean - stretch * arm), Math.min(1, mean + stretch * arm)];
+  const half = Math.max(mean - interval[0], interval[1] - mean);
+  return [Math.max(0, mean - stretch * half), Math.min(1, mean + stretch * half)];
 }
 
 function curve(arm, [low, high]) {
@@ -32,7 +33,11 @@ function curve(arm, [low, high]) {
   // Midpoints, since a density may be infinite at 0 and 1.
   const rates = Array.from({ length: STEPS }, (_, step) => from + ((step + 0.5) / STEPS) * (to - from));
   const points = rates.map((rate) => [rate, density(arm, rate) || 0]);
-  return { arm, points, peak: points.reduce((best, point) => (point[1] > best[1] * 1.000001 ? point : best), points[STEPS / 2]) };
+  return {
+    arm,
+    points,
+    peak: points.reduce((best, point) => (point[1] > best[1] * 1.000001 ? point : best), points[STEPS / 2]),
+  };
 }
 
 /** Puts each label over its peak, or as near as it can without covering another. */
@@ -41,7 +46,11 @@ function place(labels, width) {
   for (const label of labels.toSorted((a, b) => a.y - b.y)) {
     const half = ([...label.text].length * CHARACTER_WIDTH) / 2;
     const x = Math.min(width - half, Math.max(half, label.x));
-    const isFree = (y) => y > 10 && placed.every((other) => Math.abs(other.x - x) > other.half + half || Math.abs(other.y - y) >= LABEL_HEIGHT);
+    const isFree = (y) =>
+      y > 10 &&
+      placed.every(
+        (other) => Math.abs(other.x - x) > other.half + half || Math.abs(other.y - y) >= LABEL_HEIGHT,
+      );
     const y = [0, -1, -2].map((row) => label.y - 13 + row * LABEL_HEIGHT).find(isFree);
     if (y !== undefined) placed.push({ ...label, x, y, half });
   }
@@ -53,9 +62,14 @@ export function Densities({ estimates, series, band }) {
   const featured = estimates.filter((arm) => series.featured.includes(arm.arm));
   const others = estimates.filter((arm) => !featured.includes(arm)).sort((a, b) => b.p_best - a.p_best);
   const scaling = informed(featured);
+  const labelled = scaling
+    .toSorted((a, b) => b.p_best - a.p_best)
+    .filter((arm, rank) => rank < MOST_LABELS || arm.arm === series.picked);
   const domain = roundRates(extent(scaling.flatMap((arm) => reach(arm, 1.7))));
   const curves = [...others.slice(0, MOST_CURVES), ...featured].map((arm) => curve(arm, domain));
-  const [lowest, highest] = extent(curves.filter(({ arm }) => scaling.includes(arm)).map(({ peak }) => peak[1]));
+  const [lowest, highest] = extent(
+    curves.filter(({ arm }) => scaling.includes(arm)).map(({ peak }) => peak[1]),
+  );
   const ceiling = Math.min(highest, TALLEST * lowest) || 1;
 
   const draw = (width, height) => {
@@ -64,11 +78,21 @@ export function Densities({ estimates, series, band }) {
     const scaled = linear([0, ceiling], [floor, TOP]);
     const y = (value) => Math.max(TOP - 8, scaled(value));
     const labels = curves
-      .filter(({ arm }) => featured.includes(arm))
-      .map(({ arm, peak }) => ({ arm: arm.arm, text: `${shorten(arm.arm, 18)} ${estimate(arm)}`, x: x(peak[0]), y: y(peak[1]) }));
+      .filter(({ arm }) => labelled.includes(arm))
+      .map(({ arm, peak }) => ({
+        arm: arm.arm,
+        text: `${isolate(shorten(arm.arm, 14))} ${estimate(arm)}`,
+        x: x(peak[0]),
+        y: y(peak[1]),
+      }));
     const [left, right] = (band ?? []).map((rate) => Math.min(width - SIDE, Math.max(SIDE, x(rate))));
     return html`
-      <svg width=${width} height=${height} role="img" aria-label="Posterior densities. The table of arms has the same figures.">
+      <svg
+        width=${width}
+        height=${height}
+        role="img"
+        aria-label="Posterior densities. The table of arms has the same figures."
+      >
         ${band && html`<rect class="band" x=${left} width=${right - left} y="0" height=${floor} />`}
         ${rateTicks(domain, width / 80).map(
           ({ value, label }) => html`
@@ -82,7 +106,7 @@ export function Densities({ estimates, series, band }) {
             <g key=${arm.arm} class="moving ${series.look(arm.arm)}">
               <path class="area" d="${line}V${floor}H${x(points[0][0])}z" />
               <path class="line" d=${line} />
-              <${Marker} series=${series} arm=${arm.arm} x=${x(peak[0])} y=${y(peak[1])} />
+              ${scaling.includes(arm) && html`<${Marker} series=${series} arm=${arm.arm} x=${x(peak[0])} y=${y(peak[1])} />`}
             </g>
           `;
         })}
@@ -90,7 +114,12 @@ export function Densities({ estimates, series, band }) {
         ${place(labels, width).map(
           (label) => html`
             <g key="label ${label.arm}" class="moving ${series.look(label.arm)}">
-              <text class="label" text-anchor="middle" style=${{ transform: `translate(${label.x}px, ${label.y}px)` }}>${label.text}</text>
+              <text
+                class="label"
+                text-anchor="middle"
+                style=${{ transform: `translate(${label.x}px, ${label.y}px)` }}
+                >${label.text}</text
+              >
             </g>
           `,
         )}

@@ -3,7 +3,7 @@
 import { Arms } from "./arms.js";
 import { Groups, Periods } from "./breakdowns.js";
 import { Checks } from "./checks.js";
-import { Name, Notice } from "./controls.js";
+import { Name, Notice, Sentence } from "./controls.js";
 import { duration, title } from "./format.js";
 import { Headline } from "./headline.js";
 import { html, useState } from "./html.js";
@@ -20,25 +20,41 @@ function MetricChoice({ snapshot, metric, onChoose }) {
   `;
 }
 
-const Fact = ({ label, children }) => html`<div><dt>${label}</dt><dd>${children}</dd></div>`;
+const Fact = ({ label, children }) =>
+  html`<div>
+    <dt>${label}</dt>
+    <dd>${children}</dd>
+  </div>`;
 
 /** `trends(series)` draws the history, where there is one. */
 export function Experiment({ snapshot, freshness, trends, back }) {
   const [choice, setChoice] = useState(null);
-  const metric = [choice, snapshot.primary, ...Object.keys(snapshot.metrics)].find((name) => name !== null && Object.hasOwn(snapshot.metrics, name));
+  const metric = [choice, snapshot.primary, ...Object.keys(snapshot.metrics)].find(
+    (name) => name !== null && Object.hasOwn(snapshot.metrics, name),
+  );
   const { arms: rows, window_ms, missing, better } = snapshot.metrics[metric];
   const isPrimary = metric === snapshot.primary;
   const live = isPrimary ? snapshot.live : null;
   const estimates = live?.arms ?? rows;
+  // An arm with no outcomes can have the highest P(best) on the strength of a flat prior. It does not lead.
+  const seen = new Set(
+    rows.filter((row) => row.successes + row.failures + row.pending_successes > 0).map((row) => row.arm),
+  );
+  const [leader] = estimates.filter((arm) => seen.has(arm.arm)).sort((a, b) => b.p_best - a.p_best);
   const series = useSeries(estimates, snapshot.control);
-  const leftOut = [...snapshot.trimmed, ...(snapshot.omitted_metrics ?? []).map((name) => `the metric ${name}`)];
+  const leftOut = [
+    ...snapshot.trimmed,
+    ...(snapshot.omitted_metrics ?? []).map((name) => `the metric ${name}`),
+  ];
   const warnings = Object.entries(snapshot.checks).filter(([, check]) => check.state === "warning");
   return html`
-    <article>
+    <article class=${series.featured.length > 3 ? "crowded" : ""}>
       <div class="heading">
         <h1>${back && html`<span class="back">${back}</span>`}<${Name} of=${snapshot.experiment} /></h1>
         <dl class="facts">
-          <${Fact} label="Metric"><${MetricChoice} snapshot=${snapshot} metric=${metric} onChoose=${setChoice} /><//>
+          <${Fact} label="Metric"
+            ><${MetricChoice} snapshot=${snapshot} metric=${metric} onChoose=${setChoice}
+          /><//>
           <${Fact} label="Better">${better}<//>
           <${Fact} label="Window">${duration(window_ms)}<//>
           <${Fact} label="Silence">${missing === "failure" ? "is failure" : "is excluded"}<//>
@@ -47,26 +63,29 @@ export function Experiment({ snapshot, freshness, trends, back }) {
         </dl>
       </div>
       ${snapshot.incomplete && html`<${Notice}><b>Incomplete.</b> This experiment has reached a limit on names, and events with new ones are dead-lettered.<//>`}
-      ${warnings.map(([name, check]) => html`<${Notice}><b>${title(name)}.</b> ${check.message}<//>`)}
+      ${warnings.map(([name, check]) => html`<${Notice}><b>${title(name)}.</b> <${Sentence} of=${check.message} /><//>`)}
       ${!isPrimary && snapshot.primary !== null && html`<p class="aside">The verdict, weights, history and checks are still those of the primary metric, <${Name} of=${snapshot.primary} />.</p>`}
       ${leftOut.length > 0 && html`<p class="aside">Left out of this large snapshot: ${leftOut.join(", ")}.</p>`}
-      ${rows.length === 0
-        ? html`<section class="card empty"><h1>No arms yet</h1><p>They appear with the first assignment, or when the definitions declare them.</p></section>`
-        : html`
-            <${Headline} snapshot=${snapshot} rows=${rows} estimates=${estimates} />
-            <div class="cards">
-              <${Posteriors} key=${metric} settled=${rows} live=${live} series=${series} />
-              <${Arms} snapshot=${snapshot} rows=${rows} live=${live} series=${series} />
-              ${trends?.(series)}
-              <div class="columns">
+      ${
+        rows.length === 0
+          ? html`<section class="card empty">
+              <h1>No arms yet</h1>
+              <p>They appear with the first assignment, or when the definitions declare them.</p>
+            </section>`
+          : html`
+              <${Headline} snapshot=${snapshot} rows=${rows} leader=${leader} series=${series} />
+              <div class="cards">
+                <${Posteriors} key=${metric} settled=${rows} live=${live} leader=${leader} series=${series} />
+                <${Arms} snapshot=${snapshot} rows=${rows} live=${live} series=${series} />
+                ${trends?.(series)}
                 <${Checks} checks=${snapshot.checks} />
-                <div class="pile">
+                <div class="columns">
                   ${isPrimary && snapshot.periods && html`<${Periods} periods=${snapshot.periods} series=${series} />`}
                   ${isPrimary && snapshot.groups && html`<${Groups} groups=${snapshot.groups} series=${series} />`}
                 </div>
               </div>
-            </div>
-          `}
+            `
+      }
     </article>
   `;
 }

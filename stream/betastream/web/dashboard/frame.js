@@ -15,11 +15,16 @@ function otherTheme() {
 export const TopBar = ({ subtitle, onTheme = applyTheme, children }) => html`
   <header class="top">
     <a class="brand" href="#">
-      <svg viewBox="0 0 32 32" aria-hidden="true"><rect width="32" height="32" rx="8" /><path d="M5 24c4 0 4-16 8-16s5 16 14 16" /></svg>
+      <svg viewBox="0 0 32 32" aria-hidden="true">
+        <rect width="32" height="32" rx="8" />
+        <path d="M5 24c4 0 4-16 8-16s5 16 14 16" />
+      </svg>
       betastream
     </a>
     <span class="subtitle">${subtitle}</span>
     ${children}
-    <button class="theme" aria-label="Switch between light and dark" onClick=${() => onTheme(otherTheme())}><${Icon} name="theme" /></button>
+    <button class="theme" aria-label="Switch between light and dark" onClick=${() => onTheme(otherTheme())}>
+      <${Icon} name="theme" />
+    </button>
   </header>
 `;

@@ -1,4 +1,5 @@
 // Templates build DOM nodes and never parse a value as markup, so a name is always text.
+// As in JSX, a line break next to a tag or a value is no space.
 
 import htm from "./vendor/htm.js";
 import { h } from "./vendor/preact.js";

@@ -12,7 +12,9 @@ const MOST = 200;
 
 function Report({ snapshots }) {
   const [text, setText] = useState("");
-  const found = snapshots.filter((snapshot) => snapshot.experiment.toLowerCase().includes(text.toLowerCase()));
+  const found = snapshots.filter((snapshot) =>
+    snapshot.experiment.toLowerCase().includes(text.toLowerCase()),
+  );
   const [shown, more] = useFew(found.slice(0, MOST), FEW, "experiments");
   return html`
     <${TopBar} subtitle="Report on ${plural(snapshots.length, "experiment")}">
@@ -26,4 +28,7 @@ function Report({ snapshots }) {
   `;
 }
 
-render(html`<${Report} snapshots=${JSON.parse(document.getElementById("snapshots").textContent)} />`, document.body);
+render(
+  html`<${Report} snapshots=${JSON.parse(document.getElementById("snapshots").textContent)} />`,
+  document.body,
+);

@@ -8,9 +8,13 @@ const TIME_STEPS = [
   ...[1, 2, 7, 14, 30, 90, 180, 365].map((n) => n * DAY),
 ];
 
-export const linear = ([from, to], [start, end]) => (value) => start + ((value - from) / (to - from || 1)) * (end - start);
+export const linear =
+  ([from, to], [start, end]) =>
+  (value) =>
+    start + ((value - from) / (to - from || 1)) * (end - start);
 
-export const extent = (values) => values.reduce(([low, high], v) => [Math.min(low, v), Math.max(high, v)], [Infinity, -Infinity]);
+export const extent = (values) =>
+  values.reduce(([low, high], v) => [Math.min(low, v), Math.max(high, v)], [Infinity, -Infinity]);
 
 function multiples([from, to], step, shift = 0) {
   const first = Math.ceil((from - shift) / step - 1e-9);
@@ -39,7 +43,12 @@ export function rateTicks(domain, most) {
 export function timeTicks(domain, most) {
   const least = (domain[1] - domain[0]) / Math.max(2, most);
   const step = TIME_STEPS.find((each) => each >= least) ?? Math.ceil(least / DAY) * DAY;
-  const clock = { hour: "2-digit", minute: "2-digit", second: step < MINUTE ? "2-digit" : undefined, hourCycle: "h23" };
+  const clock = {
+    hour: "2-digit",
+    minute: "2-digit",
+    second: step < MINUTE ? "2-digit" : undefined,
+    hourCycle: "h23",
+  };
   const day = step < 90 * DAY ? { month: "short", day: "numeric" } : { month: "short", year: "numeric" };
   return multiples(domain, step, new Date(domain[1]).getTimezoneOffset() * MINUTE).map((value) => {
     const date = new Date(value);
@@ -48,4 +57,5 @@ export function timeTicks(domain, most) {
   });
 }
 
-export const path = (points) => points.map(([x, y], index) => `${index ? "L" : "M"}${x.toFixed(1)},${y.toFixed(1)}`).join("");
+export const path = (points) =>
+  points.map(([x, y], index) => `${index ? "L" : "M"}${x.toFixed(1)},${y.toFixed(1)}`).join("");

@@ -24,10 +24,14 @@ export function useSeries(estimates, control) {
   const names = estimates.map((arm) => arm.arm);
   const ranked = estimates.toSorted((a, b) => b.p_best - a.p_best).map((arm) => arm.arm);
   const kept = ranked.slice(0, KEPT_TO_RANK).filter((name) => slots.current.includes(name));
-  const wanted = new Set([picked, control, ...ranked.slice(0, 3), ...kept, ...ranked].filter((name) => names.includes(name)));
+  const wanted = new Set(
+    [picked, control, ...ranked.slice(0, 3), ...kept, ...ranked].filter((name) => names.includes(name)),
+  );
   const chosen = [...wanted].slice(0, MARKERS.length);
   const newcomers = names.filter((name) => chosen.includes(name) && !slots.current.includes(name));
-  slots.current = MARKERS.map((_, slot) => (chosen.includes(slots.current[slot]) ? slots.current[slot] : newcomers.shift()));
+  slots.current = MARKERS.map((_, slot) =>
+    chosen.includes(slots.current[slot]) ? slots.current[slot] : newcomers.shift(),
+  );
 
   const taken = slots.current;
   return {
@@ -36,12 +40,14 @@ export function useSeries(estimates, control) {
     picked,
     pick: (name) => setPicked(name === picked ? null : name),
     marker: (name) => MARKERS[taken.indexOf(name)],
-    look: (name) => `series slot-${taken.includes(name) ? taken.indexOf(name) : "none"} ${picked !== null && name !== picked ? "faded" : ""}`,
+    look: (name) =>
+      `series slot-${taken.includes(name) ? taken.indexOf(name) : "none"} ${picked !== null && name !== picked ? "faded" : ""}`,
   };
 }
 
 export const Marker = ({ series, arm, x, y }) =>
-  series.marker(arm) && html`<path class="marker" d=${series.marker(arm)} style=${{ transform: `translate(${x}px, ${y}px)` }} />`;
+  series.marker(arm) &&
+  html`<path class="marker" d=${series.marker(arm)} style=${{ transform: `translate(${x}px, ${y}px)` }} />`;
 
 const Key = ({ series, arm }) => html`
   <svg class="key ${series.look(arm)}" viewBox="0 0 34 14" aria-hidden="true">
@@ -51,7 +57,9 @@ const Key = ({ series, arm }) => html`
 `;
 
 export const ArmLabel = ({ series, arm }) => html`
-  <button class="arm" aria-pressed=${series.picked === arm} onClick=${() => series.pick(arm)}><${Key} series=${series} arm=${arm} /><${Name} of=${arm} /></button>
+  <button class="arm" aria-pressed=${series.picked === arm} onClick=${() => series.pick(arm)}>
+    <${Key} series=${series} arm=${arm} /><${Name} of=${arm} />
+  </button>
 `;
 
 export const Legend = ({ series }) => html`

@@ -7,7 +7,8 @@ import { duration, moment } from "./format.js";
 import { html } from "./html.js";
 
 /** `of` is a snapshot or a row of the list. */
-export const isStale = (of, now, staleAfterS) => !of.archived && of.as_of !== null && now - Date.parse(of.as_of) > staleAfterS * 1000;
+export const isStale = (of, now, staleAfterS) =>
+  !of.archived && of.as_of !== null && now - Date.parse(of.as_of) > staleAfterS * 1000;
 
 export const isLocked = (error) => error?.status === 401 || error?.status === 403;
 
@@ -33,7 +34,11 @@ export function Connection({ feed, shown, staleAfterS }) {
 
 export function Trouble({ feed, shown, staleAfterS }) {
   const now = useNow();
-  if (feed.error?.status === 503) return html`<${Notice}><b>The server is not ready:</b> ${feed.error.message}. If this lasts, check that Kafka and a worker are running.<//>`;
+  if (feed.error?.status === 503)
+    return html`<${Notice}
+      ><b>The server is not ready:</b> ${feed.error.message}. If this lasts, check that Kafka and a worker are
+      running.<//
+    >`;
   if (feed.error) {
     const since = feed.at && `These figures are from ${moment(feed.at)}.`;
     return html`<${Notice}><b>Connection lost.</b> ${since} Trying again.<//>`;
@@ -41,11 +46,18 @@ export function Trouble({ feed, shown, staleAfterS }) {
   const stale = shown.filter((each) => isStale(each, now, staleAfterS));
   if (stale.length === 0) return null;
   const oldest = Math.min(...stale.map((each) => Date.parse(each.as_of)));
-  return html`<${Notice}><b>Stale data.</b> Events after ${moment(oldest)} may not be counted yet. The workers are behind or stopped, or Kafka cannot be reached.<//>`;
+  return html`<${Notice}
+    ><b>Stale data.</b> Events after ${moment(oldest)} may not be counted yet. The workers are behind or
+    stopped, or Kafka cannot be reached.<//
+  >`;
 }
 
 export function Locked({ error }) {
-  if (error.status === 403) return html`<section class="card empty"><h1>Results are not served here</h1><p>${error.message}</p></section>`;
+  if (error.status === 403)
+    return html`<section class="card empty">
+      <h1>Results are not served here</h1>
+      <p>${error.message}</p>
+    </section>`;
   const submit = (event) => {
     event.preventDefault();
     keepToken(event.target.token.value.trim());
@@ -54,9 +66,19 @@ export function Locked({ error }) {
   return html`
     <form class="card empty" onSubmit=${submit}>
       <h1>These results need a token</h1>
-      <p>${hasToken() ? "That token was refused." : "It is the server's BETASTREAM_HTTP_TOKEN. This browser will remember it."}</p>
+      <p>
+        ${hasToken() ? "That token was refused." : "It is the server's BETASTREAM_HTTP_TOKEN. This browser will remember it."}
+      </p>
       <div class="row">
-        <input name="token" type="password" aria-label="Token" pattern=" *[!-~]+ *" required autofocus />
+        <input
+          name="token"
+          type="password"
+          autocomplete="off"
+          aria-label="Token"
+          pattern=" *[!-~]+ *"
+          required
+          autofocus
+        />
         <button class="primary">Open</button>
       </div>
     </form>
@@ -66,10 +88,12 @@ export function Locked({ error }) {
 export const FirstSteps = ({ name }) => html`
   <section class="card empty">
     <h1>No experiments yet</h1>
-    <p>One appears here as soon as a worker reads its first assignment. Send this to <code>${name}.assignments</code>:</p>
+    <p>One appears here as soon as a worker reads its first assignment.</p>
+    <p>Send an assignment to <code>${name}.assignments</code>:</p>
     <pre>{"experiment": "checkout", "unit": "user-1", "arm": "blue"}</pre>
     <p>and its outcome to <code>${name}.outcomes</code>:</p>
     <pre>{"experiment": "checkout", "unit": "user-1", "success": true}</pre>
-    <p>Already sending? <code>betastream doctor</code> says what would be counted. For simulated traffic, run <code>betastream demo</code>.</p>
+    <p>Already sending? <code>betastream doctor</code> says what would be counted.</p>
+    <p>Only looking? <code>betastream demo</code> runs a simulated experiment.</p>
   </section>
 `;

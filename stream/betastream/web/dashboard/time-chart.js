@@ -6,10 +6,18 @@ import { html, useState } from "./html.js";
 import { linear, path, rateTicks, timeTicks } from "./scale.js";
 import { Marker } from "./series.js";
 
-const [TOP, RIGHT, BOTTOM] = [10, 12, 24];
+const [TOP, RIGHT, BOTTOM, MARKER] = [10, 12, 26, 6];
 
 /** A value holds until the next one. */
-const stairs = (points) => points.flatMap(([x, y], index) => (index ? [[x, points[index - 1][1]], [x, y]] : [[x, y]]));
+const stairs = (points) =>
+  points.flatMap(([x, y], index) =>
+    index
+      ? [
+          [x, points[index - 1][1]],
+          [x, y],
+        ]
+      : [[x, y]],
+  );
 
 /**
  * `moments` is a list of {time, arms}, where `arms` maps a name to its figures. From those, `value` gives
@@ -18,7 +26,8 @@ const stairs = (points) => points.flatMap(([x, y], index) => (index ? [[x, point
 export function TimeChart({ label, moments, series, domain, value, band, describe, stepped }) {
   const [pointer, setPointer] = useState(null);
   const span = [moments[0].time, moments.at(-1).time];
-  const figures = (arm, at) => (at.arms.has(arm) && value(at.arms.get(arm)) !== undefined ? at.arms.get(arm) : null);
+  const figures = (arm, at) =>
+    at.arms.has(arm) && value(at.arms.get(arm)) !== undefined ? at.arms.get(arm) : null;
   const shape = stepped ? stairs : (points) => points;
 
   const draw = (width, height) => {
@@ -26,9 +35,14 @@ export function TimeChart({ label, moments, series, domain, value, band, describ
     const left = 12 + 7 * Math.max(...ticks.map((tick) => tick.label.length));
     const x = linear(span, [left, width - RIGHT]);
     const scaled = linear(domain, [height - BOTTOM, TOP]);
-    const y = (rate) => Math.min(height - BOTTOM, Math.max(TOP, scaled(rate)));
+    // What is off the scale goes just far enough out to be clipped.
+    const y = (rate) => Math.min(height + BOTTOM, Math.max(-height, scaled(rate)));
+    const plot = { y: TOP - MARKER, width, height: height - BOTTOM - TOP + 2 * MARKER };
     const distance = (at) => Math.abs(x(at.time) - pointer);
-    const under = pointer === null ? null : moments.reduce((nearest, at) => (distance(at) < distance(nearest) ? at : nearest));
+    const under =
+      pointer === null
+        ? null
+        : moments.reduce((nearest, at) => (distance(at) < distance(nearest) ? at : nearest));
 
     const line = (arm) => {
       const known = moments.filter((at) => figures(arm, at));
@@ -45,7 +59,15 @@ export function TimeChart({ label, moments, series, domain, value, band, describ
     };
     const follow = (event) => setPointer(event.clientX - event.currentTarget.getBoundingClientRect().left);
     return html`
-      <svg width=${width} height=${height} role="img" aria-label=${label} onPointerMove=${follow} onPointerDown=${follow} onMouseLeave=${() => setPointer(null)}>
+      <svg
+        width=${width}
+        height=${height}
+        role="img"
+        aria-label=${label}
+        onPointerMove=${follow}
+        onPointerDown=${follow}
+        onMouseLeave=${() => setPointer(null)}
+      >
         ${ticks.map(
           (tick) => html`
             <path class="rule" d="M${left},${y(tick.value)}H${width - RIGHT}" />
@@ -54,17 +76,30 @@ export function TimeChart({ label, moments, series, domain, value, band, describ
         )}
         ${timeTicks(span, width / 85)
           .filter((tick) => x(tick.value) < width - 26)
-          .map((tick) => html`<text class="tick" x=${x(tick.value)} y=${height - 5} text-anchor="middle">${tick.label}</text>`)}
+          .map(
+            (tick) =>
+              html`<text class="tick" x=${x(tick.value)} y=${height - 5} text-anchor="middle"
+                >${tick.label}</text
+              >`,
+          )}
         ${under && html`<path class="axis" d="M${x(under.time)},${TOP}V${height - BOTTOM}" />`}
-        ${series.featured.map(line)}
+        <svg ...${plot} viewBox="0 ${plot.y} ${width} ${plot.height}">${series.featured.map(line)}</svg>
       </svg>
-      ${under &&
-      html`<dl class="readout ${pointer > width / 2 ? "left" : "right"}">
-        <div class="quiet">${moment(under.time)}</div>
-        ${series.featured
-          .filter((arm) => figures(arm, under))
-          .map((arm) => html`<div><dt><${Name} of=${arm} /></dt><dd>${describe(under.arms.get(arm))}</dd></div>`)}
-      </dl>`}
+      ${
+        under &&
+        html`<dl class="readout ${pointer > width / 2 ? "left" : "right"}">
+          <div class="quiet">${moment(under.time)}</div>
+          ${series.featured
+            .filter((arm) => figures(arm, under))
+            .map(
+              (arm) =>
+                html`<div>
+                  <dt><${Name} of=${arm} /></dt>
+                  <dd>${describe(under.arms.get(arm))}</dd>
+                </div>`,
+            )}
+        </dl>`
+      }
     `;
   };
   return html`<${Canvas} kind="short" draw=${draw} />`;
