@@ -72,6 +72,7 @@ BAD_ASSIGNMENTS = {
     "invalid_field": [
         *(ASSIGNMENT | {field: bad} for field in (*ASSIGNMENT, "group") for bad in ("", True, 1.5, [], {})),
         *(ASSIGNMENT | {"probability": bad} for bad in (-0.1, 1.1, "0.5", True, 10**19)),
+        *(with_extra(b'0,"%s":%d' % (field, 10**4000)) for field in (b"probability", b"unit", b"withdrawn")),
         ASSIGNMENT | {"withdrawn": "true"},
         ASSIGNMENT | {"timestamp": "yesterday"},
         ASSIGNMENT | {"arm": "a" * (limits.NAME_CHARACTERS + 1)},
@@ -124,6 +125,7 @@ def test_a_bad_record_is_rejected_and_its_neighbours_are_not(topic, good, reason
 def test_a_record_at_each_limit_is_accepted():
     at_limits = [
         nested(limits.NESTING),
+        with_extra(rb'"half an emoji \ud83d"'),
         with_extra(b'"\\"' + b"[{" * 1_000 + b'"'),
         with_extra(b"[" + b"{}," * 1_000 + b"{}]"),
         with_extra(b"1").ljust(limits.RECORD_BYTES),
@@ -133,6 +135,11 @@ def test_a_record_at_each_limit_is_accepted():
         b"\xef\xbb\xbf" + with_extra(b"1") + b"\r\n",
     ]
     assert decode("assignments", at_limits).tally == {("assignment", "accepted"): len(at_limits)}
+
+
+def test_half_an_emoji_in_another_field_leaves_names_as_they_are():
+    value = rb'{"title":"\ud83d","experiment":"\ud83d\ude00","unit":"u","arm":"\\ud83d"}'
+    assert facts_in(decode("assignments", [value])) == [assignment("😀", "u", "\\ud83d")]
 
 
 def test_two_broken_records_never_join_into_a_good_one():

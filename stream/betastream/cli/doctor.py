@@ -22,7 +22,7 @@ from betastream.kafka.topics import Topics
 @config_option
 @click.option(
     "--records",
-    type=click.IntRange(1, 5_000_000),
+    type=click.IntRange(1, 2_000_000),
     default=100_000,
     help="How many of each topic's latest records to read.",
 )

@@ -1,5 +1,6 @@
 """Turns the values of a batch of records into parsed objects, and sets aside those that are not."""
 
+import re
 from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -13,6 +14,8 @@ from betastream.events.rejections import Rejection
 from betastream.events.shapes import PARSE_ERRORS, Shape, is_too_deep
 
 _split_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
+# The other alternatives step over whole pairs and over escaped backslashes.
+_SURROGATES = re.compile(rb"\\(?:ud[89ab]\w\w\\ud[c-f]\w\w|\\|(ud[89a-f][0-9a-f]{2}))", re.IGNORECASE)
 _SHORT_BYTES = 2 * limits.NESTING  # no shorter text can be too deep
 _are_short = all_are(Annotated[bytes, msgspec.Meta(max_length=_SHORT_BYTES)])
 _TOO_DEEP = f"the JSON is nested more than {limits.NESTING} levels deep"
@@ -58,7 +61,7 @@ def _look_again(value: bytes | None, index: int, shape: Shape, arrays: bool, par
     if len(value) > limits.RECORD_BYTES:
         parsed.rejections.append(_too_large(index, value))
         return
-    texts: Sequence[Any] = [value.removeprefix(BOM_UTF8)]
+    texts: Sequence[Any] = [_SURROGATES.sub(_disarm, value.removeprefix(BOM_UTF8))]
     if arrays and texts[0].lstrip().startswith(b"["):
         try:
             texts = _split_array(texts[0])
@@ -71,6 +74,11 @@ def _look_again(value: bytes | None, index: int, shape: Shape, arrays: bool, par
             yield shape.parse(text)
         except PARSE_ERRORS as error:
             parsed.rejections.append(_malformed(index, value, error))
+
+
+def _disarm(escape: re.Match[bytes]) -> bytes:
+    """JavaScript cuts emoji in half. The parser refuses a half anywhere, but this byte only where we read."""
+    return b"\xff" if escape[1] else escape[0]
 
 
 def screen(values: Sequence[Any], indices: Sequence[int]) -> dict[int, Rejection]:

@@ -5,6 +5,7 @@ import io
 import logging
 import os
 import ssl
+from base64 import b64encode
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -164,7 +165,8 @@ def _session() -> aiohttp.ClientSession:
     if token := _secret("TOKEN"):
         headers["Authorization"] = f"Bearer {token}"
     elif username := _secret("USERNAME"):
-        headers["Authorization"] = aiohttp.encode_basic_auth(username, _secret("PASSWORD") or "")
+        pair = f"{username}:{_secret('PASSWORD') or ''}"
+        headers["Authorization"] = f"Basic {b64encode(pair.encode()).decode()}"
     try:
         tls = ssl.create_default_context(cafile=os.environ.get(f"{_PREFIX}CA_FILE"))
     except OSError as error:

@@ -66,7 +66,7 @@ class Shape:
     def _type_of(self, key: str) -> Any:
         if key not in self._inner:
             return Any
-        return self._inner[key]._type | str | int | float | bool | list[msgspec.Raw] | None
+        return self._inner[key]._type | str | int | float | bool | list[Any] | None
 
     def _open(self, value: object) -> Any:
         """A path that runs into a string goes on into the JSON that the string holds."""
