@@ -11,14 +11,17 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial import legendre
-from scipy.special import expit
 
+from betastream.jit import kernel, subroutine
 from betastream.posterior.beta import Floats, Shapes
 
 _TAIL = 30  # a tail is cut where the log-density has fallen by this much
-_NODES, _WEIGHTS = legendre.leggauss(16)
-# values @ _RUNNING integrates, from the panel's start to each node, the polynomial through the values.
-_RUNNING = legendre.legval(_NODES, legendre.legint(np.linalg.inv(legendre.legvander(_NODES, 15)), lbnd=-1))
+_ORDER = 16
+_NODES, _WEIGHTS = legendre.leggauss(_ORDER)
+_PLACES = (_NODES + 1) / 2
+# [node, other]: the part of a node's mass that lies before another node, by the polynomial through them all.
+_BASIS = np.linalg.inv(legendre.legvander(_NODES, _ORDER - 1))
+_RUNNING = np.ascontiguousarray(legendre.legval(_NODES, legendre.legint(_BASIS, lbnd=-1)) / _WEIGHTS[:, None])
 
 
 class Comparison(NamedTuple):
@@ -36,10 +39,12 @@ def compare(shapes: Shapes, better: str = "higher") -> Comparison:
     copies = Counter(shapes)
     spans = {shape: _span(*shape) for shape in copies}
     beaten_below = max(low for low, _ in spans.values())
-    rivals = [shape for shape, (_, high) in spans.items() if high > beaten_below]
-    edges = _panel_edges({shape: spans[shape] for shape in rivals}, crowded=len(shapes) > 12)
-    chances, best_rate = _integrate(rivals, [copies[shape] for shape in rivals], edges)
-    chance_of = dict(zip(rivals, chances, strict=True))
+    rivals = {shape: span for shape, span in spans.items() if span[1] > beaten_below}
+    edges = _panel_edges(rivals, crowded=len(shapes) > 12)
+    table = np.array([(*shape, copies[shape]) for shape in rivals], float)
+    size, chances = (len(rivals), len(edges) - 1, _ORDER), np.zeros(len(rivals))
+    best_rate = _integrate(table, edges, np.zeros(size), np.zeros(size), chances)
+    chance_of = dict(zip(rivals, chances.tolist(), strict=True))
     return Comparison(
         tuple(chance_of.get(shape, 0.0) for shape in shapes),
         tuple(max(best_rate - a / (a + b), 0.0) for a, b in shapes),
@@ -70,38 +75,68 @@ def _panel_edges(spans: dict[tuple[float, float], tuple[float, float]], crowded:
             if middle - panels * width <= low and high <= middle + panels * width:
                 break
             width *= 2
-    edges = {middle + step * width for middle, width in rings for step in range(-panels, panels + 1)}
-    return np.array(sorted(edges))
+    steps = range(-panels, panels + 1)
+    return np.array(sorted({middle + step * width for middle, width in rings for step in steps}))
 
 
-def _integrate(
-    shapes: list[tuple[float, float]], copies: list[int], edges: Floats
-) -> tuple[list[float], float]:
-    """The chance of one copy of each shape, and the expected best rate. Arrays are [arm, panel, node]."""
-    half_widths = (edges[1:, None] - edges[:-1, None]) / 2
-    z = edges[:-1, None] + half_widths * (_NODES + 1)
-    density = _unscaled_density(shapes, z) * half_widths
-    masses = density @ _WEIGHTS
-    through = masses.cumsum(axis=1)
-    # One small product an arm: BLAS would start threads for a single large one.
-    below = density @ _RUNNING + (through - masses)[:, :, None]
-    np.maximum(below, 1e-100, out=below)
-    cdf = below / through[:, -1:, None]
-    counts = np.array(copies, float)
-    if max(copies) > 1:
-        cdf **= counts[:, None, None]
-    wins = density / below * (cdf.prod(axis=0) * _WEIGHTS)
-    chances = wins.sum(axis=(1, 2))
-    total = (chances * counts).sum()
-    best_rate = ((wins * expit(z)).sum(axis=(1, 2)) * counts).sum()
-    return (chances / total).tolist(), float(best_rate / total)
+@kernel
+def _integrate(rivals: Floats, edges: Floats, masses: Floats, cdfs: Floats, chances: Floats) -> float:
+    """Fill in the chance of one copy of each rival, and return the expected best rate.
+
+    `rivals` is [arm, (alpha, beta, copies)]. `masses` and `cdfs` are zeros to work in, [arm, panel, node].
+    """
+    for arm in range(len(rivals)):
+        _tabulate(rivals[arm, 0], rivals[arm, 1], edges, masses[arm], cdfs[arm])
+    total = best_rate = 0.0
+    for panel in range(len(edges) - 1):
+        for node in range(_ORDER):
+            all_below = 1.0
+            for arm in range(len(rivals)):
+                cdf, copies = cdfs[arm, panel, node], rivals[arm, 2]
+                all_below *= cdf if copies == 1 else max(cdf, 0.0) ** copies
+                if all_below < 1e-30:
+                    break
+            else:
+                mass = 0.0
+                for arm in range(len(rivals)):
+                    win = masses[arm, panel, node] * all_below / cdfs[arm, panel, node]
+                    chances[arm] += win
+                    mass += win * rivals[arm, 2]
+                z = edges[panel] + (edges[panel + 1] - edges[panel]) * _PLACES[node]
+                total += mass
+                best_rate += mass / (1 + math.exp(min(-z, 600.0)))
+    for arm in range(len(rivals)):
+        chances[arm] /= total
+    return best_rate / total
 
 
-def _unscaled_density(shapes: list[tuple[float, float]], z: Floats) -> Floats:
-    """1 at each mode. Mirrored so that the smaller shape leads, which keeps large terms from cancelling."""
-    columns = [(math.log(a / b), 1 if a <= b else -1, min(a, b), a + b) for a, b in shapes]
-    mode, side, smaller, total = np.array(columns, float).T[:, :, None, None]
-    u = (z - mode) * side
-    near = np.minimum(u, 600)  # beyond it exp overflows, and the logarithm is a straight line
-    log_density = smaller * u - total * (np.log1p(smaller / total * np.expm1(near)) + (u - near))
-    return np.asarray(np.exp(np.maximum(log_density, -100)))
+@subroutine
+def _tabulate(a: float, b: float, edges: Floats, masses: Floats, cdfs: Floats) -> None:
+    """One arm's mass and CDF at each node."""
+    mode, total = math.log(a / b), 0.0
+    for panel in range(len(edges) - 1):
+        start, end = edges[panel] - mode, edges[panel + 1] - mode
+        before = total
+        if _log_density(a, b, min(max(start, 0.0), end)) > -_TAIL:
+            for node in range(_ORDER):
+                density = math.exp(_log_density(a, b, start + (end - start) * _PLACES[node]))
+                masses[panel, node] = mass = density * _WEIGHTS[node] * (end - start)
+                total += mass
+                for other in range(_ORDER):
+                    cdfs[panel, other] += mass * _RUNNING[node, other]
+        for node in range(_ORDER):
+            cdfs[panel, node] += before
+    scale = 1 / total
+    for panel in range(len(edges) - 1):
+        for node in range(_ORDER):
+            masses[panel, node] *= scale
+            cdfs[panel, node] *= scale
+
+
+@subroutine
+def _log_density(a: float, b: float, u: float) -> float:
+    """At u from the mode, where it is 0."""
+    if a > b:  # with the smaller shape leading, no large terms cancel
+        a, b, u = b, a, -u
+    near = min(u, 600.0)  # beyond it exp overflows, and the logarithm is a straight line
+    return a * u - (a + b) * (math.log1p(a / (a + b) * math.expm1(near)) + (u - near))

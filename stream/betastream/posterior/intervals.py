@@ -1,51 +1,54 @@
 """Intervals beside the credible one: a rate's that survives constant looking, and lift over the control."""
 
 import math
-from functools import lru_cache
 from typing import Any
 
 from scipy.special import digamma
 
+from betastream.jit import kernel, subroutine
 from betastream.posterior.beta import Shapes
 
 _LOG_ODDS_AGAINST = math.log(20)  # 95%
+_TUNING = 2 * _LOG_ODDS_AGAINST + math.log(1 + 2 * _LOG_ODDS_AGAINST)
 
 
-@lru_cache(maxsize=4096)
 def anytime_interval(successes: int, failures: int, tuned_for: int = 1_000) -> tuple[float, float]:
     """The beta-binomial confidence sequence of Howard et al. (2021), tightest near `tuned_for` outcomes.
 
     With a constant rate, 95% of sequences hold it at every look.
     """
-    spread = 2 * _LOG_ODDS_AGAINST + math.log(1 + 2 * _LOG_ODDS_AGAINST)
-    strength = max(tuned_for / spread - 1, 0.001)
+    strength = max(tuned_for / _TUNING - 1, 0.001)
     return _lower_end(successes, failures, strength), 1 - _lower_end(failures, successes, strength)
 
 
+@kernel
 def _lower_end(s: int, f: int, c: float) -> float:
     """The log Bayes factor is convex in logit(rate), so secants from outside the interval close in on it."""
     if s < 2:
         return 0.0
-    constant = math.lgamma(c) - math.lgamma(c + s + f) - _LOG_ODDS_AGAINST
-
-    def excess(logit: float) -> float:
-        p, q = 1 / (1 + math.exp(-logit)), 1 / (1 + math.exp(logit))
-        of_successes = math.lgamma(c * p + s) - math.lgamma(c * p) - s * math.log(p)
-        return constant + of_successes + math.lgamma(c * q + f) - math.lgamma(c * q) - f * math.log(q)
-
+    needed = _LOG_ODDS_AGAINST + math.lgamma(c + s + f) - math.lgamma(c)
     deviation = math.sqrt(1 / (s - 1) + 1 / (f + 1))
     reach = deviation * math.sqrt(2 * _LOG_ODDS_AGAINST + math.log1p((s + f) / c))
     centre = math.log((s - 1) / (f + 1))
-    while (far_excess := excess(centre - reach)) < 0:
+    while _log_evidence(s, f, c, centre - reach) < needed:
         reach *= 1.5
     far, near = centre - reach, centre - 0.9 * reach
+    far_excess = _log_evidence(s, f, c, far) - needed
     for _ in range(30):
-        near_excess = excess(near)
+        near_excess = _log_evidence(s, f, c, near) - needed
         if abs(near - far) < 1e-6 * deviation or near_excess >= far_excess > 0 or near_excess == far_excess:
             break
         step = near_excess * (near - far) / (far_excess - near_excess)
         far, far_excess, near = near, near_excess, min(near + step, centre)
     return 1 / (1 + math.exp(-near))
+
+
+@subroutine
+def _log_evidence(s: int, f: int, c: float, logit: float) -> float:
+    """The terms of the log Bayes factor against a rate that depend on that rate."""
+    p, q = 1 / (1 + math.exp(-logit)), 1 / (1 + math.exp(logit))
+    of_successes = math.lgamma(c * p + s) - math.lgamma(c * p) - s * math.log(p)
+    return of_successes + math.lgamma(c * q + f) - math.lgamma(c * q) - f * math.log(q)
 
 
 def lifts(shapes: Shapes, intervals: list[list[float]], control: int) -> list[dict[str, Any] | None]:
