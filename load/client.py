@@ -13,11 +13,11 @@ from contextlib import ExitStack
 
 import click
 from aiokafka import TopicPartition
-from betastream.kafka.provision import provision
 
 from betastream import Allocator
 from betastream.kafka.cluster import Cluster
 from betastream.kafka.local import local_kafka
+from betastream.kafka.provision import provision
 from betastream.kafka.topics import INPUT_PARTITIONS, Topics
 
 TARGET_US = 5
