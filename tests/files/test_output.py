@@ -36,3 +36,15 @@ def test_html_is_one_file_and_never_replaces_an_input(betastream, write):
     assert betastream("replay", "--table", table, "--html").out.lower().startswith("<!doctype html>")
     assert betastream("replay", "--table", table, "--html", table).status == 2
     assert Path(table).read_text() == LOTTERY
+
+
+def test_while_windows_are_open_the_table_shows_what_the_weights_follow(betastream, write):
+    table = write(
+        "t.csv", "arm,timestamp,bought\n" + "a,2026-03-01,2026-03-02\na,2026-03-01,\nb,2026-03-01,\n" * 20
+    )
+    config = write("c.toml", '[experiments.e]\ncontrol = "b"\nmissing = "failure"\nwindow = "30d"\n')
+    options = "replay", "--table", table, "--outcome-time-column=bought", "--config", config
+    early, settled = betastream(*options, "--as-of=2026-03-05").out, betastream(*options).out
+    assert "With pending units too: the share converted by age" in early
+    assert "With pending units too" not in settled
+    assert "lift" in settled

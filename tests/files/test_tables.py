@@ -83,6 +83,7 @@ def test_a_time_in_another_spelling_is_the_same_instant(table, cell, style):
         (["01/01/2026", "01/02/2026"], "day and month are ambiguous in '01/02/2026' (trial.csv, line 3)"),
         (["13/01/2026", "01/13/2026"], "the dates disagree"),
         (["46053"], "--dates serial"),
+        (["26-01-31"], "may be the year"),
         (["20260131"], "--dates year-first"),
     ],
 )

@@ -151,7 +151,9 @@ def _layout(options: dict[str, Any], definitions: Definitions, title: str | None
     )
     if options["table"] is None:
         return layout
-    declared = list(definitions.experiments) or [options["table"].name.partition(".")[0] or "table"]
+    declared = list(definitions.experiments) or [
+        options["table"].name.partition(".")[0].strip("-") or "table"
+    ]
     experiment = layout.experiment or title or (declared[0] if len(declared) == 1 else None)
     metric = layout.metric or definitions.experiment(experiment or "").primary_among([])
     return replace(layout, experiment=experiment, metric=metric)

@@ -108,7 +108,12 @@ class Dates:
         """A day past the 12th shows the order. So do dots, which are only written day first."""
         proofs: dict[Style | None, str] = {}
         for text, (line, match) in sorted(spelled.items(), key=lambda item: item[1][0]):
-            first, separator, second = match.group(1, 2, 3)
+            first, separator, second, third = match.group(1, 2, 3, 4)
+            if separator == "-" and (first + second + third).isdigit() and len(first + second + third) <= 6:
+                raise BetastreamError(
+                    f"{self._where(line)}: any part of {text!r} may be the year: "
+                    "say which with --dates day-first, --dates month-first or --dates year-first"
+                )
             if (
                 not (first.isdigit() and second.isdigit())
                 or len(first + second) > 4

@@ -18,6 +18,8 @@ def render(snapshot: dict[str, Any]) -> str:
         silence = "failure" if metric["missing"] == "failure" else "left out"
         rules = f"{metric['better']} is better, window {duration(metric['window_ms'])}, silence is {silence}"
         lines += ["", f"  {printable(name)}{role}: {rules}", *_metric_table(metric["arms"])]
+        if name == snapshot["primary"] and snapshot["live"] and any(arm["pending"] for arm in metric["arms"]):
+            lines += _live_table(snapshot["live"])
     columns = _counts(snapshot["arms"], ("assigned",), ("conflicts", "withdrawn"))
     columns["next share"] = [f"{arm['weight']:.1%}" for arm in snapshot["arms"]]
     lines += ["", *_table(snapshot["arms"], columns), ""]
@@ -41,15 +43,34 @@ def duration(ms: int) -> str:
 
 
 def _metric_table(arms: list[dict[str, Any]]) -> list[str]:
-    columns = _counts(arms, _ALWAYS, _IF_ANY)
-    digits = 2 if min((arm["mean"] for arm in arms), default=1) >= 0.001 else 4
-    columns["mean"] = [f"{arm['mean']:.{digits}%}" for arm in arms]
-    columns["95% interval"] = [" to ".join(f"{end:.{digits}%}" for end in arm["interval"]) for arm in arms]
-    columns["P(best)"] = [_chance(arm["p_best"]) for arm in arms]
-    columns["expected loss"] = [f"{arm['expected_loss']:.{digits}%}" for arm in arms]
-    if any(lifts := [(arm.get("lift") or {}).get("relative") for arm in arms]):
-        columns["lift"] = ["" if lift is None else f"{lift:+.1%}" for lift in lifts]
+    columns = _counts(arms, _ALWAYS, _IF_ANY) | _estimates(arms)
+    if any(lifts := [_lift(arm.get("lift")) for arm in arms]):
+        columns["lift"] = lifts
     return _table(arms, columns)
+
+
+def _live_table(live: dict[str, Any]) -> list[str]:
+    share = "the rate" if live["whole_window"] else f"the share converted by age {duration(live['age_ms'])}"
+    return ["", f"  With pending units too: {share}", *_table(live["arms"], _estimates(live["arms"]))]
+
+
+def _estimates(arms: list[dict[str, Any]]) -> dict[str, list[str]]:
+    digits = 2 if all(arm["mean"] >= 0.001 for arm in arms) else 4
+    columns = {
+        "mean": [f"{arm['mean']:.{digits}%}" for arm in arms],
+        "95% interval": [" to ".join(f"{end:.{digits}%}" for end in arm["interval"]) for arm in arms],
+        "P(best)": [_chance(arm["p_best"]) for arm in arms],
+    }
+    if all("expected_loss" in arm for arm in arms):
+        columns["expected loss"] = [f"{arm['expected_loss']:.{digits}%}" for arm in arms]
+    return columns
+
+
+def _lift(lift: dict[str, Any] | None) -> str:
+    if not lift or lift["relative"] is None:
+        return ""
+    interval = " ({:+.0%} to {:+.0%})".format(*lift["interval"]) if lift["interval"] else ""
+    return f"{lift['relative']:+.1%}{interval}"
 
 
 def _chance(probability: float) -> str:
@@ -75,7 +96,10 @@ def _table(arms: list[dict[str, Any]], columns: dict[str, list[str]]) -> list[st
 
 
 def _remarks(snapshot: dict[str, Any]) -> list[str]:
-    remarks = [f"Verdict: {snapshot['verdict']['message']}"]
+    remarks = [
+        f"Next share: {snapshot['allocation']['message']}",
+        f"Verdict: {snapshot['verdict']['message']}",
+    ]
     for name, check in snapshot["checks"].items():
         if check["state"] == "warning":
             remarks.append(f"Warning ({name.replace('_', ' ')}): {check['message']}")
