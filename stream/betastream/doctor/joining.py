@@ -43,20 +43,23 @@ class Joined:
     answers: defaultdict[tuple[str, str], Answers] = field(default_factory=lambda: defaultdict(Answers))
 
 
-def join(events: list[Event], since_ms: int | None) -> Joined:
-    """Enrolments before `since_ms` match outcomes but give no delay: their first may not be in the sample."""
-    events = sorted(set(events))
-    enrolments: defaultdict[int, dict[str, int]] = defaultdict(dict)
+def join(written_ms: dict[Event, int], since_ms: int | None) -> Joined:
+    """`written_ms` gives each event's record time.
+
+    An enrolment written before `since_ms` gives no delay, since its first outcome may not be in the sample.
+    """
+    events = sorted(written_ms)
+    enrolments: defaultdict[int, dict[str, Event]] = defaultdict(dict)
     for event in events:
         if not event.kind & (OUTCOME | WITHDRAWN):
-            enrolments[event.unit].setdefault(event.experiment, event.time_ms)
-
-    def followed(enrolled_ms: int) -> bool:
-        return since_ms is None or enrolled_ms >= since_ms
-
-    joined = Joined(
-        [time_ms for of_unit in enrolments.values() for time_ms in of_unit.values() if followed(time_ms)]
-    )
+            enrolments[event.unit].setdefault(event.experiment, event)
+    followed = {
+        enrolment
+        for of_unit in enrolments.values()
+        for enrolment in of_unit.values()
+        if since_ms is None or written_ms[enrolment] >= since_ms
+    }
+    joined = Joined([enrolment.time_ms for enrolment in followed])
     answered = set()
     for time_ms, unit, kind, named, metric in (event for event in events if event.kind & OUTCOME):
         of_unit = enrolments.get(unit, {})
@@ -65,14 +68,14 @@ def join(events: list[Event], since_ms: int | None) -> Joined:
         joined.matched += bool(experiments)
         belongs = False
         for experiment in experiments:
-            delay_ms = time_ms - of_unit[experiment]
+            delay_ms = time_ms - of_unit[experiment].time_ms
             if named and not kind & (UNSTATED | CORRECTION) and delay_ms < 0:
                 joined.leads_ms.append(-delay_ms)
             if delay_ms < 0 and not (named and (kind & (UNSTATED | CORRECTION) or delay_ms >= -SKEW_MS)):
                 continue
             belongs = True
             joined.answers[experiment, metric].failures += not kind & SUCCESS
-            if followed(of_unit[experiment]):
+            if of_unit[experiment] in followed:
                 joined.answers[experiment, metric].delays_ms.setdefault(unit, max(delay_ms, 0))
                 answered.add((unit, experiment))
         joined.early += bool(experiments) and not belongs

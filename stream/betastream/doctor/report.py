@@ -20,7 +20,8 @@ _SKEW_MS = 5_000
 
 
 def diagnose(sample: Sample, definitions: Definitions, now_ms: int) -> dict[str, Any]:
-    joined = join([event for topic in sample.topics.values() for event in topic.events], sample.since_ms)
+    events = {event: at_ms for topic in sample.topics.values() for event, at_ms in topic.events.items()}
+    joined = join(events, sample.since_ms)
     by_metric: defaultdict[str, dict[str, Answers]] = defaultdict(dict)
     for (experiment, metric), answers in joined.answers.items():
         by_metric[metric][experiment] = answers

@@ -27,7 +27,8 @@ class TopicSample:
     rejections: Counter[str] = field(default_factory=Counter)
     examples: dict[str, str] = field(default_factory=dict)
     """The first rejection for each reason, and where it is."""
-    events: list[Event] = field(default_factory=list)
+    events: dict[Event, int] = field(default_factory=dict)
+    """With the time of the record that each came in."""
     lags_ms: list[int] = field(default_factory=list)
     """Each record's time less its event's, where the event states one."""
 
@@ -41,8 +42,8 @@ class TopicSample:
                 reason, f"{detail} (partition {partition}, offset {records[index].offset})"
             )
         for block, origins in zip(decoded.blocks, decoded.origins, strict=True):
-            self.events += events_of(block)
             written_ms = np.array([record_time_ms(records[origin]) for origin in origins])
+            self.events.update(zip(events_of(block), written_ms.tolist(), strict=True))
             lags_ms = (written_ms - block.facts["time_ms"])[written_ms != NO_RECORD_TIME]
             # With no lag at all, one time was taken from the other, which says nothing of clocks.
             self.lags_ms += lags_ms[lags_ms != 0].tolist()
@@ -53,7 +54,7 @@ class Sample:
     topics: dict[str, TopicSample] = field(default_factory=dict)
     absent: list[str] = field(default_factory=list)
     since_ms: int | None = None
-    """Outcomes from before this time may have been left out. None if all were read."""
+    """Outcomes written before this time may have been left out. None if all were read."""
 
 
 async def take_sample(

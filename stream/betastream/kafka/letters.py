@@ -9,7 +9,7 @@ from typing import Any
 from aiokafka import AIOKafkaProducer, ConsumerRecord
 
 from betastream.errors import BetastreamError
-from betastream.events.dead_letters import Label, Letter, read_label, resent
+from betastream.events.dead_letters import LETTER_BYTES, Label, Letter, read_label, resent
 from betastream.events.decode import Decoder
 from betastream.events.records import NO_RECORD_TIME
 from betastream.events.registry import decode_now
@@ -82,7 +82,7 @@ async def resend(
 ) -> Resending:
     """With a decoder, the letters that it rejects are held back."""
     result = Resending()
-    async with cluster.producer(linger_ms=5) as producer:
+    async with cluster.producer(linger_ms=5, max_request_size=2 * LETTER_BYTES) as producer:
         writer = LetterWriter(producer, topics.resent)
         async for letters in batches:
             by_topic: defaultdict[str, Letters] = defaultdict(list)
