@@ -23,7 +23,7 @@ from load.chaos.link import Link
 from load.chaos.sender import Sender
 
 _WORKERS = 3
-_GAP_S = 1, 3
+_GAP_S = 0.5, 2.5
 # Faults that strike a pipeline at a standstill would find no write in flight.
 _MOST_BEHIND_S = 13
 _CATCH_UP_S = 180
