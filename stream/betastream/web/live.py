@@ -16,7 +16,7 @@ BEAT_S = 0.5
 BEATS_A_HEARTBEAT = 10
 STALL_S = 30
 MOST_VIEWERS = 500
-MOST_EXPERIMENTS = 100
+EXPERIMENTS_A_STREAM = 100
 
 _HEADERS = {"Content-Type": "text/event-stream", "Cache-Control": "no-store", "X-Accel-Buffering": "no"}
 
@@ -28,8 +28,8 @@ class Viewers:
 
     async def stream(self, request: web.Request) -> web.StreamResponse:
         experiments = request.query.getall("experiment", [])
-        if not 1 <= len(experiments) <= MOST_EXPERIMENTS:
-            raise Refusal(400, f"name 1 to {MOST_EXPERIMENTS} experiments: ?experiment=A&experiment=B")
+        if not 1 <= len(experiments) <= EXPERIMENTS_A_STREAM:
+            raise Refusal(400, f"name 1 to {EXPERIMENTS_A_STREAM} experiments: ?experiment=A&experiment=B")
         if self.count >= MOST_VIEWERS:
             raise not_yet(f"this server has its {MOST_VIEWERS} viewers: start another `betastream serve`")
         response = web.StreamResponse(headers=_HEADERS)

@@ -16,6 +16,8 @@ from betastream import limits
 log = logging.getLogger(__name__)
 
 SCHEMA = 1
+# Archived experiments give up their places in the worker, but keep their snapshots and history.
+MOST_EXPERIMENTS = 2 * limits.EXPERIMENTS
 
 
 class _Arm(msgspec.Struct, gc=False):
@@ -60,8 +62,7 @@ class Stored(msgspec.Struct, gc=False):
 
 
 class Store:
-    def __init__(self, capacity: int = 2 * limits.EXPERIMENTS) -> None:
-        """Archived experiments keep their snapshots and give up their places, so we have room for more."""
+    def __init__(self, capacity: int = MOST_EXPERIMENTS) -> None:
         self.snapshots: dict[str, Stored] = {}
         """In the order of their last update."""
         self._capacity = capacity

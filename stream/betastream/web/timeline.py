@@ -8,6 +8,7 @@ from typing import Annotated
 import msgspec
 
 from betastream.web.history import SCHEMA
+from betastream.web.store import MOST_EXPERIMENTS
 
 TOTAL_BYTES = 64 << 20
 EXPERIMENT_BYTES = 1 << 20
@@ -75,6 +76,8 @@ class Timeline:
     def add(self, experiment: str, point: Point) -> None:
         series = self.series.get(experiment)
         if series is None:
+            if len(self.series) >= MOST_EXPERIMENTS:
+                del self.series[next(iter(self.series))]
             series = self.series[experiment] = Series()
         elif point.version < series.points[-1].version:
             return  # from a worker that was paused and replaced

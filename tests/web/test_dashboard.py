@@ -1,0 +1,177 @@
+"""The dashboard and the report, in headless Chromium."""
+
+import re
+
+import pytest
+from playwright.sync_api import expect
+from scipy import stats
+
+from betastream.instants import iso
+from betastream.web.report import render
+from tests.web.samples import CONVERSIONS, HOUR_MS, now_ms, snapshots
+
+RATES = {"blue": 0.6, "control": 0.1, "green": 0.2}
+HOSTILE = "</script><script>alert(1)</script>/../🎉"
+HOSTILE_ARMS = {"<img src=x onerror=alert(1)>": 0.3, "__proto__": 0.2, "W" * 256: 0.25}
+
+
+def fresh(snapshot):
+    return snapshot | {"as_of": iso(now_ms())}
+
+
+def card(page, heading):
+    return page.locator(".card", has=page.get_by_role("heading", name=heading, exact=True))
+
+
+def fits(page):
+    return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+def test_from_no_data_to_a_winner_then_stale_then_cut_off_then_back(site, page):
+    hours = snapshots(RATES, CONVERSIONS, steps=6, groups=["north", "south"])
+    page.goto(site.url)
+    expect(page.locator(".empty")).to_contain_text(f"assignment to {site.topics.assignments}")
+
+    site.publish(fresh(hours[0]))
+    page.get_by_role("link", name="checkout").click()
+    expect(card(page, "Verdict")).to_contain_text("No winner yet")
+    expect(page.locator(".top")).to_contain_text("Live")
+    curve = page.locator(".posteriors .canvas .line").first
+    wide = curve.get_attribute("d")
+
+    site.publish(fresh(hours[-1]))
+    expect(card(page, "Verdict")).to_contain_text("blue wins")
+    expect(curve).not_to_have_attribute("d", wide)
+    expect(card(page, "Arms").locator("thead")).to_contain_text(re.compile("Settled rate.*Live rate"))
+    expect(card(page, "Checks")).to_contain_text(hours[-1]["checks"]["sample_ratio"]["message"])
+    expect(card(page, "Groups")).to_contain_text("north")
+
+    site.publish(hours[-1] | {"as_of": iso(now_ms() - HOUR_MS)})
+    expect(page.get_by_role("alert")).to_contain_text("Stale data")
+    site.server.kill()
+    expect(page.get_by_role("alert")).to_contain_text("Connection lost")
+    expect(card(page, "Verdict")).to_contain_text("blue wins")
+    site.start()
+    site.publish(fresh(hours[-1]))
+    expect(page.get_by_role("alert")).to_have_count(0)
+
+
+def test_history_is_drawn_and_gives_the_weights_at_a_past_time(site, page):
+    hours = snapshots({"a": 0.3, "b": 0.31})
+    site.record(hours)
+    site.publish(hours[-1])
+    page.goto(f"{site.url}/#experiment=checkout")
+
+    expect(card(page, "Over time").locator(".canvas .line")).to_have_count(3 * 2)
+    page.get_by_role("img", name="Weight over time").hover(position={"x": 5, "y": 50})
+    expect(page.locator(".readout")).to_contain_text(f"{hours[0]['arms'][0]['weight']:.1%}")
+    page.get_by_label("Weights in force at").fill(iso(now_ms() - 3 * HOUR_MS // 2)[:16])
+    expect(page.locator("output")).to_contain_text(f"{hours[1]['arms'][0]['weight']:.1%}")
+
+
+def test_five_thousand_experiments_are_searched_with_one_page_in_the_browser(site, page):
+    (snapshot,) = snapshots(RATES, steps=1, units=20)
+    hostile = snapshots(HOSTILE_ARMS, experiment=HOSTILE, steps=1)[0]
+    site.publish(*(snapshot | {"experiment": f"promo-{number}"} for number in range(4_999)), hostile)
+    page.goto(site.url)
+    expect(page.get_by_role("heading")).to_contain_text("5,000")
+    expect(page.locator("tbody tr")).to_have_count(50)
+    page.get_by_role("button", name="Next").click()
+    expect(page.locator(".pages")).to_contain_text(re.compile("51.100 of 5,000"))
+
+    page.get_by_role("searchbox").fill("PROMO-4998")
+    expect(page.locator("tbody a")).to_have_text(["promo-4998"])
+    page.get_by_role("searchbox").fill("🎉")
+    page.get_by_role("link", name=HOSTILE).click()
+    page.reload()
+    expect(page.locator("h1 .name")).to_have_text(HOSTILE)
+
+
+def test_a_token_is_asked_for_and_remembered(bare_site, page):
+    bare_site.create_topics()
+    bare_site.start(env={"BETASTREAM_HTTP_TOKEN": "sesame"})
+    page.goto(bare_site.url)
+    for token, answer in (("wrong", "That token was refused"), ("sesame", "No experiments yet")):
+        page.get_by_label("Token").fill(token)
+        page.keyboard.press("Enter")
+        expect(page.locator("main")).to_contain_text(answer)
+
+
+@pytest.fixture
+def show(page, tmp_path):
+    def open_report(*shown):
+        path = tmp_path / "report.html"
+        path.write_text(render(list(shown)), encoding="utf-8")
+        page.goto(path.as_uri())
+        expect(page.locator(".posteriors .canvas .line").first).to_be_attached()
+        assert not re.search("NaN|undefined|Infinity", page.locator("main").inner_html())
+
+    return open_report
+
+
+def test_hostile_names_stay_text_and_fit_a_phone(page, show):
+    page.set_viewport_size({"width": 360, "height": 740})
+    show(snapshots(HOSTILE_ARMS, experiment=HOSTILE, groups=["<b>x"])[-1])
+    expect(page.locator("h1")).to_have_text(HOSTILE)
+    expect(card(page, "Arms").locator("tbody th")).to_have_text(sorted(HOSTILE_ARMS))
+    assert page.locator("main img, main script").count() == 0
+    assert fits(page)
+
+
+def test_of_fifty_arms_six_stand_out_without_colour_and_any_can_be_picked(page, show):
+    show(snapshots({f"arm-{n:02}": 0.1 + n / 200 for n in range(50)}, units=3_000, steps=2)[-1])
+    keys = page.locator(".posteriors button .key")
+    assert len(set(keys.locator(".marker").evaluate_all("all => all.map(e => e.getAttribute('d'))"))) == 6
+    assert (
+        len(
+            set(
+                keys.locator(".line").evaluate_all("all => all.map(e => getComputedStyle(e).strokeDasharray)")
+            )
+        )
+        == 6
+    )
+
+    page.get_by_role("button", name="Show all 50 arms").click()
+    card(page, "Arms").get_by_role("button", name="arm-00").click()
+    expect(page.locator(".answers")).to_contain_text("arm-00")
+    assert fits(page)
+
+
+def test_a_rate_of_a_tenth_of_a_percent_sets_the_scale_beside_an_arm_with_no_data(page, show):
+    config = '[experiments.checkout]\narms = ["a", "b", "unused"]'
+    show(snapshots({"a": 0.001, "b": 0.0012}, config, units=60_000, steps=1)[0])
+    ticks = [float(text[:-1]) for text in page.locator(".posteriors .tick").all_text_contents()]
+    assert len(set(ticks)) >= 4 and max(ticks) < 0.3
+    expect(card(page, "Leader")).not_to_contain_text("unused")
+
+
+def test_the_chance_of_a_range_is_bayess_own_and_a_bad_range_is_explained(page, show):
+    # Bayes's lottery: one prize and ten blanks.
+    config = '[experiments.checkout]\narms = ["lottery"]\nprior = [2, 11]\nmissing = "failure"'
+    (snapshot,) = snapshots({"lottery": 0.5}, config, units=1, steps=1)
+    show(snapshot | {"live": None})
+    page.locator(".range input").first.fill("8.33333")
+    page.locator(".range input").last.fill("10")
+    expect(page.locator(".answers b")).to_have_text("7.7%")
+    page.locator(".range input").first.fill("11")
+    expect(page.get_by_role("alert")).to_contain_text("the lower first")
+
+
+def test_the_pages_beta_agrees_with_scipy_from_no_data_to_billions(page, show):
+    show(snapshots(RATES, steps=1)[0])
+    shapes = [(1, 1), (0.5, 0.5), (0.01, 3), (2, 11), (600, 600), (100, 99_900), (5e7, 9.5e8), (3e9, 2)]
+    cases = [(a, b, float(stats.beta.ppf(q, a, b))) for a, b in shapes for q in (0.1, 0.5, 0.99)]
+    script = """async (cases) => {
+        const { cdf, density } = await import("beta.js");
+        return cases.map(([alpha, beta, x]) => [cdf({ alpha, beta }, x), density({ alpha, beta }, x)]);
+    }"""
+    for (a, b, x), found in zip(cases, page.evaluate(script, cases), strict=True):
+        assert found == pytest.approx([stats.beta.cdf(x, a, b), stats.beta.pdf(x, a, b)], rel=1e-5)
+
+
+def test_the_theme_follows_the_system_until_it_is_switched(page, show):
+    page.emulate_media(color_scheme="dark")
+    show(snapshots(RATES, steps=1)[0])
+    expect(page.locator("body")).to_have_css("background-color", "rgb(11, 14, 20)")
+    page.get_by_role("button", name="Switch between light and dark").click()
+    expect(page.locator("body")).to_have_css("background-color", "rgb(244, 245, 248)")
