@@ -56,9 +56,9 @@ async def _first_to_answer(
     attempts = [asyncio.create_task(_greet(address, options)) for address in addresses]
     failures = []
     try:
-        for attempt in asyncio.as_completed(attempts):
+        for earliest in asyncio.as_completed(attempts):
             try:
-                return await attempt
+                return await earliest
             except BetastreamError as error:
                 failures.append(error)
         # A refusal says more than a silence.
