@@ -1,4 +1,4 @@
-"""Turns a scenario's events into blocks, the way that ingest would."""
+"""Turns a scenario's events into blocks, as ingest would, and a shard into snapshots."""
 
 from types import SimpleNamespace
 
@@ -7,6 +7,8 @@ import orjson
 from betastream.definitions.reader import parse_definitions
 from betastream.events.decode import Decoder
 from betastream.events.names import Names
+from betastream.join.reporter import Reporter
+from betastream.posterior.ledger import Ledger
 
 NOW_MS = 1_800_000_000_000
 
@@ -32,6 +34,15 @@ def blocks_of(config, assignments=(), outcomes=(), rng=None, now_ms=NOW_MS):
         assert not decoded.rejections
         blocks += decoded.blocks
     return blocks
+
+
+def snapshots(shard):
+    reporter, ledger = Reporter(shard, 0, 1), Ledger(shard.definitions, 1)
+    reports = reporter.report(1, shard.definitions.stamp())
+    reporter.add_detail(reports, lambda: True)
+    ledger.take(reports[0])
+    names = sorted({*ledger.counted, *shard.definitions.experiments})
+    return [ledger.head(name, 1, False) | ledger.body(name, None) for name in names]
 
 
 def _record(event):

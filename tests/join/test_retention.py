@@ -8,12 +8,10 @@ import pytest
 from betastream.definitions.reader import parse_definitions
 from betastream.events.routing import select
 from betastream.join.counting import FORGOTTEN
-from betastream.join.reporter import Reporter
 from betastream.join.retention import Sweep, stored_facts, unmatched_outcomes
 from betastream.join.shard import Shard
-from betastream.posterior.ledger import Ledger
 from tests import generate, reference
-from tests.feeding import NOW_MS, blocks_of
+from tests.feeding import NOW_MS, blocks_of, snapshots
 from tests.worker.steps import assigned, outcome
 
 HOUR_MS = 3_600_000
@@ -26,15 +24,6 @@ def shard_with(config, assignments=(), outcomes=(), clock_ms=NOW_MS, shard=None)
         shard.add(block)
     shard.advance(clock_ms)
     return shard
-
-
-def snapshots(shard):
-    reporter, ledger = Reporter(shard, 0, 1), Ledger(shard.definitions, 1)
-    reports = reporter.report(1, shard.definitions.stamp())
-    reporter.add_detail(reports, lambda: True)
-    ledger.take(reports[0])
-    names = sorted({*ledger.counted, *shard.definitions.experiments})
-    return [ledger.head(name, 1, False) | ledger.body(name, None) for name in names]
 
 
 def only_arm(shard):

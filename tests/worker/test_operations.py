@@ -82,8 +82,9 @@ def test_damaged_state_stops_the_worker_until_a_rebuild(brokers, name, start_wor
     assert get_snapshot(worker, "e")["version"] > last_version
 
 
-def test_a_topic_deleted_under_a_running_worker_stops_it(brokers, name, start_worker):
+def test_a_running_worker_bars_a_rebuild_and_stops_if_its_topic_is_deleted(brokers, name, start_worker):
     worker = start_worker()
+    assert "still running" in rebuild(brokers, name).stderr
     delete(brokers, f"{name}.units")
     assert "betastream rebuild" in last_words(worker)
 

@@ -1,10 +1,10 @@
 """`betastream rebuild`."""
 
 import asyncio
+from contextlib import suppress
 
 import click
-from aiokafka import TopicPartition, errors
-from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka import AIOKafkaConsumer, TopicPartition, errors
 
 from betastream.cli.options import cluster_options
 from betastream.errors import BetastreamError
@@ -32,7 +32,6 @@ def command(cluster: Cluster, topics: Topics, accept_gaps: bool) -> None:
 
 async def _rebuild(cluster: Cluster, topics: Topics, accept_gaps: bool) -> None:
     async with cluster.admin() as admin, cluster.consumer(group_id=topics.ingest_group) as consumer:
-        await _await_no_workers(admin, topics)
         inputs: list[TopicPartition] = list(await admin.list_consumer_group_offsets(topics.ingest_group))
         if inputs:
             consumer.assign(inputs)
@@ -42,7 +41,7 @@ async def _rebuild(cluster: Cluster, topics: Topics, accept_gaps: bool) -> None:
                     f"the oldest records of {', '.join(expired)} have expired, so a rebuild would lose their "
                     "counts for good. Nothing was changed. To go ahead all the same, add --accept-gaps"
                 )
-            await consumer.commit(starts)
+            await _rewind(consumer, starts)
         internal = [spec.name for spec in topics.internal()]
         if present := list(await partition_counts(admin, internal)):
             for topic, code in (await admin.delete_topics(present)).topic_error_codes:
@@ -56,10 +55,11 @@ async def _rebuild(cluster: Cluster, topics: Topics, accept_gaps: bool) -> None:
             await asyncio.sleep(0.1)
 
 
-async def _await_no_workers(admin: AIOKafkaAdminClient, topics: Topics) -> None:
+async def _rewind(consumer: AIOKafkaConsumer, starts: dict[TopicPartition, int]) -> None:
+    """Kafka refuses a commit from outside a group for as long as the group has members."""
     for _ in range(_LEAVING_S * 2):
-        responses = await admin.describe_consumer_groups([topics.ingest_group, topics.join_group])
-        if not any(group[5] for response in responses for group in response.groups):
+        with suppress(errors.CommitFailedError):
+            await consumer.commit(starts)
             return
         await asyncio.sleep(0.5)
-    raise BetastreamError(f"workers of {topics.name} are still running: stop them first")
+    raise BetastreamError("workers of this --name are still running: stop them first. Nothing was changed")

@@ -63,9 +63,10 @@ class Control:
                 if not records:
                     self.caught_up.set()
                 for record in records:
-                    self._take(stored.decode(record.value, _MESSAGE, self._topic), record.offset)
+                    self.take(record.value, record.offset)
 
-    def _take(self, message: Message, offset: int) -> None:
+    def take(self, record: bytes | None, offset: int) -> None:
+        message: Message = stored.decode(record, _MESSAGE, self._topic)
         match message:
             case Manifest():
                 self.manifest = message

@@ -5,29 +5,11 @@ import tempfile
 from typing import Any
 
 import faust
-import orjson
-from faust.serializers import codecs
 
 from betastream import limits
 from betastream.kafka.cluster import Cluster
 from betastream.kafka.topics import Topics
 from betastream.worker.group import HEARTBEAT_S, SESSION_S
-
-
-class _Json(codecs.Codec):
-    def _dumps(self, value: Any) -> bytes:
-        return orjson.dumps(value)
-
-    def _loads(self, data: bytes) -> Any:
-        return orjson.loads(data)
-
-
-class _Text(codecs.Codec):
-    def _dumps(self, value: Any) -> bytes:
-        return str(value).encode()
-
-    def _loads(self, data: bytes) -> Any:
-        return data.decode()
 
 
 def make_app(cluster: Cluster, topics: Topics, partitions: int) -> faust.App:
@@ -45,6 +27,8 @@ def make_app(cluster: Cluster, topics: Topics, partitions: int) -> faust.App:
         topic_disable_leader=True,
         topic_partitions=partitions,
         store="memory://",
+        key_serializer="json",
+        # It insists on folders, though a store in memory writes nothing.
         datadir=tempfile.gettempdir(),
         tabledir=tempfile.gettempdir(),
         table_standby_replicas=0,
@@ -64,9 +48,5 @@ def make_app(cluster: Cluster, topics: Topics, partitions: int) -> faust.App:
 
 def arms_table(app: faust.App, topics: Topics, partitions: int) -> Any:
     """Keyed by experiment. A value holds each arm's alpha and beta for each metric, and the weights."""
-    codec: dict[str, Any] = {"key_serializer": _Text(), "value_serializer": _Json()}
-    changelog = app.topic(
-        topics.arms, partitions=partitions, acks=False, allow_empty=True, maxsize=4_096, **codec
-    )
-    schema: Any = faust.Schema(**codec)
-    return app.Table("arms", partitions=partitions, changelog_topic=changelog, schema=schema)
+    changelog = app.topic(topics.arms, partitions=partitions, acks=False, allow_empty=True, maxsize=4_096)
+    return app.Table("arms", partitions=partitions, changelog_topic=changelog)

@@ -29,3 +29,5 @@ def start_logging() -> None:
     logging.getLogger("betastream").setLevel(logging.INFO)
     for library in ("aiokafka", "faust", "mode"):
         logging.getLogger(library).setLevel(logging.ERROR)
+    # It calls each ordinary change of leader an error.
+    logging.getLogger("aiokafka.consumer.fetcher").setLevel(logging.CRITICAL)

@@ -62,9 +62,13 @@ async def restore(
         end_offset = record.offset + 1
         each_step()
     saves = {save: list(pieces) for save, pieces in contents.saves.items()}
+    return Restored(await load(contents, definitions, each_step), saves, end_offset)
+
+
+async def load(contents: Contents, definitions: Definitions, each_step: Callable[[], None]) -> Progress:
     chain = contents.chain()
     if not chain:
-        return Restored(Progress(Shard(definitions)), saves, end_offset)
+        return Progress(Shard(definitions))
     head = contents.head(chain[-1])
     shard = Shard(definitions, head.as_of_ms, contents.head(chain[0]).frozen)
     for save in chain:
@@ -72,7 +76,7 @@ async def restore(
             shard.add(block)
             each_step()
             await asyncio.sleep(0)
-    return Restored(Progress(shard, chain[-1].end, head.clock, head.appended_ms), saves, end_offset)
+    return Progress(shard, chain[-1].end, head.clock, head.appended_ms)
 
 
 async def read_shard_of(cluster: Cluster, topics: Topics, definitions: Definitions, unit: str) -> Shard:

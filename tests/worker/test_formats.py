@@ -1,0 +1,105 @@
+"""Every release must read what earlier ones stored. The samples are real records: never regenerate them.
+
+Each file holds every record of a small deployment's topics, as a stopped worker left them. To add one for a
+new format, run a worker under its `config`, send its events, and dump the topics the same way.
+"""
+
+import asyncio
+import base64
+import json
+from pathlib import Path
+
+import pytest
+
+from betastream import stored
+from betastream.definitions.reader import parse_definitions
+from betastream.errors import BetastreamError
+from betastream.events.names import Names
+from betastream.events.wire import FactsRecord
+from betastream.join.shard import Shard
+from betastream.posterior.ledger import Ledger
+from betastream.worker.changelog import Contents
+from betastream.worker.control import Control
+from betastream.worker.parcels import Unwrapper
+from betastream.worker.recovery import Progress, load
+from tests import reference
+from tests.feeding import snapshots
+
+SAMPLES = sorted((Path(__file__).parent.parent / "data" / "formats").glob("*.json"))
+
+
+class Sample:
+    def __init__(self, path):
+        vars(self).update(json.loads(path.read_text()))
+        self.definitions = parse_definitions(self.config)
+        self.expected = reference.count(self.config, self.assignments, self.outcomes, self.as_of_ms)
+
+    def records(self, topic):
+        for key, value, time_ms in self.topics[topic]:
+            yield key and key.encode(), value and base64.b64decode(value), time_ms
+
+
+@pytest.fixture(params=SAMPLES, ids=lambda path: path.stem)
+def sample(request):
+    return Sample(request.param)
+
+
+def test_there_is_a_sample_of_the_format_that_we_write():
+    assert SAMPLES[-1].stem == str(stored.FORMAT)
+
+
+def test_facts(sample):
+    progress = Progress(Shard(sample.definitions))
+    for offset, (_, value, time_ms) in enumerate(sample.records("facts")):
+        progress.take(stored.decode(value, FactsRecord, "facts"), offset, time_ms)
+    assert reference.counts_in(snapshots(progress.shard)) == sample.expected
+
+
+def test_units(sample):
+    contents = Contents("units")
+    for key, value, _ in sample.records("units"):
+        contents.take(key, value)
+    shard = asyncio.run(load(contents, sample.definitions, lambda: None)).shard
+    assert list(shard.frozen.experiments) == ["old"]
+    assert reference.counts_in(snapshots(shard)) == sample.expected
+
+
+def test_tallies(sample):
+    unwrapper, made = Unwrapper("tallies"), []
+    for partition in ("tallies-0", "tallies-1"):
+        ledger = Ledger(sample.definitions, 1)
+        for _, value, _ in sample.records(partition):
+            for report in unwrapper.take(value).reports:
+                ledger.take(report)
+        made += [ledger.head(name, 1, False) | ledger.body(name, None) for name in ledger.counted]
+    assert reference.counts_in(made) == sample.expected
+
+
+def test_control(sample):
+    names = Names(sample.definitions)
+    control = Control("control", None, names)
+    for offset, (_, value, _) in enumerate(sample.records("control")):
+        control.take(value, offset)
+    assert (control.manifest.shards, set(control.stamps), set(control.resends)) == (1, {0}, {0, 1})
+    assert names.admit("e", [("arm", "a")]) is None
+    assert names.drain() == []
+
+
+def test_arms_and_snapshots(sample):
+    rows = {json.loads(key): json.loads(value) for key, value, _ in sample.records("arms")}
+    latest = {key: json.loads(value) for key, value, _ in sample.records("snapshots")}
+    assert reference.counts_in(latest.values()) == sample.expected
+    stored.check_format(rows["e"]["format"], "arms")
+    assert rows["e"]["weights"] == {arm["arm"]: arm["weight"] for arm in latest[b"e"]["arms"]}
+    assert (
+        rows["e"]["metrics"]["default"]["a"]["alpha"]
+        == sample.expected["e"]["metrics"]["default"]["a"]["alpha"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("record", "cause"), [(b"\x02", "format 2"), (b"{}", "did not write"), (b"\x01x", "did not write")]
+)
+def test_a_newer_or_foreign_record_is_refused_with_the_way_out(record, cause):
+    with pytest.raises(BetastreamError, match=f"{cause}.*betastream rebuild"):
+        stored.decode(record, FactsRecord, "facts")
