@@ -47,14 +47,11 @@ class Seat:
             self.kill()
 
     async def passes(self, probe: str) -> bool:
-        if not self.worker:
-            return False
-        url, timeout = f"{self.worker.url}/{probe}", aiohttp.ClientTimeout(total=3)
-        try:
-            async with aiohttp.request("GET", url, timeout=timeout) as reply:
-                return reply.status == 200
-        except (aiohttp.ClientError, TimeoutError):
-            return False
+        return (await self._ask(probe))[0] == 200
+
+    async def health(self) -> str:
+        answers = [f"/{probe} {await self._ask(probe)}" for probe in ("livez", "readyz")]
+        return f"{self.config.parent.name}: {', '.join(answers)}"
 
     def kill(self) -> None:
         if self.worker:
@@ -89,6 +86,16 @@ class Seat:
             yield
         finally:
             self._holds -= 1
+
+    async def _ask(self, probe: str) -> tuple[int | None, str]:
+        if not self.worker:
+            return None, "no worker"
+        url, timeout = f"{self.worker.url}/{probe}", aiohttp.ClientTimeout(total=3)
+        try:
+            async with aiohttp.request("GET", url, timeout=timeout) as reply:
+                return reply.status, (await reply.text()).strip()
+        except (aiohttp.ClientError, TimeoutError):
+            return None, "no answer"
 
     async def _probe(self, worker: LocalWorker) -> None:
         try:

@@ -26,7 +26,9 @@ _WORKERS = 3
 _GAP_S = 0.5, 2.5
 # Faults that strike a pipeline at a standstill would find no write in flight.
 _MOST_BEHIND_S = 13
-_CATCH_UP_S = 180
+# Time for a stuck worker to fail /livez, be replaced and recover.
+_CATCH_UP_S = 100
+_EXPLAIN_S = 25
 _SETTLE_S = 45
 
 
@@ -35,6 +37,7 @@ class Chaos:
         self._random = Random(seed)
         self._began = time.time()
         self._judge = Judge()
+        self._faults: list[asyncio.Task[None]] = []
         cluster, topics = Cluster(kafka.brokers), Topics("chaos")
         ports = [node.port for node in kafka.nodes]
         seats = [Seat(topics.name, folder / f"seat-{number}", Link(ports)) for number in range(_WORKERS)]
@@ -72,7 +75,8 @@ class Chaos:
                 if self._judge.as_of < time.time() - _MOST_BEHIND_S:
                     await self._catch_up(time.time())
                 self._say(f"fault {number}: {name} (as_of is {time.time() - self._judge.as_of:.0f} s behind)")
-                striking.create_task(FAULTS[name](self._stage, Random(self._random.getrandbits(64))))
+                fault = FAULTS[name](self._stage, Random(self._random.getrandbits(64)))
+                self._faults.append(striking.create_task(fault))
                 await asyncio.sleep(self._random.uniform(*_GAP_S))
 
     async def _all_ready(self) -> None:
@@ -83,11 +87,16 @@ class Chaos:
             await asyncio.sleep(0.25)
 
     async def _catch_up(self, moment: float) -> None:
-        """With no new faults, `as_of` must move on. A worker that cannot do that must not look live."""
-        began = time.time()
-        if not await _within(_CATCH_UP_S, lambda: self._judge.as_of > moment):
-            stalled = {name: snapshot["as_of"] for name, snapshot in self._judge.kept.items()}
-            raise BetastreamError(f"stalled at {stalled} for {_CATCH_UP_S} s of calm: {await self._health()}")
+        """Once the faults are over, `as_of` must move on. A worker that holds it back must not look live."""
+        began = calm_since = time.time()
+        while not await _within(_EXPLAIN_S, lambda: self._judge.as_of > moment):
+            if not all(fault.done() for fault in self._faults):
+                calm_since = time.time()
+                continue
+            clocks = {name: snapshot["as_of"] for name, snapshot in self._judge.kept.items()}
+            self._say(f"still at {clocks}; {await self._health()}")
+            if time.time() >= calm_since + _CATCH_UP_S:
+                raise BetastreamError(f"as_of stood still for {_CATCH_UP_S} s with no fault in force")
         self._say(f"caught up in {time.time() - began:.0f} s")
 
     async def _verdict(self) -> None:
@@ -128,9 +137,7 @@ class Chaos:
         await asyncio.to_thread(self._judge.recount, stage.definitions, assignments, outcomes, as_of_ms)
 
     async def _health(self) -> str:
-        seats = self._stage.seats
-        passing = {probe: sum([await seat.passes(probe) for seat in seats]) for probe in ("livez", "readyz")}
-        return f"of {len(seats)} workers, {passing['livez']} pass /livez and {passing['readyz']} pass /readyz"
+        return "; ".join([await seat.health() for seat in self._stage.seats])
 
     def _report_restarts(self) -> None:
         restarts = sum((seat.restarts for seat in self._stage.seats), Counter[str]())
