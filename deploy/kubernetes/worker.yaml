@@ -1,0 +1,44 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: betastream-worker
+spec:
+  replicas: 2
+  selector:
+    matchLabels: { app.kubernetes.io/component: worker }
+  strategy:
+    rollingUpdate: { maxSurge: 1, maxUnavailable: 0 }
+  template:
+    metadata:
+      labels: { app.kubernetes.io/component: worker }
+      annotations: { prometheus.io/scrape: "true", prometheus.io/port: "8040" }
+    spec:
+      terminationGracePeriodSeconds: 45
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: { app.kubernetes.io/component: worker }
+      containers:
+        - name: betastream
+          args: [run, --config, /etc/betastream/betastream.toml]
+          resources:
+            # The memory limit is also the worker's budget.
+            requests: { cpu: "1", memory: 2Gi }
+            limits: { cpu: "2", memory: 2Gi }
+          volumeMounts:
+            # With no subPath, which would never see an edit.
+            - { name: definitions, mountPath: /etc/betastream, readOnly: true }
+      volumes:
+        - { name: definitions, configMap: { name: betastream-definitions } }
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: betastream-worker
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: { app.kubernetes.io/component: worker }

@@ -1,0 +1,102 @@
+groups:
+  - name: betastream
+    rules:
+      # Summed before the difference is taken, since an experiment's units move with it between workers.
+      - record: job:betastream_settled_units:delta1h
+        expr: delta(sum by (namespace, job) (betastream_units - betastream_pending_units)[1h:1m])
+      - record: job:betastream_missing_units:delta1h
+        expr: delta(sum by (namespace, job) (betastream_missing_units)[1h:1m])
+      - record: job:betastream_late_units:delta1h
+        expr: delta(sum by (namespace, job) (betastream_late_units)[1h:1m])
+
+      - alert: BetastreamNoWorker
+        expr: absent(betastream_ready)
+        for: 3m
+        labels: { severity: critical }
+        annotations:
+          summary: "No worker is being scraped."
+          runbook: docs/runbook.md#betastreamnoworker
+
+      - alert: BetastreamNotReady
+        expr: betastream_ready == 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} fails /readyz."
+          runbook: docs/runbook.md#betastreamnotready
+
+      - alert: BetastreamLagging
+        expr: sum by (namespace, job, stage) (betastream_lag_records) > 100000
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "The {{ $labels.stage }} stage is {{ $value | humanize }} records behind."
+          runbook: docs/runbook.md#betastreamlagging
+
+      - alert: BetastreamClockStuck
+        expr: max by (namespace, job) (betastream_clock_delay_seconds) > 120
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "as_of is {{ $value | humanizeDuration }} behind, so windows are not closing."
+          runbook: docs/runbook.md#betastreamclockstuck
+
+      - alert: BetastreamManyMissing
+        expr: job:betastream_missing_units:delta1h / (job:betastream_settled_units:delta1h > 100) > 0.2
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the last hour's units had no outcome."
+          runbook: docs/runbook.md#betastreammanymissing
+
+      - alert: BetastreamManyLate
+        expr: job:betastream_late_units:delta1h / (job:betastream_settled_units:delta1h > 100) > 0.05
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the last hour's outcomes came after their window."
+          runbook: docs/runbook.md#betastreammanylate
+
+      - alert: BetastreamDeadLetters
+        expr: |
+          sum by (namespace, job, reason) (
+            increase(betastream_dead_letters_total[15m]) > 0
+            # A series that begins with a burst shows no increase.
+            or (betastream_dead_letters_total > 0 unless betastream_dead_letters_total offset 15m)
+          )
+        labels: { severity: warning }
+        annotations:
+          summary: "Events are being rejected as {{ $labels.reason }}."
+          runbook: docs/runbook.md#betastreamdeadletters
+
+      - alert: BetastreamSampleRatio
+        expr: sum by (namespace, job) (betastream_check_warnings{check="sample_ratio"}) > 0
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "The sample-ratio check fails in {{ $value }} experiments."
+          runbook: docs/runbook.md#betastreamsampleratio
+
+      - alert: BetastreamOutcomesStopped
+        expr: sum by (namespace, job) (betastream_check_warnings{check="outcomes_stopped"}) > 0
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "Outcomes have stopped in {{ $value }} experiments."
+          runbook: docs/runbook.md#betastreamoutcomesstopped
+
+      - alert: BetastreamMemory
+        expr: process_resident_memory_bytes / betastream_memory_budget_bytes > 0.7
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} uses {{ $value | humanizePercentage }} of its memory budget."
+          runbook: docs/runbook.md#betastreammemory
+
+      - alert: BetastreamDefinitionsRefused
+        expr: betastream_definitions_valid == 0
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} has refused an edit of the definitions."
+          runbook: docs/runbook.md#betastreamdefinitionsrefused
