@@ -6,6 +6,8 @@ import pytest
 from playwright.sync_api import expect
 from scipy import stats
 
+from betastream.definitions.reader import parse_definitions
+from betastream.engine import Engine
 from betastream.instants import iso
 from betastream.web.report import render
 from tests.web.samples import CONVERSIONS, HOUR_MS, now_ms, snapshots
@@ -167,6 +169,20 @@ def test_the_pages_beta_agrees_with_scipy_from_no_data_to_billions(page, show):
     }"""
     for (a, b, x), found in zip(cases, page.evaluate(script, cases), strict=True):
         assert found == pytest.approx([stats.beta.cdf(x, a, b), stats.beta.pdf(x, a, b)], rel=1e-5)
+
+
+def test_another_metric_can_be_shown_and_an_experiment_with_no_arms_says_so(page, show):
+    config = (
+        '[experiments.checkout]\nprimary = "default"\n[experiments.checkout.metrics.refund]\nbetter = "lower"'
+    )
+    (snapshot,) = snapshots(RATES, config, steps=1)
+    show(snapshot, *Engine(parse_definitions("[experiments.empty]")).snapshots())
+    expect(page.locator("article").last).to_contain_text("No arms yet")
+    expect(card(page, "Leader")).to_contain_text("blue")
+
+    page.get_by_label("Metric").select_option("refund")
+    expect(card(page, "Leader")).to_contain_text("None yet")
+    expect(page.locator(".aside")).to_contain_text("primary metric, default")
 
 
 def test_the_theme_follows_the_system_until_it_is_switched(page, show):

@@ -17,7 +17,7 @@ from betastream.web.replies import Refusal, await_or_refuse, json_reply
 from betastream.web.store import Store, Stored
 
 # Workers republish about 100 quiet snapshots a second in all, so each is older when there are many.
-STALE_AFTER_S = 60
+STALE_AFTER_S = 30
 STALE_EXPERIMENTS_A_SECOND = 50
 
 _ROWS_A_TURN = 100

@@ -14,6 +14,7 @@ const MOST_LABELS = 4;
 const TALLEST = 15;
 const [TOP, BOTTOM, SIDE] = [34, 26, 18];
 const [LABEL_HEIGHT, CHARACTER_WIDTH] = [17, 7.4];
+const NUDGES = [0, 1, 2].flatMap((up) => [0, 0.5, -0.5, 1, -1].map((across) => [across, up]));
 
 /** Leaves out an arm that has almost no data beside the others: it is nearly flat, and would set the scale. */
 export function informed(arms) {
@@ -45,14 +46,14 @@ function place(labels, width) {
   const placed = [];
   for (const label of labels.toSorted((a, b) => a.y - b.y)) {
     const half = ([...label.text].length * CHARACTER_WIDTH) / 2;
-    const x = Math.min(width - half, Math.max(half, label.x));
-    const isFree = (y) =>
-      y > 10 &&
-      placed.every(
-        (other) => Math.abs(other.x - x) > other.half + half || Math.abs(other.y - y) >= LABEL_HEIGHT,
-      );
-    const y = [0, -1, -2].map((row) => label.y - 13 + row * LABEL_HEIGHT).find(isFree);
-    if (y !== undefined) placed.push({ ...label, x, y, half });
+    const spots = NUDGES.map(([across, up]) => ({
+      x: Math.min(width - half, Math.max(half, label.x + across * half)),
+      y: label.y - 13 - up * LABEL_HEIGHT,
+    }));
+    const clears = (spot, other) =>
+      Math.abs(other.x - spot.x) > other.half + half || Math.abs(other.y - spot.y) > LABEL_HEIGHT - 1;
+    const free = spots.find((spot) => spot.y > 10 && placed.every((other) => clears(spot, other)));
+    if (free) placed.push({ ...label, ...free, half });
   }
   return placed;
 }

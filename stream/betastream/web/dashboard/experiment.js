@@ -73,7 +73,13 @@ export function Experiment({ snapshot, freshness, trends, back }) {
               <p>They appear with the first assignment, or when the definitions declare them.</p>
             </section>`
           : html`
-              <${Headline} snapshot=${snapshot} rows=${rows} leader=${leader} series=${series} />
+              <${Headline}
+                snapshot=${snapshot}
+                rows=${rows}
+                estimates=${estimates}
+                leader=${leader}
+                series=${series}
+              />
               <div class="cards">
                 <${Posteriors} key=${metric} settled=${rows} live=${live} leader=${leader} series=${series} />
                 <${Arms} snapshot=${snapshot} rows=${rows} live=${live} series=${series} />

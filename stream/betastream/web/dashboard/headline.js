@@ -39,8 +39,10 @@ function Lift({ rows, leader, control }) {
   `;
 }
 
-export function Headline({ snapshot, rows, leader, series }) {
+export function Headline({ snapshot, rows, estimates, leader, series }) {
   const total = (field) => rows.reduce((sum, row) => sum + row[field], 0);
+  const outranked = estimates.some((arm) => arm.p_best > leader?.p_best);
+  const untried = outranked ? ", beside an arm that has only its prior" : "";
   const settled = total("successes") + total("failures");
   const fates = [
     `${compact(settled)} settled`,
@@ -52,7 +54,7 @@ export function Headline({ snapshot, rows, leader, series }) {
       <${Tile} label="Leader" value=${leader ? html`<${Name} of=${leader.arm} />` : "None yet"}>
         ${
           leader
-            ? html`${chance(leader.p_best)} chance of being best
+            ? html`${chance(leader.p_best)} chance of being best${untried}
                 <div class=${series.look(leader.arm)}><${Meter} value=${leader.p_best} /></div>`
             : "No outcome has been counted."
         }

@@ -59,12 +59,15 @@ function present(snapshot, after) {
   };
 }
 
+/** An interval that spans nearly everything is still the prior, and would only paint over the others. */
+const saysSomething = (arm) => arm?.interval && arm.interval[1] - arm.interval[0] < 0.9;
+
 /** The first intervals are very wide, and on their scale the later ones would be a hairline. */
-function settledRange(moments, arms) {
+function laterRange(moments, arms) {
   const figures = moments
     .slice(Math.floor(moments.length / 5))
     .flatMap((at) => arms.map((arm) => at.arms.get(arm)));
-  const known = figures.filter((arm) => arm?.interval && arm.interval[1] - arm.interval[0] < 0.8);
+  const known = figures.filter(saysSomething);
   return known.length ? roundRates(extent(known.flatMap((arm) => arm.interval))) : [0, 1];
 }
 
@@ -102,7 +105,12 @@ export function Trends({ snapshot, history, series }) {
             </p>`
           : html`
               <div class="figures">
-                ${chart("Rate and 95% interval", { domain: settledRange(moments, series.featured), value: (arm) => arm.mean, band: (arm) => arm.interval, describe: (arm) => `${estimate(arm)} (${bounds(arm)})` })}
+                ${chart("Rate and 95% interval", {
+                  domain: laterRange(moments, series.featured),
+                  value: (arm) => (saysSomething(arm) ? arm.mean : undefined),
+                  band: (arm) => arm.interval,
+                  describe: (arm) => `${estimate(arm)} (${bounds(arm)})`,
+                })}
                 ${chart("P(best)", { domain: upTo("p_best"), value: (arm) => arm.p_best, describe: (arm) => chance(arm.p_best) })}
                 ${chart("Weight", { domain: upTo("weight"), value: (arm) => arm.weight, describe: (arm) => share(arm.weight) })}
               </div>
