@@ -2,12 +2,15 @@
 
 import functools
 import inspect
+import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numba
-from numba.extending import register_jitable
+from llvmlite import ir
+from numba.core import event
+from numba.extending import intrinsic, register_jitable
 from xxhash import xxh3_64_hexdigest
 
 F = TypeVar("F", bound=Callable[..., object])
@@ -15,6 +18,23 @@ F = TypeVar("F", bound=Callable[..., object])
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}
 _PACKAGE = Path(__file__).parent
 _LAYOUTS = [_PACKAGE / "tallies.py", _PACKAGE / "events" / "facts.py", _PACKAGE / "join" / "layout.py"]
+
+
+class _Notice(event.Listener):  # type: ignore[misc]
+    """Tells a person at a terminal why the first run after an install is slow."""
+
+    given = False
+
+    def on_start(self, _: object) -> None:
+        if not self.given and sys.stderr.isatty():
+            print("Compiling for this machine. It takes some seconds, this once.", file=sys.stderr)
+        self.given = True
+
+    def on_end(self, _: object) -> None:
+        pass
+
+
+event.register("numba:compile", _Notice())
 
 
 def kernel(function: F) -> F:
@@ -37,6 +57,25 @@ def subroutine(function: F) -> F:
 def inlined(function: F) -> F:
     """A subroutine so short that passing its arrays would cost more than running it."""
     return cast(F, register_jitable(forceinline=True, **_OPTIONS)(function))
+
+
+def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), ir.IntType(8).as_pointer())
+        word = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
+        # To read, into every level of the cache, as data.
+        builder.call(
+            builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind),
+            [address, word(0), word(3), word(1)],
+        )
+
+    return numba.void(array, numba.intp), emit
+
+
+prefetch: Callable[[Any, Any], None] = intrinsic(_prefetch)
+"""In a kernel, start loading `array[index]` into the processor's cache, and do not wait for it."""
 
 
 @functools.cache

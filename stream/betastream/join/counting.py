@@ -10,7 +10,7 @@ import numpy as np
 from betastream.events.facts import ABSENT, CONFLICT, CORRECTION, OUTCOME, SUCCESS, UNSTATED, WITHDRAWN
 from betastream.jit import inlined, kernel, subroutine
 from betastream.join.cells import Cells, add, cell, full
-from betastream.join.index import locate, sibling_in
+from betastream.join.index import locate, look_ahead, sibling_in
 from betastream.join.layout import ENTRIES, MATCHED, NEVER, NODES, PAGE, Array, Store
 from betastream.join.outcomes import insert, search
 from betastream.join.rules import enrols_before, judge, next_metric, rule_of, silence
@@ -28,7 +28,13 @@ def add_facts(
     for i in range(start, len(facts)):
         if full(cells):
             return i
-        fact = facts[i]
+        fact, last = facts[i], len(facts) - 1
+        look_ahead(
+            store.slots,
+            store.entries,
+            facts[min(i + 16, last)]["unit_low"],
+            facts[min(i + 8, last)]["unit_low"],
+        )
         experiment = codes[fact["experiment"]]
         enrols = fact["kind"] & (OUTCOME | WITHDRAWN) == 0
         if enrols and fact["time_ms"] < store.names[experiment]["horizon_ms"]:

@@ -4,7 +4,11 @@ A unit's first entry is filed under the unit's hash and the others under a hash 
 So a unit in one experiment costs one probe, and one in thousands costs two.
 """
 
-from betastream.jit import inlined, kernel, subroutine
+from typing import Any
+
+import numpy as np
+
+from betastream.jit import inlined, kernel, prefetch, subroutine
 from betastream.join.layout import Array
 
 # A slot holds a row, under a few bits of the hash that spare most visits to the wrong entry.
@@ -43,6 +47,17 @@ def _probe(
     return 0, slot, tag
 
 
+@inlined
+def look_ahead(slots: Array, entries: Array, later_low: Any, sooner_low: Any) -> None:
+    """Fetch the slot of a unit that is to be located later, and the entry of one whose slot has come by now.
+
+    Both are far outside the cache, and waiting for each in turn took most of the join's time.
+    """
+    mask = len(slots) - 1
+    prefetch(slots, np.int64(later_low) & mask)
+    prefetch(entries, slots[np.int64(sooner_low) & mask] & _ROW)
+
+
 @subroutine
 def sibling_in(slots: Array, entries: Array, row: int, experiment: int) -> int:
     """The row of the same unit in another experiment, or 0."""
@@ -55,5 +70,6 @@ def reindex(slots: Array, entries: Array, size: int) -> None:
     """File every entry in empty slots. Going in order keeps each unit's first entry first."""
     for row in range(1, size):
         entry = entries[row]
+        prefetch(slots, entries[min(row + 16, size - 1)]["unit_low"] & (len(slots) - 1))
         _, _, slot, tag = locate(slots, entries, entry["unit_high"], entry["unit_low"], entry["experiment"])
         slots[slot] = tag | row

@@ -89,7 +89,7 @@ def blank(count: int, dtype: DTypeLike) -> Array:
     """Zeros that take no memory until written, and give it all back when dropped, which malloc may not."""
     size = count * np.dtype(dtype).itemsize
     memory = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
-    if size >= 4 << 20 and hasattr(mmap, "MADV_HUGEPAGE"):
+    if size >= 2 << 20 and hasattr(mmap, "MADV_HUGEPAGE"):
         memory.madvise(mmap.MADV_HUGEPAGE)
     return np.frombuffer(memory, dtype)
 

@@ -64,6 +64,13 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
         owned = self.consumer.assignment() if self.settled else ()
         return sum(max((self.consumer.highwater(p) or 0) - positions[p], 0) for p in owned if p in positions)
 
+    def waits_for_transaction(self, partition: TopicPartition, position: int) -> bool:
+        """Whether someone's open transaction is all that keeps us from reading on."""
+        if not self.settled:
+            return False
+        stable, end = self.consumer.last_stable_offset(partition), self.consumer.highwater(partition)
+        return stable is not None and position >= stable < end
+
     def commit_soon(self, positions: dict[TopicPartition, int]) -> bool:
         """Returns whether a commit was started. One that fails only means that records are read again."""
         if self._commit is not None and not self._commit.done():

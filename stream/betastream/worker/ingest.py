@@ -48,6 +48,9 @@ class Ingest:
         self.stopping = False
         self._define()
         self._positions: dict[TopicPartition, int] = {}
+        self._awaited: set[TopicPartition] = set()
+        """Those not heard of since we last claimed progress: one stuck partition stops the clock."""
+        self._commit_at = 0.0
         self._blocks: list[Block] = []
         self._sends: list[Awaitable[Any]] = []
         self._logged: dict[str, float] = {}
@@ -66,7 +69,6 @@ class Ingest:
             self._letters = LetterWriter(letters, context.topics.dead_letters)
             group = Membership(consumer)
             committed: dict[TopicPartition, int] = {}
-            committed_at = 0.0
             while not self.stopping:
                 if context.definitions is not self._definitions:
                     self._define()
@@ -77,9 +79,9 @@ class Ingest:
                     await self._take_up(group)
                     continue
                 await self._turn(group)
-                due = self._positions != committed and time.monotonic() - committed_at > _COMMIT_S
+                due = self._positions != committed and time.monotonic() > self._commit_at
                 if due and group.commit_soon(self._positions):
-                    committed, committed_at = dict(self._positions), time.monotonic()
+                    committed, self._commit_at = dict(self._positions), time.monotonic() + _COMMIT_S
             await group.commit(self._positions)
 
     async def _turn(self, group: Membership) -> None:
@@ -96,7 +98,15 @@ class Ingest:
         self._positions = positions
         self._context.backlog["ingest"] = lag = group.lag(positions)
         metrics.LAG.labels("ingest").set(lag)
-        if fetched or tick or not positions:
+        ticked = tick.read_to_ms if tick else {}
+        self._awaited = {
+            partition
+            for partition in self._awaited
+            if not (partition in fetched or partition.partition in ticked.get(partition.topic, ()))
+            and not group.waits_for_transaction(partition, positions[partition])
+        }
+        if not self._awaited:
+            self._awaited = set(positions)
             self._context.health.progress("ingest")
 
     async def _fetch(self, group: Membership) -> dict[TopicPartition, list[Fetch]]:
@@ -146,6 +156,7 @@ class Ingest:
         letter = dead_letter(record, partition.topic, partition.partition, rejection, self._letter_bytes)
         topic = self._context.topics.dead_letters
         self._sends.append(await self._letters.send(letter))
+        self._commit_at = 0  # unlike a fact, a letter that is read again is written twice
         metrics.DEAD_LETTERS.labels(rejection.reason).inc()
         if time.monotonic() >= self._logged.get(rejection.reason, 0):
             self._logged[rejection.reason] = time.monotonic() + _LOG_REJECTIONS_S
@@ -189,5 +200,6 @@ class Ingest:
             }
             for partition, position in self._positions.items():
                 group.consumer.seek(partition, position)
+            self._awaited = set(owned)
             self.ticks.follow(self._inputs, owned)
             self._context.health.obstacle("ingest", None)

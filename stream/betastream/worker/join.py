@@ -2,29 +2,27 @@
 
 import asyncio
 import logging
-import random
 import time
 
 from aiokafka import TopicPartition
 from aiokafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
-from aiokafka.errors import OffsetOutOfRangeError
+from aiokafka.errors import KafkaError, OffsetOutOfRangeError
 
 from betastream.join.layout import NO_CLOCK
 from betastream.kafka.faults import REBUILD, gap, recreated, resized
 from betastream.worker import metrics
-from betastream.worker.context import Context, acknowledged
+from betastream.worker.context import Context
+from betastream.worker.courier import Courier
 from betastream.worker.group import GROUP_OPTIONS, Membership
 from betastream.worker.holding import Holding
 from betastream.worker.memory import Memory
-from betastream.worker.pacing import Allowance, now_ms
-from betastream.worker.parcels import Parcel, wrap
+from betastream.worker.pacing import now_ms
 from betastream.worker.recovery import READ_OPTIONS, restore
 from betastream.worker.tidier import Tidier
 
 log = logging.getLogger(__name__)
 
-_HEARTBEAT_S = 2
-_CHORES_S = 1
+_CHORES_S, _CHECK_S = 1, 3
 # One turn of ingest reaches the shards a little apart. Waiting for the rest saves a round of snapshots.
 _STRAGGLERS_S, _GATHER_S = 0.004, 0.03
 _FETCH_OPTIONS = {"max_partition_fetch_bytes": 2 << 20, "fetch_max_bytes": 16 << 20}
@@ -41,11 +39,10 @@ class Join:
         self._owned: set[int] = set()
         self._holdings: dict[int, Holding] = {}
         self._definitions, self._stamp = context.definitions, context.definitions.stamp()
-        self._answered: dict[int, int] = {}
-        self._full = self._news = False
-        self._restore_after = self._reported_at = self._chores_at = 0.0
-        self._reporting = Allowance(0.1, burst_s=0.05)
-        self._scanning = Allowance(0.04, burst_s=0.05)
+        self._full = False
+        self._restore_after = self._chores_at = self._checked_at = 0.0
+        self._progressed_from: dict[TopicPartition, int] = {}
+        self._courier = Courier(context)
         self._tidier = Tidier(context)
 
     async def run(self) -> None:
@@ -59,7 +56,7 @@ class Join:
             while not self.stopping:
                 await self._turn()
             await self._read()
-            await self._report()
+            await self._courier.send(list(self._holdings.values()), self._stamp)
             await asyncio.gather(*(holding.saver.save() for holding in self._holdings.values()))
             await self._group.commit(self._positions)
 
@@ -74,8 +71,8 @@ class Join:
             await self._restore()
         self._watch_memory()
         await self._read()
-        if self._report_is_due():
-            await self._report()
+        if self._courier.is_due:
+            await self._courier.send(list(self._holdings.values()), self._stamp)
         await asyncio.gather(
             *(holding.saver.save() for holding in self._holdings.values() if holding.saver.is_due)
         )
@@ -83,9 +80,12 @@ class Join:
             self._chores_at = time.monotonic()
             short_of_memory = self._full or self._restore_after > time.monotonic()
             if await self._tidier.tidy(self._holdings, short_of_memory):
-                self._restore_after, self._news = 0, True
+                self._restore_after, self._courier.news = 0, True
             self._group.commit_soon(self._positions)  # for lag monitors: we never start from it
             self._measure()
+        if time.monotonic() - self._checked_at > _CHECK_S:
+            self._checked_at = time.monotonic()
+            await self._note_progress()
 
     def _partition(self, shard: int) -> TopicPartition:
         return TopicPartition(self._context.topics.facts, shard)
@@ -163,7 +163,7 @@ class Join:
         for holding in self._holdings.values():
             holding.progress.shard.define(self._definitions)
             await asyncio.sleep(0)
-        self._news = True
+        self._courier.news = True
         await self._tidier.announce(self._owned, self._stamp)
 
     def _watch_memory(self) -> None:
@@ -175,7 +175,7 @@ class Join:
             (self._group.consumer.pause if self._full else self._group.consumer.resume)(*self._positions)
 
     async def _read(self) -> None:
-        wait_s, first_at = 0.02 if self._news or self.stopping else 0.25, None
+        wait_s, first_at = 0.02 if self._courier.news or self.stopping else 0.25, None
         while first_at is None or time.monotonic() - first_at < _GATHER_S:
             try:
                 fetched = await self._group.fetch(wait_s)
@@ -192,11 +192,26 @@ class Join:
                     continue
                 for record in records:
                     holding.take(record)
-                self._news = True
+                self._courier.news = True
         self._context.backlog["join"] = lag = self._group.lag(self._positions)
         metrics.LAG.labels("join").set(lag)
-        if first_at or self._full or not lag:
-            self._context.health.progress("the join")
+
+    async def _note_progress(self) -> None:
+        """Every shard gets a tick each second. One that does not is stuck, unless its log has stopped too."""
+        positions = self._positions
+        still = [
+            partition for partition, at in positions.items() if at == self._progressed_from.get(partition)
+        ]
+        if still and not self._full:
+            try:
+                async with asyncio.timeout(_CHORES_S):
+                    ends = await self._context.reader.end_offsets(still)
+            except (KafkaError, TimeoutError):
+                return
+            if any(ends[partition] > positions[partition] for partition in still):
+                return
+        self._progressed_from = positions
+        self._context.health.progress("the join")
 
     async def _meet_gap(self, partition: TopicPartition, offset: int) -> None:
         start = (await self._context.reader.beginning_offsets([partition]))[partition]
@@ -211,45 +226,6 @@ class Join:
             log.warning("accepting a gap in %s: going on from offset %d, not %d", partition, start, offset)
             progress.position = start
         self._group.consumer.seek(partition, progress.position)
-
-    def _report_is_due(self) -> bool:
-        asked = self._context.control.resends != self._answered
-        wanted = self._news or asked or time.monotonic() - self._reported_at > _HEARTBEAT_S
-        return wanted and self._reporting.available()
-
-    async def _report(self) -> None:
-        """Tallies go out ahead of any save: they can always be worked out again."""
-        context, resends = self._context, dict(self._context.control.resends)
-        parcels = [Parcel([], resends.get(n, -1)) for n in range(context.manifest.tally_partitions)]
-        asked = [
-            partition for partition, offset in resends.items() if offset != self._answered.get(partition)
-        ]
-        holdings = list(self._holdings.values())
-        for holding in holdings:
-            for partition in asked:
-                holding.reporter.resend(partition)
-        holdings = [holding for holding in holdings if holding.progress.position >= holding.reports_from]
-        random.shuffle(holdings)  # so that no shard's detail is always last in line
-        read_ms = min((h.unreported_since_ms for h in holdings if h.unreported_since_ms), default=None)
-        with self._reporting.spending():
-            reports = [
-                holding.reporter.report(holding.progress.position, self._stamp) for holding in holdings
-            ]
-        for holding, its_reports in zip(holdings, reports, strict=True):
-            with self._scanning.spending():
-                holding.reporter.add_detail(its_reports, self._scanning.available)
-            holding.unreported_since_ms = None
-            for parcel, report in zip(parcels, its_reports, strict=True):
-                parcel.reports.append(report)
-                parcel.read_ms = read_ms
-        self._answered, self._news, self._reported_at = resends, False, time.monotonic()
-        await acknowledged(
-            [
-                await context.producer.send(context.topics.tallies, record, partition=partition)
-                for partition, parcel in enumerate(parcels if holdings else [])
-                for record in wrap(parcel)
-            ]
-        )
 
     def _measure(self) -> None:
         shards = [holding.progress.shard for holding in self._holdings.values()]

@@ -18,6 +18,7 @@ from betastream.definitions.watch import Watch
 from betastream.errors import BetastreamError
 from betastream.events.names import Names
 from betastream.kafka.cluster import Cluster
+from betastream.kafka.probe import Unreachable
 from betastream.kafka.provision import partition_counts, provision
 from betastream.kafka.topics import Topics
 from betastream.web.options import HttpOptions
@@ -152,10 +153,13 @@ class Worker:
                 raise BetastreamError(f"{'; '.join(stalled)}. Is Kafka reachable? A restart loses nothing")
             try:
                 if self._watch and (edited := self._watch.poll()):
-                    await self._check_sources(edited)
+                    if edited.sources != context.definitions.sources:
+                        await self._check_sources(edited)
                     context.definitions = context.names.definitions = edited
                     metrics.DEFINITIONS_VALID.set(1)
                     log.info("counting under the edited definitions")
+            except Unreachable:
+                raise  # the edit is not at fault, and a restart will take it up
             except BetastreamError as error:
                 metrics.DEFINITIONS_VALID.set(0)
                 log.error("the edit is refused, and the last good definitions stay: %s", error)

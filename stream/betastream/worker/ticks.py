@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import deque
+from contextlib import suppress
 from typing import NamedTuple
 
 from aiokafka import TopicPartition
@@ -28,6 +29,12 @@ class _Sounding(NamedTuple):
 class Ticks:
     def __init__(self, context: Context) -> None:
         self._context = context
+        self._internal = {
+            spec.name: spec.partitions for spec in context.topics.internal(context.manifest.shards)
+        }
+        self._internal |= dict.fromkeys(
+            [context.topics.tallies, context.topics.arms], context.manifest.tally_partitions
+        )
         self._inputs: set[str] = set()
         self._waiting: dict[TopicPartition, deque[_Sounding]] = {}
         self._wake = asyncio.Event()
@@ -58,24 +65,18 @@ class Ticks:
                     self._context.health.progress("the clock")
                 except (KafkaError, TimeoutError):
                     pass  # the clock waits, and /livez fails if this goes on
-                try:
+                with suppress(TimeoutError):
                     async with asyncio.timeout(_EVERY_S):
                         await self._wake.wait()
-                except TimeoutError:
-                    pass
 
     async def _sound(self, admin: AIOKafkaAdminClient) -> None:
         time_ms, inputs, waiting = now_ms(), self._inputs, self._waiting
-        topics, manifest = self._context.topics, self._context.manifest
-        internal = dict.fromkeys([topics.facts, topics.units], manifest.shards)
-        internal |= dict.fromkeys([topics.tallies, topics.arms], manifest.tally_partitions)
-        described = await admin.describe_topics([*inputs, *internal, topics.control])
-        counts = {topic["topic"]: len(topic["partitions"]) for topic in described}
-        if not all(counts.values()):
-            return await self._confirm_absent(admin, [topic for topic, count in counts.items() if not count])
-        for topic, began_with in internal.items():
-            if counts[topic] > began_with:
-                raise resized(topic, began_with)
+        counts = await self._count_partitions(admin, inputs)
+        if self._fault(counts):
+            # One broker's metadata may be behind, so look again before stopping.
+            await asyncio.sleep(3 * _EVERY_S)
+            if fault := self._fault(counts := await self._count_partitions(admin, inputs)):
+                raise fault
         if waiting:
             ends = await self._context.reader.end_offsets(list(waiting))
             sounding = _Sounding(time_ms, {topic: counts[topic] for topic in inputs}, ends)
@@ -83,15 +84,15 @@ class Ticks:
                 if len(soundings) == _KEPT:
                     soundings.pop()
                 soundings.append(sounding)
-        return None
 
-    async def _confirm_absent(self, admin: AIOKafkaAdminClient, topics: list[str]) -> None:
-        """One broker's metadata may be behind, so look again before stopping."""
-        await asyncio.sleep(3 * _EVERY_S)
-        for topic in await admin.describe_topics(topics):
-            if not topic["partitions"] and topic["topic"] in self._inputs:
-                raise BetastreamError(
-                    f"the input topic {topic['topic']} was deleted, or we may no longer read it"
-                )
-            if not topic["partitions"]:
-                raise recreated(topic["topic"])
+    async def _count_partitions(self, admin: AIOKafkaAdminClient, inputs: set[str]) -> dict[str, int]:
+        described = await admin.describe_topics([*inputs, *self._internal])
+        return {topic["topic"]: len(topic["partitions"]) for topic in described}
+
+    def _fault(self, counts: dict[str, int]) -> BetastreamError | None:
+        for topic, count in counts.items():
+            if topic in self._internal and count != self._internal[topic]:
+                return resized(topic, self._internal[topic]) if count else recreated(topic)
+            if not count:
+                return BetastreamError(f"the input topic {topic} was deleted, or we may no longer read it")
+        return None

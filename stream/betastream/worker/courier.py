@@ -1,0 +1,65 @@
+"""Sends the shards' tallies to the posterior. They go ahead of any save: they can be worked out again."""
+
+import random
+import time
+
+from betastream.worker.context import Context, acknowledged
+from betastream.worker.holding import Holding
+from betastream.worker.pacing import Allowance
+from betastream.worker.parcels import Parcel, wrap
+
+_HEARTBEAT_S = 2
+
+
+class Courier:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self.news = False
+        """A shard has changed since the last parcels."""
+        self._answered: dict[int, int] = {}
+        self._sent_at = 0.0
+        self._reporting = Allowance(0.1, burst_s=0.05)
+        self._busy_scanning, self._quiet_scanning = (
+            Allowance(0.03, burst_s=0.03),
+            Allowance(0.3, burst_s=0.15),
+        )
+
+    @property
+    def is_due(self) -> bool:
+        asked = self._context.control.resends != self._answered
+        wanted = self.news or asked or time.monotonic() - self._sent_at > _HEARTBEAT_S
+        return wanted and self._reporting.available()
+
+    async def send(self, holdings: list[Holding], stamp: str) -> None:
+        context, resends = self._context, dict(self._context.control.resends)
+        for partition, offset in resends.items():
+            for holding in holdings if offset != self._answered.get(partition) else ():
+                holding.reporter.resend(partition)
+        self._answered, self.news, self._sent_at = resends, False, time.monotonic()
+        holdings = [holding for holding in holdings if holding.progress.position >= holding.reports_from]
+        if holdings:
+            parcels = self._pack(holdings, stamp)
+            await acknowledged(
+                [
+                    await context.producer.send(context.topics.tallies, record, partition=partition)
+                    for partition, parcel in enumerate(parcels)
+                    for record in wrap(parcel)
+                ]
+            )
+
+    def _pack(self, holdings: list[Holding], stamp: str) -> list[Parcel]:
+        read_ms = min((h.unreported_since_ms for h in holdings if h.unreported_since_ms), default=None)
+        partitions = range(self._context.manifest.tally_partitions)
+        parcels = [Parcel([], self._answered.get(partition, -1), read_ms) for partition in partitions]
+        quiet = read_ms is None and not any(self._context.backlog.values())
+        scanning = self._quiet_scanning if quiet else self._busy_scanning
+        random.shuffle(holdings)  # so that no shard's detail is always last in line
+        for holding in holdings:
+            with self._reporting.spending():
+                reports = holding.reporter.report(holding.progress.position, stamp)
+            with scanning.spending():
+                holding.reporter.add_detail(reports, scanning.available)
+            holding.unreported_since_ms = None
+            for parcel, report in zip(parcels, reports, strict=True):
+                parcel.reports.append(report)
+        return parcels
