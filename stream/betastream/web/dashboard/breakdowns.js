@@ -36,13 +36,15 @@ export function Groups({ groups, series }) {
     "groups",
   );
   const [, highest] = extent(rates(shown.flatMap((group) => group.cells)));
+  const partly =
+    groups.omitted_arms > 0 ? ` Only the ${groups.arms.length} largest arms are broken down.` : "";
   const omitted =
     groups.omitted_groups > 0 ? ` ${plural(groups.omitted_groups, "smaller group")} not listed.` : "";
   return html`
     <${Card}
       area="groups"
       heading="Groups"
-      hint="The share of settled units that succeeded, largest group first.${omitted}"
+      hint="The share of settled units that succeeded, largest group first.${omitted}${partly}"
     >
       <div class="scrolling">
         <table>

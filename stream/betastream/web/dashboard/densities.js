@@ -68,9 +68,9 @@ export function Densities({ estimates, series, band }) {
     .filter((arm, rank) => rank < MOST_LABELS || arm.arm === series.picked);
   const domain = roundRates(extent(scaling.flatMap((arm) => reach(arm, 1.7))));
   const curves = [...others.slice(0, MOST_CURVES), ...featured].map((arm) => curve(arm, domain));
-  const [lowest, highest] = extent(
-    curves.filter(({ arm }) => scaling.includes(arm)).map(({ peak }) => peak[1]),
-  );
+  const heights = (some) => extent(some.map(({ peak }) => peak[1]));
+  const [lowest] = heights(curves.filter(({ arm }) => scaling.includes(arm)));
+  const [, highest] = heights(curves);
   const ceiling = Math.min(highest, TALLEST * lowest) || 1;
 
   const draw = (width, height) => {
