@@ -11,7 +11,7 @@ STUDIES = {"delays": delays.study, "looking": looking.study}
 @click.argument("names", nargs=-1, type=click.Choice(list(STUDIES)))
 @click.option("--scale", type=click.IntRange(1), default=1, help="Multiplies the number of runs.")
 def main(names, scale):
-    """Each study takes about five minutes of one core."""
+    """Together they take about ten minutes of one core."""
     for name in names or STUDIES:
         for title, figures in STUDIES[name](scale):
             click.echo(title)

@@ -4,6 +4,9 @@ import statistics
 from collections import Counter
 from dataclasses import replace
 
+import numpy as np
+
+from betastream.posterior.checks import records, warns
 from betastream.simulation.run import run
 from betastream.simulation.summary import follow
 from betastream.simulation.world import World
@@ -48,6 +51,23 @@ def median_units(runs, settings='policy = "fixed"', rates=(0.10, 0.12), most=60_
     return {"runs": runs, "median units to a verdict": round(statistics.median(needed))}
 
 
+def alarms_at_the_limit(runs):
+    """Simulated units never conflict, cross over or come early, so here they do at the tolerated share."""
+    random, units, shares = np.random.default_rng(7), range(200, 20_001, 200), {"runs": runs}
+    for check in (records.conflicts, records.crossovers, records.early):
+        counts = random.binomial(units.step, check(0, 0)["evidence"]["limit"], (runs, len(units))).cumsum(
+            axis=1
+        )
+        warned = [any(map(warns, map(check, row, units))) for row in counts.tolist()]
+        shares[f"{check.__name__} warns"] = np.mean(warned)
+    return shares
+
+
+def fixed_split(runs):
+    world = replace(null_world("exclude", arms=3, units=10_000), experiment=experiment(3, 'policy = "fixed"'))
+    return false_alarms(world, runs, 6)
+
+
 def study(scale):
     worlds = {
         "A/A, exclude": null_world("exclude"),
@@ -62,4 +82,6 @@ def study(scale):
         yield title, false_alarms(world, 100 * scale, seed)
     restless = replace(null_world("exclude", 1.5, rate=0.3, units=3_000), delays_ms=(0, 0), silent=0)
     yield "A/A, drift from 30% to 45%, weights move every 10 units", false_alarms(restless, 50 * scale, 5, 10)
+    yield "Three equal arms, fixed weights", fixed_split(100 * scale)
+    yield "At the tolerated shares", alarms_at_the_limit(1_000 * scale)
     yield "10% against 12%, equal split", median_units(200 * scale)
