@@ -7,7 +7,7 @@ from contextlib import aclosing
 from typing import Any
 
 import msgspec
-from aiokafka import AIOKafkaProducer
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 
 from betastream import stored
 from betastream.events.names import Entry, Names
@@ -50,7 +50,6 @@ _MESSAGE: Any = Message
 class Control:
     def __init__(self, topic: str, producer: AIOKafkaProducer, names: Names) -> None:
         self._topic, self._producer, self._names = topic, producer, names
-        self.caught_up = asyncio.Event()
         self.manifest: Manifest | None = None
         self.stamps: dict[int, str] = {}
         self.resends: dict[int, int] = {}
@@ -60,10 +59,14 @@ class Control:
     async def follow(self, cluster: Cluster) -> None:
         async with aclosing(follow(cluster, self._topic)) as batches:
             async for records in batches:
-                if not records:
-                    self.caught_up.set()
                 for record in records:
                     self.take(record.value, record.offset)
+
+    async def read_to_end(self, reader: AIOKafkaConsumer) -> None:
+        """Wait until `follow` has taken all that the topic holds now."""
+        (end,) = (await reader.end_offsets([TopicPartition(self._topic, 0)])).values()
+        while self.read_to < end:
+            await asyncio.sleep(0.01)
 
     def take(self, record: bytes | None, offset: int) -> None:
         message: Message = stored.decode(record, _MESSAGE, self._topic)

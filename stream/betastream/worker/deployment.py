@@ -1,7 +1,5 @@
 """Opens a deployment's stored state: founds it, or checks that its topics are those it began with."""
 
-import asyncio
-
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 
 from betastream.errors import BetastreamError
@@ -24,22 +22,16 @@ async def open_deployment(
     async def ends(topic: str, count: int) -> list[int]:
         return list((await reader.end_offsets([TopicPartition(topic, n) for n in range(count)])).values())
 
-    async def read_control() -> None:
-        (end,) = await ends(topics.control, 1)
-        while control.read_to < end:
-            await asyncio.sleep(0.01)
-
     # Facts follow the manifest, so look in this order: another worker may be founding it right now.
     has_facts = any(await ends(topics.facts, shards))
-    await control.caught_up.wait()
-    await read_control()
+    await control.read_to_end(reader)
     if control.manifest is None:
         if has_facts:
             raise BetastreamError(f"topic {topics.control} was deleted or emptied: {REBUILD}")
         await mark_founded(producer, topics.units, shards)
         # Versions rise by one for each record of `facts`, which is far below a thousand a millisecond.
         await (await control.post(Manifest(shards, tally_partitions, now_ms() * 1000)))
-        await read_control()
+        await control.read_to_end(reader)
     manifest = control.manifest
     assert manifest is not None
     for topic, began_with in ((topics.facts, manifest.shards), (topics.tallies, manifest.tally_partitions)):

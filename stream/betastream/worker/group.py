@@ -2,11 +2,20 @@
 
 import asyncio
 import logging
-from collections.abc import Collection
+from collections.abc import AsyncIterator, Collection
+from contextlib import asynccontextmanager
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
-from aiokafka.errors import CommitFailedError, IllegalStateError, KafkaError, NoOffsetForPartitionError
+from aiokafka.errors import (
+    CommitFailedError,
+    IllegalStateError,
+    KafkaError,
+    KafkaTimeoutError,
+    NoOffsetForPartitionError,
+)
+
+from betastream.kafka.probe import Unreachable
 
 log = logging.getLogger(__name__)
 
@@ -48,6 +57,19 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
         """None during a rebalance. Check `settled` again after any await, before a seek."""
         self.settled = self._assigned is not None
         return self._assigned
+
+    @asynccontextmanager
+    async def taking_up(self) -> AsyncIterator[None]:
+        """A passing fault in the block has the stage begin again. The watchdog bounds how long for."""
+        try:
+            yield
+        except (KafkaError, Unreachable) as error:
+            if isinstance(error, KafkaError) and not (
+                error.retriable or isinstance(error, KafkaTimeoutError)
+            ):
+                raise
+            self.settled = False
+            await asyncio.sleep(0.5)
 
     async def fetch(self, wait_s: float) -> dict[TopicPartition, list[Any]]:
         """Nothing if a rebalance has come between: the stage will seek back."""

@@ -76,7 +76,8 @@ class Ingest:
                     group.subscribe(self._inputs)
                 if not group.settled:
                     committed = {}
-                    await self._take_up(group)
+                    async with group.taking_up():
+                        await self._take_up(group)
                     continue
                 await self._turn(group)
                 due = self._positions != committed and time.monotonic() > self._commit_at

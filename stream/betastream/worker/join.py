@@ -61,14 +61,19 @@ class Join:
             await self._group.commit(self._positions)
 
     async def _turn(self) -> None:
-        if not self._group.settled:
-            await self._take_up()
-        if not self._group.settled:
-            return
         if self._context.definitions is not self._definitions:
             await self._define()
-        if self._owned - self._holdings.keys() and time.monotonic() > self._restore_after:
-            await self._restore()
+        async with self._group.taking_up():
+            if not self._group.settled:
+                await self._take_up()
+            if (
+                self._group.settled
+                and self._owned - self._holdings.keys()
+                and time.monotonic() > self._restore_after
+            ):
+                await self._restore()
+        if not self._group.settled:
+            return
         self._watch_memory()
         await self._read()
         if self._courier.is_due:
@@ -204,9 +209,8 @@ class Join:
         ]
         if still and not self._full:
             try:
-                async with asyncio.timeout(_CHORES_S):
-                    ends = await self._context.reader.end_offsets(still)
-            except (KafkaError, TimeoutError):
+                ends = await self._context.reader.end_offsets(still)
+            except KafkaError:
                 return
             if any(ends[partition] > positions[partition] for partition in still):
                 return

@@ -5,7 +5,7 @@ import gc
 import logging
 import signal
 from collections.abc import Coroutine
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -115,7 +115,9 @@ class Worker:
             producer = await clients.enter_async_context(
                 cluster.producer(max_request_size=limits.SNAPSHOT_BYTES, max_batch_size=900_000)
             )
-            reader = await clients.enter_async_context(cluster.consumer(isolation_level="read_uncommitted"))
+            reader = await clients.enter_async_context(
+                cluster.consumer(isolation_level="read_uncommitted", request_timeout_ms=10_000)
+            )
             names = Names(definitions)
             control = Control(topics.control, producer, names)
             self._spawn(control.follow(cluster))
@@ -136,15 +138,24 @@ class Worker:
             )
             ingest = Ingest(context)
             stages = (ingest, Join(context, Memory(settings.memory_budget_bytes)), Posterior(context))
-            for stage in ("the clock", "ingest", "the join", "the posterior"):
+            for stage in ("the clock", "control", "ingest", "the join", "the posterior"):
                 health.progress(stage)
             self._stages = [(stage, self._spawn(stage.run())) for stage in stages]
             self._spawn(ingest.ticks.run())
+            self._spawn(self._check_control(context))
             # What start-up made lives for ever, and what events make is freed by reference counts.
             gc.freeze()
             gc.set_threshold(200_000, 20, 20)
             log.info("counting as %s; the dashboard is at http://%s", topics.name, settings.http.address)
             await self._keep_watch(context)
+
+    async def _check_control(self, context: Context) -> None:
+        """A worker that did not hear requests to resend would hold up every snapshot."""
+        while True:
+            await asyncio.sleep(STALLED_S / 9)
+            with suppress(KafkaError):
+                await context.control.read_to_end(context.reader)
+                self._health.progress("control")
 
     async def _keep_watch(self, context: Context) -> None:
         while True:

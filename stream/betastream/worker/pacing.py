@@ -4,6 +4,9 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+# One freak turn must not put a chore off for minutes.
+_LONGEST_WAIT_S = 10
+
 
 def now_ms() -> int:
     return time.time_ns() // 1_000_000
@@ -30,5 +33,6 @@ class Allowance:
         try:
             yield
         finally:
-            self._saved_s -= time.thread_time() - started
+            spent_s = time.thread_time() - started
+            self._saved_s = max(self._saved_s - spent_s, -self._share * _LONGEST_WAIT_S)
             self._started = None

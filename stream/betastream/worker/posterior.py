@@ -23,7 +23,7 @@ from betastream.worker.publisher import Publication, Publisher, Row
 _CHORES_S = 1
 _ASK_AGAIN_S = 3
 _SILENCE_S = 3
-_DISAGREEMENT_S = 15
+_PATIENCE_S = 15
 _SLICE_S = 0.03
 # Records behind at which counting matters more than publishing.
 _BACKLOG = 50_000
@@ -36,7 +36,7 @@ class _Partition:
     """Only parcels sent after their sender saw this are used: older ones may be behind what was published."""
     asked_at: float = 0
     heard_at: float = field(default_factory=time.monotonic)
-    agreed_at: float | None = None
+    whole_at: float | None = None
 
 
 class Posterior:
@@ -207,11 +207,13 @@ class Posterior:
         reason = None if self._generation is not None else "the posterior is joining its group"
         for partition in self._partitions.values():
             ledger = partition.publisher.ledger
-            if not ledger.disagreeing:
-                partition.agreed_at = time.monotonic()
-            elif partition.agreed_at is None and ledger.lacking:
+            if not ledger.disagreeing and not ledger.lacking:
+                partition.whole_at = time.monotonic()
+            elif partition.whole_at is not None and time.monotonic() - partition.whole_at < _PATIENCE_S:
+                continue
+            elif ledger.lacking:
                 reason = f"the posterior is waiting for shards {ledger.lacking}"
-            elif partition.agreed_at is None or time.monotonic() - partition.agreed_at > _DISAGREEMENT_S:
+            else:
                 reason = (
                     f"shards {ledger.disagreeing} count under other definitions than ours, so snapshots are "
                     "held back: give every worker the same file"

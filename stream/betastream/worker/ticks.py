@@ -59,12 +59,9 @@ class Ticks:
         async with self._context.cluster.admin() as admin:
             while True:
                 self._wake.clear()
-                try:
-                    async with asyncio.timeout(10 * _EVERY_S):
-                        await self._sound(admin)
+                with suppress(KafkaError):  # the clock waits, and /livez fails if this goes on
+                    await self._sound(admin)
                     self._context.health.progress("the clock")
-                except (KafkaError, TimeoutError):
-                    pass  # the clock waits, and /livez fails if this goes on
                 with suppress(TimeoutError):
                     async with asyncio.timeout(_EVERY_S):
                         await self._wake.wait()
