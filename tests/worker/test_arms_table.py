@@ -4,7 +4,7 @@ import asyncio
 
 from betastream.kafka.cluster import Cluster
 from betastream.kafka.topics import TALLY_PARTITIONS, Topics
-from betastream.worker.faust_app import arms_table, make_app
+from betastream.worker.faust_app import arms_table, make_app, tallies_topic
 from tests.support import send, wait_for
 from tests.worker.steps import arm_of, assigned, empty_topic, outcome
 
@@ -13,7 +13,7 @@ async def restored_table(cluster, topics):
     app = make_app(cluster, topics, TALLY_PARTITIONS)
     table, arrivals = arms_table(app, topics, TALLY_PARTITIONS), []
 
-    @app.agent(app.topic(topics.tallies, partitions=TALLY_PARTITIONS, value_serializer="raw"))
+    @app.agent(tallies_topic(app, topics, TALLY_PARTITIONS))
     async def listen(stream):
         async for tally in stream:
             arrivals.append(tally)

@@ -32,10 +32,11 @@ def make_app(cluster: Cluster, topics: Topics, partitions: int) -> faust.App:
         datadir=tempfile.gettempdir(),
         tabledir=tempfile.gettempdir(),
         table_standby_replicas=0,
+        # Old tallies are of no use, since a new owner asks the shards for whole ones. So no offsets are
+        # committed: Faust's stop at the first record that a rebalance drops, and all after it is read again.
+        consumer_auto_offset_reset="latest",
         stream_wait_empty=False,
         stream_recovery_delay=0,
-        # Its buffers count messages, and one of ours can be a megabyte.
-        stream_buffer_maxsize=64,
         broker_session_timeout=SESSION_S,
         broker_rebalance_timeout=SESSION_S,
         broker_heartbeat_interval=HEARTBEAT_S,
@@ -43,6 +44,12 @@ def make_app(cluster: Cluster, topics: Topics, partitions: int) -> faust.App:
         producer_request_timeout=3 * SESSION_S,
         producer_max_request_size=limits.SNAPSHOT_BYTES,
         producer_acks=-1,
+    )
+
+
+def tallies_topic(app: faust.App, topics: Topics, partitions: int) -> Any:
+    return app.topic(
+        topics.tallies, partitions=partitions, value_serializer="raw", acks=False, allow_empty=True
     )
 
 

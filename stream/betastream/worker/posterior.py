@@ -9,13 +9,16 @@ from dataclasses import dataclass, field
 from itertools import zip_longest
 from typing import Any
 
+from aiokafka.errors import IllegalStateError
+from faust.types import TP
+
 from betastream import limits, stored
 from betastream.posterior.ledger import Ledger
 from betastream.web.history import Thinner
 from betastream.worker import metrics
 from betastream.worker.context import Context, acknowledged
 from betastream.worker.control import Resend
-from betastream.worker.faust_app import arms_table, make_app
+from betastream.worker.faust_app import arms_table, make_app, tallies_topic
 from betastream.worker.pacing import Allowance, now_ms
 from betastream.worker.parcels import Parcel, Unwrapper, wrap
 from betastream.worker.publisher import Publication, Publisher, Row
@@ -46,10 +49,7 @@ class Posterior:
         topics, partitions = context.topics, context.manifest.tally_partitions
         self.app = make_app(context.cluster, topics, partitions)
         self.table = arms_table(self.app, topics, partitions)
-        tallies = self.app.topic(
-            topics.tallies, partitions=partitions, value_serializer="raw", allow_empty=True
-        )
-        self.app.agent(tallies, name="posterior")(self._agent)
+        self.app.agent(tallies_topic(self.app, topics, partitions), name="posterior")(self._agent)
         self._definitions = context.definitions
         self._partitions: dict[int, _Partition] = {}
         self._generation: int | None = None
@@ -88,6 +88,7 @@ class Posterior:
                 if unasked or time.monotonic() - chores_at > _CHORES_S:
                     chores_at = time.monotonic()
                     await self._do_chores()
+                self._note_readiness()
                 await self._rest(await self._publish_changes())
             await self._publish_changes()
             await acknowledged(
@@ -193,13 +194,14 @@ class Posterior:
             now - p.heard_at < 3 * _SILENCE_S for p in partitions.values()
         ):
             context.health.progress("the posterior")
-        self._note_readiness()
         self._measure()
 
     async def _ask(self, number: int, partition: _Partition) -> None:
         partition.asked_at = time.monotonic()
         if partition.first_request is None:
-            # The answer may come before the acknowledgement does.
+            # The answer must land after the place where we start reading, and may come before our receipt.
+            with suppress(IllegalStateError):  # a rebalance, after which we begin again
+                await self.app.consumer.position(TP(self._context.topics.tallies, number))
             partition.first_request = self._context.control.read_to
         await (await self._context.control.post(Resend(number)))
 
