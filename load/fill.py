@@ -14,6 +14,8 @@ from betastream.kafka.topics import Topics
 from load import admin, records
 from load.workloads import PARTITIONS, SHAPES, Workload, draw
 
+FILL_UNITS = 2_000 * PARTITIONS
+"""A fill writes all the records of this many units before any of the next."""
 _HISTORY_MS = 2 * 3_600_000
 _OUTCOME_DELAY_MS = 1_000
 # The events of an older fill would be leaving their 24-hour windows.
@@ -68,7 +70,7 @@ class Inputs:
         """Send events dated over the last two hours, or at `rate` a second and dated now."""
         workload, shape = self.workload, self.workload.shape
         per_second = rate * len(workload) / workload.events if rate else None
-        step = PARTITIONS * (max(1, int(per_second / 50 / PARTITIONS)) if per_second else 2_000)
+        step = PARTITIONS * max(1, int(per_second / 50 / PARTITIONS)) if per_second else FILL_UNITS
         compression = "lz4" if shape.spelling == "segment" else None
         began = time.time()
         options = {"max_batch_size": shape.batch_bytes, "compression_type": compression}

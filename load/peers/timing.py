@@ -10,7 +10,7 @@ from aiokafka import TopicPartition
 from load import admin
 from load.bench import Bench
 from load.engines import Run
-from load.fill import Inputs
+from load.fill import FILL_UNITS, Inputs
 from load.peers.catalogue import Peer
 from load.processes import peak_bytes, pinned
 from load.progress import Snapshot, following, middle_rate
@@ -19,7 +19,7 @@ from load.workloads import PARTITIONS
 
 async def run_peer(bench: Bench, inputs: Inputs, peer: Peer) -> Run:
     cluster, topics, whole = bench.cluster, inputs.topics, inputs.workload
-    skipped = max(0, len(whole) - (peer.most_units or len(whole))) // PARTITIONS * PARTITIONS
+    skipped = max(0, len(whole) - (peer.most_units or len(whole))) // FILL_UNITS * FILL_UNITS
     workload = whole[skipped:]
     group = f"{topics.name}.peer-{secrets.token_hex(4)}"
     offsets = {}

@@ -17,7 +17,12 @@ F = TypeVar("F", bound=Callable[..., object])
 
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}
 _PACKAGE = Path(__file__).parent
-_LAYOUTS = [_PACKAGE / "tallies.py", _PACKAGE / "events" / "facts.py", _PACKAGE / "join" / "layout.py"]
+_LAYOUTS = [
+    _PACKAGE / "tallies.py",
+    _PACKAGE / "events" / "facts.py",
+    _PACKAGE / "join" / "layout.py",
+    _PACKAGE / "limits.py",
+]
 
 
 class _Notice(event.Listener):  # type: ignore[misc]

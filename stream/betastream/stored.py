@@ -16,8 +16,10 @@ PIECE_BYTES = 950_000
 _encoder = msgspec.msgpack.Encoder()
 
 
-def encode(value: object) -> bytes:
-    return bytes([FORMAT]) + _encoder.encode(value)
+def encode(value: object) -> bytearray:
+    record = bytearray([FORMAT])
+    _encoder.encode_into(value, record, 1)
+    return record
 
 
 def decode(record: bytes | None, kind: type[T], topic: str) -> T:
@@ -39,7 +41,7 @@ def check_format(version: object, topic: str) -> None:
         )
 
 
-def pieces(data: bytes) -> Iterator[tuple[memoryview, bool]]:
+def pieces(data: bytearray) -> Iterator[tuple[memoryview, bool]]:
     """Cut data to fit in records. The flag says that more follows."""
     for start in range(0, len(data), PIECE_BYTES):
         yield memoryview(data)[start : start + PIECE_BYTES], start + PIECE_BYTES < len(data)

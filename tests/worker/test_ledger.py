@@ -102,7 +102,23 @@ def test_a_flood_of_quiet_experiments_holds_up_neither_a_busy_one_nor_each_other
     for number in range(10_000):
         agenda.add(f"junk-{number}", 1)
     agenda.add("busy", 50)
-    assert list(agenda.round())[:2] == ["busy", "junk-0"]
+    assert [agenda.pop(), agenda.pop()] == [("busy", 50), ("junk-0", 1)]
+
+
+def test_with_many_experiments_waiting_counts_go_first_and_checks_follow():
+    shard, events = Shard(DEFINITIONS), [assigned(1, experiment=f"e{n}") for n in range(300)]
+    shard.add(*blocks_of("", events))
+    reporter = Reporter(shard, 0, 1)
+    publisher = Publisher(0, Manifest(1, 1, 0), Ledger(DEFINITIONS, 1), Names(DEFINITIONS), {})
+    checked = []
+    for position in (1, 2):
+        reports = reporter.report(position, DEFINITIONS.stamp())
+        reporter.add_detail(reports, lambda: True)
+        publisher.take(reports[0], None)
+        made = {each.experiment: orjson.loads(each.snapshot) for each in publisher.changes(NOW_MS)}
+        checked.append({name for name, snapshot in made.items() if "sample_ratio" in snapshot["checks"]})
+    assert 0 < len(checked[0]) < 150
+    assert (len(checked[0] | checked[1]), publisher.waiting) == (300, 0)
 
 
 @pytest.mark.parametrize("pad", [0, 200])

@@ -11,7 +11,7 @@ from betastream.definitions.model import Definitions
 from betastream.events.columns import RecordTimes, build_block
 from betastream.events.facts import TIMELESS, Block
 from betastream.events.names import Names
-from betastream.events.parsing import parse, screen
+from betastream.events.parsing import Parsed, parse, parse_joined, screen
 from betastream.events.records import Record, record_time_ms
 from betastream.events.rejections import Rejection, quote
 from betastream.events.schemas import Schemas, SchemasNeeded
@@ -82,39 +82,57 @@ class Decoder:
         self.topics = set(sources)
         self.schemas = Schemas()
 
-    def decode(self, topic: str, records: Sequence[Record], now_ms: int, explain: bool = False) -> Decoded:
-        """Raises SchemasNeeded, before it has changed anything. `explain` fills in `skips`, and is slow."""
-        if topic in self._topics:
-            return self._decode(
-                self._topics[topic], [record.value for record in records], records, now_ms, explain
-            )
-        detail = f"no source reads the topic {quote(topic)}"
+    def decode(
+        self,
+        topic: str,
+        records: Sequence[Record],
+        now_ms: int,
+        explain: bool = False,
+        joined: tuple[bytearray, int] | None = None,
+    ) -> Decoded:
+        """Raises SchemasNeeded, before it has changed anything. `explain` fills in `skips`, and is slow.
+
+        `joined` is the records' values as one text, and their number. With it, `records` is touched only
+        if a header or a record's time is needed, or something is wrong.
+        """
         decoded = Decoded()
-        decoded.reject(
-            "unknown", [Rejection(index, "unknown_source", detail) for index in range(len(records))]
-        )
-        return decoded
+        if topic not in self._topics:
+            detail = f"no source reads the topic {quote(topic)}"
+            decoded.reject("unknown", [Rejection(i, "unknown_source", detail) for i in range(len(records))])
+            return decoded
+        sources = self._topics[topic]
+        values = None
+        if not (parsed := joined and parse_joined(*joined, sources.shape)):
+            values, parsed = self._parse(sources, [record.value for record in records], decoded)
+        return self._select(sources, parsed, values, records, now_ms, explain, decoded)
 
     def decode_lines(self, topic: str, lines: Sequence[bytes], now_ms: int) -> Decoded:
         """For values that come with no record. Events that state no time are TIMELESS."""
-        return self._decode(self._topics[topic], lines, [], now_ms, explain=False)
-
-    def _decode(
-        self,
-        topic: _Topic,
-        values: Sequence[bytes | None],
-        records: Sequence[Record],
-        now_ms: int,
-        explain: bool,
-    ) -> Decoded:
         decoded = Decoded()
+        values, parsed = self._parse(self._topics[topic], lines, decoded)
+        return self._select(self._topics[topic], parsed, values, None, now_ms, False, decoded)
+
+    def _parse(
+        self, topic: _Topic, values: Sequence[bytes | None], decoded: Decoded
+    ) -> tuple[Sequence[bytes | None], Parsed]:
         unreadable: list[Rejection] = []
         if topic.registry:
             values, unreadable = self.schemas.unwrap(topic.registry, values)
         parsed = parse(values, topic.shape, topic.arrays)
         decoded.count(topic.kind, "tombstone", parsed.valueless - len(unreadable))
         decoded.reject(topic.kind, unreadable + parsed.rejections)
+        return values, parsed
 
+    def _select(
+        self,
+        topic: _Topic,
+        parsed: Parsed,
+        unscreened: Sequence[bytes | None] | None,
+        records: Sequence[Record] | None,
+        now_ms: int,
+        explain: bool,
+        decoded: Decoded,
+    ) -> Decoded:
         candidates = Candidates(topic.shape.columns(parsed.objects), parsed.owners, records)
         matches = [candidates.matching(source) for source in topic.sources]
         matched = len(matches[0]) if len(matches) == 1 else len(set().union(*matches))
@@ -125,7 +143,7 @@ class Decoder:
 
         for source, rows in zip(topic.sources, matches, strict=True):
             owners = _pick(parsed.owners, rows)
-            if faults := screen(values, owners):
+            if unscreened and (faults := screen(unscreened, owners)):
                 decoded.reject(source.kind, [faults[owner] for owner in owners if owner in faults])
                 rows = [row for row, owner in zip(rows, owners, strict=True) if owner not in faults]
                 owners = _pick(parsed.owners, rows)
@@ -153,7 +171,7 @@ def _without(owners: Sequence[int], bad: list[Rejection]) -> Sequence[int]:
     return kept if bad else owners
 
 
-def _times_of(records: Sequence[Record], owners: Sequence[int]) -> RecordTimes:
-    if not records:
+def _times_of(records: Sequence[Record] | None, owners: Sequence[int]) -> RecordTimes:
+    if records is None:
         return lambda: TIMELESS
     return lambda: np.array([record_time_ms(records[owner]) for owner in owners], np.int64)

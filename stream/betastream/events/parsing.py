@@ -31,6 +31,15 @@ class Parsed:
     empty_arrays: int = 0
 
 
+def parse_joined(text: bytearray, count: int, shape: Shape) -> Parsed | None:
+    """All at once, from `kafka.values.join_objects`. None if any value is at fault: `parse` finds which."""
+    try:
+        objects = shape.parse_lines(text)
+    except PARSE_ERRORS:
+        return None
+    return Parsed(objects, range(count)) if len(objects) == count and _is_utf8(text) else None
+
+
 def parse(values: Sequence[Any], shape: Shape, arrays: bool) -> Parsed:
     """Each value is parsed by itself, so that no broken record can affect another."""
     objects: list[Any] = []
@@ -105,7 +114,7 @@ def _fault(index: int, value: bytes) -> Rejection:
     return Rejection(index, "malformed", "the value is not UTF-8 text")
 
 
-def _is_utf8(value: bytes) -> bool:
+def _is_utf8(value: bytes | bytearray) -> bool:
     try:
         return value.isascii() or bool(value.decode())
     except UnicodeDecodeError:

@@ -27,7 +27,7 @@ class Candidates:
     """The parsed objects of one batch. A row is an object's place among them."""
 
     def __init__(
-        self, columns: dict[Keys, list[Any]], owners: Sequence[int], records: Sequence[Record]
+        self, columns: dict[Keys, list[Any]], owners: Sequence[int], records: Sequence[Record] | None
     ) -> None:
         self._columns = columns
         self._headers: dict[str, list[Any]] = {}
@@ -78,7 +78,7 @@ class Candidates:
         return [column[row] for row in rows]
 
     def _header(self, name: str) -> list[Any]:
-        if not self._records:
+        if self._records is None:
             return [None] * len(self._owners)
         if name not in self._headers:
             self._headers[name] = [header(self._records[owner], name) for owner in self._owners]

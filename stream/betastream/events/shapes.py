@@ -44,7 +44,8 @@ class Shape:
             rename={f"f{place}": key for place, key in enumerate(below)},
             gc=False,
         )
-        self.parse = msgspec.json.Decoder(self._type).decode
+        decoder = msgspec.json.Decoder(self._type)
+        self.parse, self.parse_lines = decoder.decode, decoder.decode_lines
         self._empty = self._type()
         self._broken = self._type(*[_Unreadable()] * len(below))
 

@@ -34,7 +34,7 @@ class FactsRecord(msgspec.Struct):
         return Block(np.frombuffer(self.facts, FACT), self.names)
 
 
-def encode_block(block: Block, read_ms: int, tick: Tick | None) -> Iterator[bytes]:
+def encode_block(block: Block, read_ms: int, tick: Tick | None) -> Iterator[bytearray]:
     """As many records as it takes. The tick goes in the last."""
     record = stored.encode(FactsRecord.of(block, read_ms, tick))
     if len(record) <= stored.PIECE_BYTES or len(block.facts) < 2:

@@ -98,6 +98,7 @@ def with_room(array: Array, used: int, needed: int) -> Array:
     """The array itself if it holds `needed` rows, else a larger one with its first `used`."""
     if needed <= len(array):
         return array
-    larger = blank(max(needed, (4 if array.nbytes < 64 << 20 else 2) * len(array)), array.dtype)
+    # Room that is not yet used costs nothing, and a copy costs fresh pages.
+    larger = blank(max(needed, (16 if array.nbytes < 32 << 20 else 2) * len(array)), array.dtype)
     larger[:used].view(np.uint8)[:] = array[:used].view(np.uint8)
     return larger

@@ -22,9 +22,11 @@ class NameTable:
 
     def codes(self, names: list[str]) -> Array:
         """Adds those that are new, which may replace `rows` and `text`."""
-        if new := [name for name in names if name not in self._codes]:
-            self._append(list(dict.fromkeys(new)))
-        return np.fromiter(map(self._codes.__getitem__, names), np.int64, len(names))
+        try:
+            return np.fromiter(map(self._codes.__getitem__, names), np.int64, len(names))
+        except KeyError:
+            self._append([name for name in dict.fromkeys(names) if name not in self._codes])
+            return self.codes(names)
 
     def _append(self, names: list[str]) -> None:
         start, end = len(self.names), len(self.names) + len(names)

@@ -41,6 +41,9 @@ class Ledger:
         self._details: dict[str, dict[int, Tally]] = {}
         self._archived: list[set[str]] = [set() for _ in range(shards)]
         self._names: dict[int, str] = {}
+        self._assessed: set[str] = set()
+        self.unassessed: set[str] = set()
+        """Experiments with detail that no snapshot has used yet."""
         self.define(definitions)
 
     def define(self, definitions: Definitions) -> None:
@@ -58,8 +61,7 @@ class Ledger:
         self._accounts[report.shard] = _Account(report.position, report.clock_ms, report.stamp, report.serial)
         self._names.update((name_id(name), name) for name in report.names)
         changed = _replace(self._details, report.shard, report.details)
-        for experiment in changed:
-            self._assessments.pop(experiment, None)
+        self.unassessed |= changed
         if report.whole:
             changed |= self._archived[report.shard] ^ report.archived
             self._archived[report.shard] = report.archived
@@ -99,24 +101,29 @@ class Ledger:
             "incomplete": incomplete,
         }
 
-    def body(self, name: str, held_weights: dict[str, float] | None) -> dict[str, Any]:
-        """The other fields. `held_weights` are the last that were published."""
+    def body(self, name: str, held_weights: dict[str, float] | None, hurry: bool = False) -> dict[str, Any]:
+        """The other fields. `held_weights` are the last that were published.
+
+        In a hurry, new detail waits, if there is an earlier assessment to stand in or never was one.
+        """
         experiment = self.definitions.experiment(name)
         counts = gather_counts(experiment, _rows(self._totals.get(name, {})), self._names)
         primary = experiment.primary_among(list(counts.metrics))
         metric = primary or next(iter(counts.metrics))
         shown = _fitting(experiment, counts, metric, self._snapshot_bytes)
-        body = describe(experiment, shown, self._assessment(name, metric, counts), held_weights)
+        body = describe(experiment, shown, self._assessment(name, metric, counts, hurry), held_weights)
         if len(shown.metrics) < len(counts.metrics):
             body["omitted_metrics"] = sorted(counts.metrics.keys() - shown.metrics.keys())
         return body | {"archived": experiment.archived and all(name in each for each in self._archived)}
 
-    def _assessment(self, name: str, metric: str, counts: Counts) -> Assessment | None:
+    def _assessment(self, name: str, metric: str, counts: Counts, hurry: bool) -> Assessment | None:
         """It is the slow part, and stands until new detail comes. The least recently used are let go."""
-        if name not in self._details:
+        if name not in self._details or (hurry and name not in self._assessed):
             return None
         kept = self._assessments.pop(name, None)
-        if kept is None or kept[:2] != (metric, counts.arms):
+        if kept is None or kept[:2] != (metric, counts.arms) or (name in self.unassessed and not hurry):
+            self.unassessed.discard(name)
+            self._assessed.add(name)
             detail = gather_detail(metric, counts.arms, _rows(self._details[name]), self._names)
             kept = (
                 metric,

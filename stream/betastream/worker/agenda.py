@@ -1,7 +1,7 @@
 """Which experiment's snapshot to make next, when there is not time for all."""
 
 import heapq
-from collections.abc import Iterator
+from collections import deque
 from itertools import chain, islice
 
 _ROUND = 100
@@ -15,6 +15,7 @@ class Agenda:
 
     def __init__(self) -> None:
         self._changes: dict[str, int] = {}
+        self._round: deque[str] = deque()
 
     def __len__(self) -> int:
         return len(self._changes)
@@ -25,11 +26,11 @@ class Agenda:
     def add(self, experiment: str, changes: int) -> None:
         self._changes[experiment] = self._changes.get(experiment, 0) + changes
 
-    def done(self, experiment: str) -> None:
-        del self._changes[experiment]
-
-    def round(self) -> Iterator[str]:
-        """Some that are waiting, in the order to take them."""
-        oldest = list(islice(self._changes, _ROUND))
-        busiest = heapq.nlargest(_ROUND, self._changes, key=self._changes.__getitem__)
-        return iter(dict.fromkeys(chain.from_iterable(zip(busiest, oldest, strict=True))))
+    def pop(self) -> tuple[str, int]:
+        """The next experiment, and how many changes it has had."""
+        if not self._round:
+            oldest = list(islice(self._changes, _ROUND))
+            busiest = heapq.nlargest(_ROUND, self._changes, key=self._changes.__getitem__)
+            self._round += dict.fromkeys(chain.from_iterable(zip(busiest, oldest, strict=True)))
+        experiment = self._round.popleft()
+        return experiment, self._changes.pop(experiment)

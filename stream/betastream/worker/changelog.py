@@ -135,7 +135,7 @@ class Writer:
         await self._send((other.key(number), None) for other in covered for number in self.saves.pop(other))
         self.saves[save] = list(range(count))
 
-    async def _send(self, records: Iterable[tuple[bytes, bytes | None]]) -> int:
+    async def _send(self, records: Iterable[tuple[bytes, bytearray | None]]) -> int:
         topic, partition = self._partition
         sends = [await self._producer.send(topic, value, key, partition) for key, value in records]
         for written in await asyncio.shield(asyncio.gather(*sends)):

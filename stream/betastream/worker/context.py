@@ -14,6 +14,8 @@ from betastream.kafka.topics import Topics
 from betastream.worker.control import Control, Manifest
 from betastream.worker.health import Health
 
+_BEHIND_RECORDS = 50_000
+
 
 @dataclass
 class Context:
@@ -33,6 +35,12 @@ class Context:
     accept_gaps: bool
     backlog: dict[str, int] = field(default_factory=dict)
     """Records that each stage has yet to read."""
+    publishing_is_behind: bool = False
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether counting now matters more than chores."""
+        return sum(self.backlog.values()) > _BEHIND_RECORDS
 
 
 async def acknowledged(sends: Iterable[Awaitable[Any]]) -> list[Any]:

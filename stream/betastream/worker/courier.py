@@ -18,11 +18,14 @@ class Courier:
         """A shard has changed since the last parcels."""
         self._answered: dict[int, int] = {}
         self._sent_at = 0.0
-        self._reporting = Allowance(0.1, burst_s=0.05)
-        self._busy_scanning, self._quiet_scanning = (
-            Allowance(0.03, burst_s=0.03),
-            Allowance(0.3, burst_s=0.15),
-        )
+        self._reports, self._reports_behind = Allowance(0.1, burst_s=0.05), Allowance(0.04, burst_s=0.02)
+        # For scanning, by what else there is to do.
+        self._behind, self._busy = Allowance(0.005, burst_s=0.005), Allowance(0.02, burst_s=0.03)
+        self._quiet = Allowance(0.3, burst_s=0.15)
+
+    @property
+    def _reporting(self) -> Allowance:
+        return self._reports_behind if self._context.is_behind else self._reports
 
     @property
     def is_due(self) -> bool:
@@ -51,8 +54,8 @@ class Courier:
         read_ms = min((h.unreported_since_ms for h in holdings if h.unreported_since_ms), default=None)
         partitions = range(self._context.manifest.tally_partitions)
         parcels = [Parcel([], self._answered.get(partition, -1), read_ms) for partition in partitions]
-        quiet = read_ms is None and not any(self._context.backlog.values())
-        scanning = self._quiet_scanning if quiet else self._busy_scanning
+        behind = self._context.is_behind or self._context.publishing_is_behind
+        scanning = self._behind if behind else self._busy if read_ms else self._quiet
         random.shuffle(holdings)  # so that no shard's detail is always last in line
         for holding in holdings:
             with self._reporting.spending():

@@ -3,9 +3,10 @@
 import asyncio
 import secrets
 import time
+from typing import Any
 
 import numpy as np
-from aiokafka import ConsumerRecord, TopicPartition
+from aiokafka import TopicPartition
 
 from betastream import stored
 from betastream.events.routing import select
@@ -39,8 +40,8 @@ class Holding:
         self.reporter = self._new_reporter()
         self._swept_at = time.monotonic()
 
-    def take(self, record: ConsumerRecord) -> None:
-        content = stored.decode(record.value, FactsRecord, record.topic)
+    def take(self, record: Any) -> None:
+        content = stored.decode(record.value, FactsRecord, self._context.topics.facts)
         fates = self.progress.take(content, record.offset, record.timestamp)
         if fates is None:
             return

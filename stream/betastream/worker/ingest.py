@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections import Counter
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Sequence
 from itertools import groupby
 from typing import Any
 
@@ -19,7 +19,7 @@ from betastream.events.registry import fetch_schemas
 from betastream.events.rejections import Rejection
 from betastream.events.routing import concatenate, route
 from betastream.events.wire import FactsRecord, Tick, encode_block
-from betastream.kafka.batches import Fetch, whole_fetches
+from betastream.kafka.batches import Chunk, Fetch, whole_fetches
 from betastream.kafka.faults import gap
 from betastream.kafka.letters import LetterWriter
 from betastream.worker import metrics
@@ -31,14 +31,21 @@ from betastream.worker.ticks import Ticks
 log = logging.getLogger(__name__)
 
 # Few enough that their objects stay in the processor's cache.
-_CHUNK_RECORDS = 1_024
+_CHUNK_RECORDS = 2_000
 # A turn writes early at this many, which only well-compressed input reaches.
 _TURN_FACTS = 100_000
 _COMMIT_S = 1
 _LOG_REJECTIONS_S = 60
 
 # The broker gathers records for up to this long, so that every later stage works on batches.
-_FETCH_OPTIONS = {"fetch_max_wait_ms": 80, "fetch_min_bytes": 1 << 20, "fetch_max_bytes": 16 << 20}
+_FETCH_OPTIONS = {
+    "fetch_max_wait_ms": 80,
+    "fetch_min_bytes": 1 << 20,
+    "fetch_max_bytes": 16 << 20,
+    "max_partition_fetch_bytes": 2 << 20,
+}
+
+_Joined = tuple[bytearray, int] | None
 
 
 class Ingest:
@@ -53,6 +60,8 @@ class Ingest:
         self._commit_at = 0.0
         self._blocks: list[Block] = []
         self._sends: list[Awaitable[Any]] = []
+        self._in_flight: list[Awaitable[Any]] = []
+        self._written_to: dict[TopicPartition, int] = {}
         self._logged: dict[str, float] = {}
         self._letter_bytes = min(context.record_bytes[context.topics.dead_letters] - 1_000, LETTER_BYTES)
 
@@ -80,13 +89,14 @@ class Ingest:
                         await self._take_up(group)
                     continue
                 await self._turn(group)
-                due = self._positions != committed and time.monotonic() > self._commit_at
-                if due and group.commit_soon(self._positions):
-                    committed, self._commit_at = dict(self._positions), time.monotonic() + _COMMIT_S
-            await group.commit(self._positions)
+                due = self._written_to != committed and time.monotonic() > self._commit_at
+                if due and group.commit_soon(self._written_to):
+                    committed, self._commit_at = self._written_to, time.monotonic() + _COMMIT_S
+            await self._land()
+            await group.commit(self._written_to)
 
     async def _turn(self, group: Membership) -> None:
-        """The order of writes. Positions move, and so are committed, only past what is acknowledged."""
+        """The order of writes. Only `_written_to` is committed, and it moves only past what is acknowledged."""
         fetched = await self._fetch(group)
         read_ms = now_ms()
         positions = dict(self._positions)
@@ -97,6 +107,8 @@ class Ingest:
         tick = self.ticks.passed(positions)
         await self._write(read_ms, tick)
         self._positions = positions
+        if not self._context.is_behind:
+            await self._land()  # otherwise the broker writes this turn while we read the next
         self._context.backlog["ingest"] = lag = group.lag(positions)
         metrics.LAG.labels("ingest").set(lag)
         ticked = tick.read_to_ms if tick else {}
@@ -127,10 +139,8 @@ class Ingest:
     async def _read(self, partition: TopicPartition, fetch: Fetch, read_ms: int) -> None:
         tally = Counter[tuple[str, str]]()
         for chunk in fetch.chunks(_CHUNK_RECORDS):
-            resent = partition.topic == self._context.topics.resent
-            runs = [(t, list(run)) for t, run in groupby(chunk, original_topic)] if resent else None
-            for topic, records in runs or [(partition.topic, chunk)]:
-                decoded = await self._decode(topic, records, read_ms)
+            for topic, records, joined in self._by_source(partition.topic, chunk):
+                decoded = await self._decode(topic, records, read_ms, joined)
                 self._blocks += decoded.blocks
                 tally += decoded.tally
                 for rejection in decoded.rejections:
@@ -140,10 +150,15 @@ class Ingest:
         for labels, count in tally.items():
             metrics.EVENTS.labels(*labels).inc(count)
 
-    async def _decode(self, topic: str, records: list[Any], read_ms: int) -> Decoded:
+    def _by_source(self, topic: str, chunk: Chunk) -> list[tuple[str, Sequence[Any], _Joined]]:
+        if topic == self._context.topics.resent:
+            return [(source, list(run), None) for source, run in groupby(chunk, original_topic)]
+        return [(topic, chunk, chunk.joined())]
+
+    async def _decode(self, topic: str, records: Sequence[Any], read_ms: int, joined: _Joined) -> Decoded:
         while True:
             try:
-                return self._decoder.decode(topic, records, read_ms)
+                return self._decoder.decode(topic, records, read_ms, joined=joined)
             except SchemasNeeded as lacking:
                 health = self._context.health
                 fetching = asyncio.ensure_future(fetch_schemas(self._decoder, lacking.needed))
@@ -169,6 +184,7 @@ class Ingest:
     async def _write(self, read_ms: int, tick: Tick | None) -> None:
         context, shards = self._context, self._context.manifest.shards
         routed = dict(route(concatenate(self._blocks), shards)) if self._blocks else {}
+        await self._land()
         sends, self._sends, self._blocks = self._sends, [], []
         sends += await context.control.share_names()
         for shard in range(shards):
@@ -178,7 +194,11 @@ class Ingest:
             elif tick:
                 record = stored.encode(FactsRecord(tick=tick))
                 sends.append(await context.producer.send(context.topics.facts, record, partition=shard))
-        await acknowledged(sends)
+        self._in_flight = sends
+
+    async def _land(self) -> None:
+        await acknowledged(self._in_flight)
+        self._in_flight, self._written_to = [], dict(self._positions)
 
     def _define(self) -> None:
         context, topics = self._context, self._context.topics
@@ -188,6 +208,7 @@ class Ingest:
 
     async def _take_up(self, group: Membership) -> None:
         """Start each partition at its committed offset, or else at its beginning."""
+        await self._land()
         owned = group.take_assignment()
         if owned is None:
             await group.fetch(0.02)
@@ -201,6 +222,6 @@ class Ingest:
             }
             for partition, position in self._positions.items():
                 group.consumer.seek(partition, position)
-            self._awaited = set(owned)
+            self._written_to, self._awaited = dict(self._positions), set(owned)
             self.ticks.follow(self._inputs, owned)
             self._context.health.obstacle("ingest", None)

@@ -9,6 +9,7 @@ from aiokafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitio
 from aiokafka.errors import KafkaError, OffsetOutOfRangeError
 
 from betastream.join.layout import NO_CLOCK
+from betastream.kafka.batches import whole_fetches
 from betastream.kafka.faults import REBUILD, gap, recreated, resized
 from betastream.worker import metrics
 from betastream.worker.context import Context
@@ -25,7 +26,11 @@ log = logging.getLogger(__name__)
 _CHORES_S, _CHECK_S = 1, 3
 # One turn of ingest reaches the shards a little apart. Waiting for the rest saves a round of snapshots.
 _STRAGGLERS_S, _GATHER_S = 0.004, 0.03
-_FETCH_OPTIONS = {"max_partition_fetch_bytes": 2 << 20, "fetch_max_bytes": 16 << 20}
+_FETCH_OPTIONS = {
+    "max_partition_fetch_bytes": 2 << 20,
+    "fetch_max_bytes": 16 << 20,
+    "value_deserializer": whole_fetches,
+}
 
 
 class _NoRoom(Exception):
@@ -190,12 +195,12 @@ class Join:
             if not fetched:
                 break
             wait_s, first_at = _STRAGGLERS_S, first_at or time.monotonic()
-            for partition, records in fetched.items():
+            for partition, (fetch,) in fetched.items():
                 holding = self._holdings[partition.partition]
-                if records[0].offset != holding.progress.position:
+                if fetch.start != holding.progress.position:
                     self._group.consumer.seek(partition, holding.progress.position)
                     continue
-                for record in records:
+                for record in fetch.records():
                     holding.take(record)
                 self._courier.news = True
         self._context.backlog["join"] = lag = self._group.lag(self._positions)

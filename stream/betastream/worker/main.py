@@ -30,7 +30,7 @@ from betastream.worker.deployment import open_deployment
 from betastream.worker.health import STALLED_S, Health
 from betastream.worker.ingest import Ingest
 from betastream.worker.join import Join
-from betastream.worker.memory import Memory
+from betastream.worker.memory import Memory, reuse_freed_buffers
 from betastream.worker.posterior import Posterior
 from betastream.worker.warm_up import warm_up
 
@@ -67,6 +67,7 @@ class Worker:
             asyncio.get_running_loop().add_signal_handler(signal_number, stop.set)
         for subject in ("ingest", "join", "posterior"):
             self._health.obstacle(subject, f"{subject} is starting")
+        reuse_freed_buffers()
         self._spawn(self._start())
         try:
             await self._until(self._spawn(stop.wait()))

@@ -26,7 +26,7 @@ class _Piece(msgspec.Struct):
     data: memoryview
 
 
-def wrap(parcel: Parcel) -> Iterator[bytes]:
+def wrap(parcel: Parcel) -> Iterator[bytearray]:
     identity = secrets.randbits(62)
     for number, (data, continued) in enumerate(stored.pieces(stored.encode(parcel))):
         yield stored.encode(_Piece(identity, number, continued, data))

@@ -28,8 +28,6 @@ _ASK_AGAIN_S = 3
 _SILENCE_S = 3
 _PATIENCE_S = 15
 _SLICE_S = 0.03
-# Records behind at which counting matters more than publishing.
-_BACKLOG = 50_000
 
 
 @dataclass
@@ -56,7 +54,7 @@ class Posterior:
         self._thinner = Thinner()
         self._wake = asyncio.Event()
         self._failure: BaseException | None = None
-        self._busy, self._free = Allowance(0.1, burst_s=_SLICE_S), Allowance(0.5, burst_s=3 * _SLICE_S)
+        self._busy, self._free = Allowance(0.03, burst_s=_SLICE_S), Allowance(0.8, burst_s=3 * _SLICE_S)
 
     async def _agent(self, stream: Any) -> None:
         unwrapper = Unwrapper(self._context.topics.tallies)
@@ -139,8 +137,9 @@ class Posterior:
 
     async def _publish_changes(self) -> bool:
         """One slice of the work. Returns whether more is waiting."""
-        allowance = self._busy if sum(self._context.backlog.values()) > _BACKLOG else self._free
-        waiting = {n: p.publisher for n, p in self._partitions.items() if p.publisher.agenda}
+        allowance = self._busy if self._context.is_behind else self._free
+        waiting = {n: p.publisher for n, p in self._partitions.items() if p.publisher.waiting}
+        self._context.publishing_is_behind = any(publisher.is_behind for publisher in waiting.values())
         if not waiting or not allowance.available():
             return bool(waiting)
         publications = []
@@ -151,7 +150,7 @@ class Posterior:
                 if time.monotonic() > deadline:
                     break
         await self._send(publications)
-        return bool(publications) and any(publisher.agenda for publisher in waiting.values())
+        return bool(publications) and any(publisher.waiting for publisher in waiting.values())
 
     async def _send(self, publications: list[tuple[int, Publication]]) -> None:
         producer, topics, sends, reads_ms = self._context.producer, self._context.topics, [], []

@@ -24,6 +24,8 @@ _REFRESH_MS, _REFRESHES_A_SECOND = 2_000, 100
 _STORE_MS = 2_000
 # Established experiments go ahead of a flood of new undeclared ones.
 _HEAD_START = 100
+# With this many waiting, counts go first, and only one turn in so many is for a quiet experiment's checks.
+_BEHIND_EXPERIMENTS, _PUT_OFF_EVERY, _BUSY_CHANGES = 100, 25, 2_000
 
 
 class Publication(NamedTuple):
@@ -55,6 +57,8 @@ class Publisher:
         self._partition, self._manifest, self._names, self._table = partition, manifest, names, table
         self.ledger = ledger
         self.agenda = Agenda()
+        self._put_off = Agenda()
+        """Those whose counts are out, but not yet their checks."""
         self.figures = Counter[str]()
         """Sums over the published experiments: units by state, and each check's warnings."""
         self._published: dict[str, _Published] = {}
@@ -65,6 +69,14 @@ class Publisher:
 
     def __len__(self) -> int:
         return len(self._published)
+
+    @property
+    def waiting(self) -> int:
+        return len(self.agenda) + len(self._put_off)
+
+    @property
+    def is_behind(self) -> bool:
+        return len(self.agenda) > _BEHIND_EXPERIMENTS
 
     def define(self, definitions: Definitions) -> None:
         self.ledger.define(definitions)
@@ -86,10 +98,21 @@ class Publisher:
         """Snapshots of changed experiments, each made as it is asked for."""
         if self.ledger.disagreeing:
             return
-        for name in self.agenda.round():
-            if self._is_ahead_of(name):
-                self.agenda.done(name)
-                yield self._remake(name, now_ms)
+        for turn in range(self.waiting):
+            put_off = bool(self._put_off) and (not self.agenda or turn % _PUT_OFF_EVERY == _PUT_OFF_EVERY - 1)
+            if not (put_off or self.agenda):
+                return
+            name, changes = (self._put_off if put_off else self.agenda).pop()
+            if not self._is_ahead_of(name):
+                (self._put_off if put_off else self.agenda).add(name, changes)
+                continue
+            # One that another worker published may have a verdict, which must not lapse.
+            inherited = name in self._table and name not in self._published
+            hurry = self.is_behind and changes < _BUSY_CHANGES and not (put_off or inherited)
+            made = self._remake(name, now_ms, hurry)
+            if name in self.ledger.unassessed:
+                self._put_off.add(name, 0)
+            yield made
 
     def refreshes(self, now_ms: int) -> Iterator[Publication]:
         if self.ledger.disagreeing:
@@ -123,10 +146,10 @@ class Publisher:
             return self._version > last.version
         return name not in self._table or self._version > self._table[name]["version"]
 
-    def _remake(self, name: str, now_ms: int) -> Publication:
+    def _remake(self, name: str, now_ms: int, hurry: bool) -> Publication:
         last = self._published.get(name)
         stored_weights = self._table[name]["weights"] if name in self._table else None
-        body = self.ledger.body(name, last.weights if last else stored_weights)
+        body = self.ledger.body(name, last.weights if last else stored_weights, hurry)
         figures = _figures(body)
         self.figures.subtract(dict(last.figures if last else ()))
         self.figures.update(dict(figures))

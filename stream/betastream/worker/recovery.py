@@ -3,8 +3,9 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, field
+from typing import Any
 
-from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
+from aiokafka import AIOKafkaConsumer, TopicPartition
 
 from betastream import stored
 from betastream.definitions.model import Definitions
@@ -15,12 +16,17 @@ from betastream.events.wire import FactsRecord
 from betastream.join.clock import Clock
 from betastream.join.layout import Array
 from betastream.join.shard import Shard
+from betastream.kafka.batches import whole_fetches
 from betastream.kafka.cluster import Cluster
 from betastream.kafka.provision import partition_counts
 from betastream.kafka.topics import Topics
 from betastream.worker.changelog import Contents, Save
 
-READ_OPTIONS = {"max_partition_fetch_bytes": 8 << 20, "fetch_max_wait_ms": 10}
+READ_OPTIONS = {
+    "max_partition_fetch_bytes": 8 << 20,
+    "fetch_max_wait_ms": 10,
+    "value_deserializer": whole_fetches,
+}
 
 
 @dataclass
@@ -101,11 +107,12 @@ async def read_shard_of(cluster: Cluster, topics: Topics, definitions: Definitio
 
 async def _read_to_end(
     consumer: AIOKafkaConsumer, partition: TopicPartition, start: int | None = None
-) -> AsyncIterator[ConsumerRecord]:
+) -> AsyncIterator[Any]:
     consumer.assign([partition])
     if start is not None:
         consumer.seek(partition, start)
     end = (await consumer.end_offsets([partition]))[partition]
     while await consumer.position(partition) < end:
-        for record in (await consumer.getmany(timeout_ms=500)).get(partition, []):
-            yield record
+        for fetch in (await consumer.getmany(timeout_ms=500)).get(partition, []):
+            for record in fetch.records():
+                yield record

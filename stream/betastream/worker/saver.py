@@ -9,8 +9,8 @@ from betastream.worker.changelog import CHECKPOINT, Head, Writer
 from betastream.worker.recovery import Progress
 
 # `facts` is a write-ahead log, so saves only bound how much of it a restart reads again.
-_SAVE_S, _QUIET_SAVE_S, _SAVE_FACTS = 5, 60, 60_000
-_BLOCK_FACTS = 20_000
+_SAVE_S, _QUIET_SAVE_S, _SAVE_FACTS = 5, 60, 40_000
+_BLOCK_FACTS = 10_000
 # A save with fewer facts is rewritten with the next, so that a trickle leaves few records.
 _SMALL_SAVE_FACTS = 200
 _MOST_SAVES = 2_000

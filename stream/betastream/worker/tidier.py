@@ -12,7 +12,7 @@ from betastream.worker.pacing import Allowance, now_ms
 class Tidier:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._allowance = Allowance(0.01, burst_s=0.05)
+        self._level, self._behind = Allowance(0.01, burst_s=0.05), Allowance(0.003, burst_s=0.001)
         self._stamp, self._stamped_ms = "", 0
         self._surveyed: dict[int, int] = {}
         """Unmatched outcomes by shard, the one surveyed longest ago first."""
@@ -35,12 +35,13 @@ class Tidier:
         known = {shard: count for shard, count in self._surveyed.items() if shard in holdings}
         self._surveyed = dict.fromkeys(holdings.keys() - known.keys(), 0) | known
         swept = False
+        allowance = self._behind if self._context.is_behind and not short_of_memory else self._level
         for number in list(self._surveyed):
             holding = holdings[number]
             may_sweep = self._may_sweep(holding, short_of_memory)
-            if not ((may_sweep and number in self._unswept) or self._allowance.available()):
+            if not ((may_sweep and number in self._unswept) or allowance.available()):
                 continue
-            with self._allowance.spending():
+            with allowance.spending():
                 del self._surveyed[number]
                 self._surveyed[number] = unmatched = unmatched_outcomes(holding.progress.shard)
                 sweep = Sweep.of(holding.progress.shard, unmatched) if may_sweep else None

@@ -6,6 +6,7 @@ from betastream.definitions.model import Definitions
 from betastream.engine import Engine
 from betastream.events.decode import Decoder
 from betastream.events.names import Names
+from betastream.kafka.values import join_objects
 
 
 def warm_up() -> None:
@@ -23,3 +24,4 @@ def warm_up() -> None:
                 engine.add(block)
     engine.advance(1 << 41)
     engine.snapshots()
+    join_objects(b"", 0)
