@@ -36,7 +36,7 @@ def _join(records: _Bytes, count: int, text: _Bytes) -> int:
         _, at = _varint(records, at + 1)  # the time, behind a byte of attributes
         _, at = _varint(records, at)  # the offset
         key_length, at = _varint(records, at)
-        length, at = _varint(records, at + max(key_length, 0))
+        length, at = _varint(records, at + (key_length if key_length > 0 else 0))
         if not (2 <= length <= _RECORD_BYTES and 0 < at < at + length <= end <= len(records)):
             return -1
         value, copy, openings = records[at : at + length], text[size : size + length], np.int32(0)

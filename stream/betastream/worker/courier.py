@@ -9,6 +9,7 @@ from betastream.worker.pacing import Allowance
 from betastream.worker.parcels import Parcel, wrap
 
 _HEARTBEAT_S = 2
+_QUIET_S = 0.5
 
 
 class Courier:
@@ -17,7 +18,7 @@ class Courier:
         self.news = False
         """A shard has changed since the last parcels."""
         self._answered: dict[int, int] = {}
-        self._sent_at = 0.0
+        self._sent_at = self._busy_until = 0.0
         self._reports, self._reports_behind = Allowance(0.1, burst_s=0.05), Allowance(0.04, burst_s=0.02)
         # For scanning, by what else there is to do.
         self._behind, self._busy = Allowance(0.005, burst_s=0.005), Allowance(0.02, burst_s=0.03)
@@ -55,7 +56,10 @@ class Courier:
         partitions = range(self._context.manifest.tally_partitions)
         parcels = [Parcel([], self._answered.get(partition, -1), read_ms) for partition in partitions]
         behind = self._context.is_behind or self._context.publishing_is_behind
-        scanning = self._behind if behind else self._busy if read_ms else self._quiet
+        self._busy_until = time.monotonic() + _QUIET_S if read_ms else self._busy_until
+        scanning = (
+            self._behind if behind else self._busy if time.monotonic() < self._busy_until else self._quiet
+        )
         random.shuffle(holdings)  # so that no shard's detail is always last in line
         for holding in holdings:
             with self._reporting.spending():

@@ -37,13 +37,9 @@ _TURN_FACTS = 100_000
 _COMMIT_S = 1
 _LOG_REJECTIONS_S = 60
 
-# The broker gathers records for up to this long, so that every later stage works on batches.
-_FETCH_OPTIONS = {
-    "fetch_max_wait_ms": 80,
-    "fetch_min_bytes": 1 << 20,
-    "fetch_max_bytes": 16 << 20,
-    "max_partition_fetch_bytes": 2 << 20,
-}
+# A worker that is keeping up lets records gather for this long, so that every stage works on batches.
+_GATHER_S = 0.07
+_FETCH_OPTIONS = {"fetch_max_bytes": 16 << 20, "max_partition_fetch_bytes": 2 << 20}
 
 _Joined = tuple[bytearray, int] | None
 
@@ -57,7 +53,7 @@ class Ingest:
         self._positions: dict[TopicPartition, int] = {}
         self._awaited: set[TopicPartition] = set()
         """Those not heard of since we last claimed progress: one stuck partition stops the clock."""
-        self._commit_at = 0.0
+        self._commit_at = self._gather_until = 0.0
         self._blocks: list[Block] = []
         self._sends: list[Awaitable[Any]] = []
         self._in_flight: list[Awaitable[Any]] = []
@@ -96,14 +92,13 @@ class Ingest:
             await group.commit(self._written_to)
 
     async def _turn(self, group: Membership) -> None:
-        """The order of writes. Only `_written_to` is committed, and it moves only past what is acknowledged."""
+        """The order of writes. We commit `_written_to`, which passes only what is acknowledged."""
         fetched = await self._fetch(group)
         read_ms = now_ms()
         positions = dict(self._positions)
-        for partition, fetches in fetched.items():
-            for fetch in fetches:
-                await self._read(partition, fetch, read_ms)
-                positions[partition] = fetch.end
+        for partition, (fetch,) in fetched:
+            await self._read(partition, fetch, read_ms)
+            positions[partition] = fetch.end
         tick = self.ticks.passed(positions)
         await self._write(read_ms, tick)
         self._positions = positions
@@ -111,20 +106,31 @@ class Ingest:
             await self._land()  # otherwise the broker writes this turn while we read the next
         self._context.backlog["ingest"] = lag = group.lag(positions)
         metrics.LAG.labels("ingest").set(lag)
+        heard = {partition for partition, _ in fetched}
         ticked = tick.read_to_ms if tick else {}
         self._awaited = {
             partition
             for partition in self._awaited
-            if not (partition in fetched or partition.partition in ticked.get(partition.topic, ()))
+            if not (partition in heard or partition.partition in ticked.get(partition.topic, ()))
             and not group.waits_for_transaction(partition, positions[partition])
         }
         if not self._awaited:
             self._awaited = set(positions)
             self._context.health.progress("ingest")
 
-    async def _fetch(self, group: Membership) -> dict[TopicPartition, list[Fetch]]:
+    async def _fetch(self, group: Membership) -> list[tuple[TopicPartition, list[Fetch]]]:
+        fetches: list[tuple[TopicPartition, list[Fetch]]] = []
         try:
-            return await group.fetch(0.25)
+            if self._context.backlog.get("ingest") or (wait_s := self._gather_until - time.monotonic()) <= 0:
+                fetched = await group.fetch(0.5)
+            else:
+                # aiokafka fetched ahead when the last turn began. What has gathered since takes another fetch.
+                await asyncio.sleep(wait_s)
+                fetched = await group.fetch(0)
+                fetches += fetched.items()
+                fetched = await group.fetch(0.01 if fetched else 0.5)
+            self._gather_until = time.monotonic() + _GATHER_S
+            return [*fetches, *fetched.items()] if group.settled else []
         except OffsetOutOfRangeError as error:
             ((partition, offset),) = error.args[0].items()
             if not self._context.accept_gaps:
@@ -134,7 +140,7 @@ class Ingest:
             if group.settled:
                 group.consumer.seek(partition, start)
                 self._positions[partition] = start
-            return {}
+            return fetches
 
     async def _read(self, partition: TopicPartition, fetch: Fetch, read_ms: int) -> None:
         tally = Counter[tuple[str, str]]()

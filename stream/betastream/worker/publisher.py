@@ -22,6 +22,8 @@ Row = dict[str, Any]
 # that a paused worker has left last on the topic.
 _REFRESH_MS, _REFRESHES_A_SECOND = 2_000, 100
 _STORE_MS = 2_000
+# Conversions count only when a window closes, so nobody gains from more snapshots of them than this allows.
+_REST_MS = 400
 # Established experiments go ahead of a flood of new undeclared ones.
 _HEAD_START = 100
 # With this many waiting, counts go first, and only one turn in so many is for a quiet experiment's checks.
@@ -46,6 +48,7 @@ class _Published:
     stored_ms: int
     weights: dict[str, float]
     omits_metrics: bool
+    counts_at_once: bool
     unstored: bool
     figures: tuple[tuple[str, int], ...]
 
@@ -103,7 +106,7 @@ class Publisher:
             if not (put_off or self.agenda):
                 return
             name, changes = (self._put_off if put_off else self.agenda).pop()
-            if not self._is_ahead_of(name):
+            if not self._is_ahead_of(name) or self._is_resting(name, now_ms):
                 (self._put_off if put_off else self.agenda).add(name, changes)
                 continue
             # One that another worker published may have a verdict, which must not lapse.
@@ -146,6 +149,10 @@ class Publisher:
             return self._version > last.version
         return name not in self._table or self._version > self._table[name]["version"]
 
+    def _is_resting(self, name: str, now_ms: int) -> bool:
+        last = self._published.get(name)
+        return last is not None and not last.counts_at_once and 0 <= now_ms - last.sent_ms < _REST_MS
+
     def _remake(self, name: str, now_ms: int, hurry: bool) -> Publication:
         last = self._published.get(name)
         stored_weights = self._table[name]["weights"] if name in self._table else None
@@ -161,6 +168,7 @@ class Publisher:
             last.stored_ms if last else 0,
             weights_of(body),
             "omitted_metrics" in body,
+            any(metric["missing"] == "exclude" for metric in body["metrics"].values()),
             last is None or last.unstored or encoded != last.body,
             figures,
         )
