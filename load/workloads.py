@@ -45,9 +45,9 @@ SHAPES = {
     ),
     "wide": Shape(2_000_000, experiments=10_000, hot=5),
     "many-arms": Shape(2_000_000, arms=200),
-    "fat": Shape(120_000, metrics=("Order Completed",), conversions=True, spelling="segment"),
+    "fat": Shape(300_000, metrics=("Order Completed",), conversions=True, spelling="segment"),
     "untidy": Shape(2_000_000, spelling="untidy"),
-    "trickle": Shape(120_000, batch_bytes=1),
+    "trickle": Shape(500_000, batch_bytes=1),
     "settling": Shape(2_000_000, live_rate=150_000),
 }
 

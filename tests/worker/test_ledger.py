@@ -121,6 +121,19 @@ def test_with_many_experiments_waiting_counts_go_first_and_checks_follow():
     assert (len(checked[0] | checked[1]), publisher.waiting) == (300, 0)
 
 
+def test_a_whole_report_repeats_the_detail_unless_the_rules_have_changed():
+    shard = Shard(DEFINITIONS)
+    shard.add(*blocks_of("", [assigned(1), assigned(1, experiment="f")]))
+    reporter = Reporter(shard, 0, 1)
+    (first,) = reporter.report(1, "")
+    reporter.add_detail([first], lambda: True)
+    reporter.resend(0)
+    assert reporter.report(2, "")[0].details == first.details != {}
+
+    shard.define(parse_definitions('[experiments.e]\nwindow = "1h"\n[experiments.f]\nprior = [2, 2]\n'))
+    assert reporter.report(3, "")[0].details == {"e": []}
+
+
 @pytest.mark.parametrize("pad", [0, 200])
 def test_a_snapshot_at_the_limits_fits_in_a_record_and_says_what_it_left_out(pad):
     assignments = [assigned(n, arm=str(n) + "é" * pad, group=n) for n in range(limits.ARMS)]

@@ -8,7 +8,8 @@ import orjson
 import pytest
 from aiokafka.admin import NewPartitions
 
-from betastream import limits
+from betastream import limits, stored
+from betastream.events.wire import FactsRecord
 from betastream.processes import free_port
 from tests.support import create_topic, get_snapshot, read_topic, send, wait_for
 from tests.worker.steps import administer, arm_of, assigned, empty_topic, last_words, metric, outcome
@@ -102,6 +103,20 @@ def test_expired_input_stops_the_worker_until_the_gap_is_accepted(brokers, name,
     refused = rebuild(brokers, name)
     assert refused.returncode == 1
     assert "would lose their counts" in refused.stderr
+
+
+def test_expired_facts_stop_the_worker_until_a_rebuild(brokers, name, start_worker):
+    counted_and_stopped(brokers, name, start_worker)
+    send(brokers, f"{name}.facts", [bytes(stored.encode(FactsRecord()))], partition=0)
+    empty_topic(brokers, f"{name}.facts")
+    message = last_words(start_worker(wait=False))
+    assert f"{name}.facts, partition 0, no longer holds" in message
+    assert "betastream rebuild" in message
+
+    assert rebuild(brokers, name).returncode == 0
+    send(brokers, f"{name}.outcomes", [outcome(1)])
+    worker = start_worker()
+    wait_for(lambda: (arm_of(worker)["units"], arm_of(worker)["successes"]) == (100, 1))
 
 
 def test_a_record_too_large_for_the_dead_letters_is_cut(brokers, name, start_worker):

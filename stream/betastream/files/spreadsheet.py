@@ -6,23 +6,11 @@ import re
 from typing import Any
 
 from betastream.files.terminal import printable
+from betastream.tallies import COUNT_NAMES
 
 _FORMULA = re.compile(r'(?:^|;)(?=[ "]*[=+@-])')
 _ARM_FIELDS = ("assigned", "conflicts", "withdrawn", "weight")
-_METRIC_FIELDS = (
-    *(
-        "units",
-        "successes",
-        "failures",
-        "pending",
-        "pending_successes",
-        "missing",
-        "late",
-        "early",
-        "crossovers",
-    ),
-    *("alpha", "beta", "mean", "p_best", "expected_loss"),
-)
+_METRIC_FIELDS = ("units", *COUNT_NAMES, "alpha", "beta", "mean", "p_best", "expected_loss")
 
 
 def render(snapshots: list[dict[str, Any]]) -> str:

@@ -32,6 +32,17 @@ from betastream.tallies import Tally, pack
 _MAX_LOAD = 0.7
 
 
+def counting_rules(experiment: Experiment) -> dict[str, tuple[int, bool, bool, bool]]:
+    """The rule for undeclared metrics, under no name, and then those of the metrics that differ from it."""
+
+    def rule_of(metric: Metric) -> tuple[int, bool, bool, bool]:
+        return metric.window_ms, metric.missing == "failure", metric.wait, metric.count_by == "assigned"
+
+    other = rule_of(experiment.other_metrics)
+    own = {name: rule for name, metric in experiment.metrics.items() if (rule := rule_of(metric)) != other}
+    return {"": other} | own
+
+
 class Shard:
     """Adding a fact twice, or facts in another order, leaves the same totals."""
 
@@ -172,13 +183,7 @@ class Shard:
             yield name, tally
 
     def _rules_of(self, experiment: Experiment) -> list[tuple[int, int, bool, bool, bool]]:
-        def counting(metric: Metric) -> tuple[int, bool, bool, bool]:
-            return metric.window_ms, metric.missing == "failure", metric.wait, metric.count_by == "assigned"
-
-        other = counting(experiment.other_metrics)
-        rules = {"": other} | {
-            name: rule for name, metric in experiment.metrics.items() if (rule := counting(metric)) != other
-        }
+        rules = counting_rules(experiment)
         codes = self.names.codes(list(rules)).tolist()
         return [(rule[0], code, *rule[1:]) for code, rule in zip(codes, rules.values(), strict=True)]
 

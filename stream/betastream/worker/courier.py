@@ -55,18 +55,22 @@ class Courier:
         read_ms = min((h.unreported_since_ms for h in holdings if h.unreported_since_ms), default=None)
         partitions = range(self._context.manifest.tally_partitions)
         parcels = [Parcel([], self._answered.get(partition, -1), read_ms) for partition in partitions]
-        behind = self._context.is_behind or self._context.publishing_is_behind
         self._busy_until = time.monotonic() + _QUIET_S if read_ms else self._busy_until
-        scanning = (
-            self._behind if behind else self._busy if time.monotonic() < self._busy_until else self._quiet
-        )
         random.shuffle(holdings)  # so that no shard's detail is always last in line
         for holding in holdings:
             with self._reporting.spending():
                 reports = holding.reporter.report(holding.progress.position, stamp)
+            scanning = self._scanning(holding)
             with scanning.spending():
                 holding.reporter.add_detail(reports, scanning.available)
             holding.unreported_since_ms = None
             for parcel, report in zip(parcels, reports, strict=True):
                 parcel.reports.append(report)
         return parcels
+
+    def _scanning(self, holding: Holding) -> Allowance:
+        if self._context.is_behind or self._context.publishing_is_behind:
+            return self._behind
+        return (
+            self._busy if holding.reporter.has_detail and time.monotonic() < self._busy_until else self._quiet
+        )

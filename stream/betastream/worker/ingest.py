@@ -124,7 +124,7 @@ class Ingest:
             if self._context.backlog.get("ingest") or (wait_s := self._gather_until - time.monotonic()) <= 0:
                 fetched = await group.fetch(0.5)
             else:
-                # aiokafka fetched ahead when the last turn began. What has gathered since takes another fetch.
+                # aiokafka fetched ahead as the last turn began. What came since takes another fetch.
                 await asyncio.sleep(wait_s)
                 fetched = await group.fetch(0)
                 fetches += fetched.items()

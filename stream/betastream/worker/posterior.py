@@ -61,9 +61,8 @@ class Posterior:
         async for event in stream.events():
             try:
                 self._follow_assignment()
-                if (
-                    parcel := unwrapper.take(event.message.value)
-                ) and event.message.partition in self._partitions:
+                parcel = unwrapper.take(event.message.value)
+                if parcel and event.message.partition in self._partitions:
                     self._take(self._partitions[event.message.partition], parcel)
             except Exception as error:  # Faust would log it and skip the record
                 self._failure = error
@@ -189,9 +188,8 @@ class Posterior:
         await acknowledged(
             [await context.producer.send(context.topics.history, p, e.encode()) for e, p in points]
         )
-        if self._generation is not None and all(
-            now - p.heard_at < 3 * _SILENCE_S for p in partitions.values()
-        ):
+        hearing = all(now - partition.heard_at < 3 * _SILENCE_S for partition in partitions.values())
+        if hearing and self._generation is not None:
             context.health.progress("the posterior")
         self._measure()
 
