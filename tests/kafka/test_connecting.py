@@ -52,6 +52,7 @@ def unsigned_token(lifetime_s=600):
 @pytest.mark.parametrize("mechanism", ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"])
 def test_a_password_over_tls_works_and_reaches_no_log(secured, name, mechanism, caplog):
     caplog.set_level(logging.DEBUG)
+    caplog.set_level(logging.DEBUG, "aiokafka")  # a command that an earlier test ran may have silenced it
     assert round_trip(secured.sasl, secured.scram() | {"sasl.mechanism": mechanism}, name) == [b"hello"]
     assert "MetadataRequest" in caplog.text
     assert PASSWORD not in caplog.text

@@ -13,6 +13,7 @@ from aiokafka.errors import (
     KafkaError,
     KafkaTimeoutError,
     NoOffsetForPartitionError,
+    OffsetOutOfRangeError,
 )
 
 from betastream.kafka.probe import Unreachable
@@ -78,6 +79,10 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
             async with asyncio.timeout(wait_s + 1):
                 fetched = await self.consumer.getmany(timeout_ms=wait_s * 1000)
         except (NoOffsetForPartitionError, TimeoutError):
+            return {}
+        except OffsetOutOfRangeError:
+            if self.settled:  # before that, the offset was aiokafka's choice and not the stage's
+                raise
             return {}
         return fetched if self.settled else {}
 
