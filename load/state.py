@@ -122,11 +122,18 @@ async def trickle(bench: Bench, scale: float) -> None:
 
 
 async def bot(bench: Bench, scale: float) -> None:
-    """One unit's million events, dated at random, against as many from ordinary units."""
+    """One unit's million events, in order and dated at random, against as many from ordinary units."""
     count = int(500_000 * scale)
-    times = np.random.default_rng(bench.seed).integers(1_700_000_000_000, 1_700_080_000_000, count).tolist()
+    shuffled = (
+        np.random.default_rng(bench.seed).integers(1_700_000_000_000, 1_700_080_000_000, count).tolist()
+    )
+    senders: list[tuple[str, Iterable[int], list[int]]] = [
+        ("ordinary units", range(count), sorted(shuffled)),
+        ("one bot", [0] * count, sorted(shuffled)),
+        ("one bot, dated at random,", [0] * count, shuffled),
+    ]
     events = (b'"arm":"a"', b'"success":true')
-    for title, units in (("ordinary units", range(count)), ("one bot", [0] * count)):
+    for title, units, times in senders:
         async with bench.fresh_topics() as topics, bench.cluster.producer(max_batch_size=500_000) as producer:
             with bench.worker(topics.name) as worker:
                 await ready(worker)

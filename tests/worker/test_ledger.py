@@ -1,5 +1,7 @@
 """Reports that are lost, repeated or stale never make a wrong snapshot."""
 
+import itertools
+
 import orjson
 import pytest
 
@@ -18,6 +20,7 @@ from tests.feeding import NOW_MS, blocks_of
 from tests.worker.steps import assigned, outcome
 
 DEFINITIONS = parse_definitions("")
+TIMES_MS = itertools.count(NOW_MS, 5_000)
 
 
 class Shards:
@@ -46,7 +49,7 @@ def publisher_with(table=None):
 def published(publisher, *reports):
     for report in reports:
         publisher.take(report, None)
-    snapshots = [orjson.loads(made.snapshot) for made in publisher.changes(NOW_MS)]
+    snapshots = [orjson.loads(made.snapshot) for made in publisher.changes(next(TIMES_MS))]
     return [(snapshot["version"], snapshot["arms"][0]["assigned"]) for snapshot in snapshots]
 
 
@@ -93,7 +96,7 @@ def test_an_unchanged_snapshot_is_sent_again_with_a_later_time():
     publisher, shards = publisher_with(), Shards()
     published(publisher, *shards.take(range(50)))
     assert published(publisher, *shards.take([])) == []
-    (again,) = publisher.refreshes(NOW_MS + 5_000)
+    (again,) = publisher.refreshes(next(TIMES_MS))
     assert (orjson.loads(again.snapshot)["version"], again.changed, again.row) == (104, None, None)
 
 
@@ -115,7 +118,7 @@ def test_with_many_experiments_waiting_counts_go_first_and_checks_follow():
         reports = reporter.report(position, DEFINITIONS.stamp())
         reporter.add_detail(reports, lambda: True)
         publisher.take(reports[0], None)
-        made = {each.experiment: orjson.loads(each.snapshot) for each in publisher.changes(NOW_MS)}
+        made = {each.experiment: orjson.loads(each.snapshot) for each in publisher.changes(next(TIMES_MS))}
         checked.append({name for name, snapshot in made.items() if "sample_ratio" in snapshot["checks"]})
     assert 0 < len(checked[0]) < 150
     assert (len(checked[0] | checked[1]), publisher.waiting) == (300, 0)

@@ -39,7 +39,7 @@ def encode_block(block: Block, read_ms: int, tick: Tick | None) -> Iterator[byte
     record = stored.encode(FactsRecord.of(block, read_ms, tick))
     if len(record) <= stored.PIECE_BYTES or len(block.facts) < 2:
         yield record
-    else:
-        first, second = np.array_split(np.arange(len(block.facts)), 2)
-        yield from encode_block(select(block, first), read_ms, None)
-        yield from encode_block(select(block, second), read_ms, tick)
+        return
+    count = min(len(record) // stored.PIECE_BYTES + 1, len(block.facts))
+    for number, rows in enumerate(np.array_split(np.arange(len(block.facts)), count), 1):
+        yield from encode_block(select(block, rows), read_ms, tick if number == count else None)

@@ -138,7 +138,8 @@ def _add_outcome(
     )
     node["arm"] = arm if named else ABSENT
     node["kind"] = fact["kind"] & (SUCCESS | CORRECTION | UNSTATED if named else SUCCESS)
-    before = search(nodes, store.names, store.text, entry["outcomes"] + 0, new) if entry["outcomes"] else 0
+    root = entry["outcomes"] + 0
+    before, parent = search(nodes, store.names, store.text, root, new) if root else (0, 0)
     if before < 0:
         return False
     store.sizes[NODES] += 1
@@ -148,8 +149,7 @@ def _add_outcome(
     unnamed = unnamed_entry(store, row) if named else row
     for sign in (-1, 1):
         if sign > 0:
-            root = entry["outcomes"] + 0
-            entry["outcomes"] = insert(nodes, store.names, store.text, root, new) if root else new
+            entry["outcomes"] = insert(nodes, store.names, store.text, root, new, parent) if root else new
         at = row
         while True:
             enrolment = entries[at]

@@ -32,27 +32,29 @@ def neighbours(nodes: Array, root: int, metric: int, kind: int, time_ms: int) ->
 
 
 @subroutine
-def search(nodes: Array, names: Array, text: Array, root: int, new: int) -> int:
-    """-1 if the tree holds an equal of the node `new`, else the node that would come before it, or 0."""
-    before, at = 0, root + 0
+def search(nodes: Array, names: Array, text: Array, root: int, new: int) -> tuple[int, int]:
+    """The node that `new` would follow, or -1 if the tree holds its equal; and the node to hang it under."""
+    before, parent, at = 0, 0, root + 0
     while at != 0:
         order = _compare(nodes, names, text, new, at)
         if order == 0:
-            return -1
+            return -1, 0
+        if _priority(at) > _priority(new):
+            parent = at
         if order > 0:
             before, at = at, nodes[at]["right"]
         else:
             at = nodes[at]["left"]
-    return before
+    return before, parent
 
 
 @subroutine
-def insert(nodes: Array, names: Array, text: Array, root: int, new: int) -> int:
-    """Link in a node that the tree has no equal of, and return the new root."""
-    parent, order, at = 0, 0, root + 0
-    while at != 0 and _priority(at) > _priority(new):
-        parent, order = at, _compare(nodes, names, text, new, at)
-        at = nodes[at]["left"] if order < 0 else nodes[at]["right"]
+def insert(nodes: Array, names: Array, text: Array, root: int, new: int, parent: int) -> int:
+    """Link in a node under the parent that `search` gave, and return the new root."""
+    order, at = 0, root + 0
+    if parent != 0:
+        order = _compare(nodes, names, text, new, parent)
+        at = nodes[parent]["left"] if order < 0 else nodes[parent]["right"]
     # `new` takes the place of `at`, whose subtree splits into the nodes before it and those after.
     last_before = first_after = new
     while at != 0:

@@ -9,6 +9,8 @@ from betastream.worker.pacing import Allowance
 from betastream.worker.parcels import Parcel, wrap
 
 _HEARTBEAT_S = 2
+# Just under ingest's own pace. Without it, each added worker would make every other report more often.
+_LEAST_GAP_S = 0.06
 _QUIET_S = 0.5
 
 
@@ -31,7 +33,7 @@ class Courier:
     @property
     def is_due(self) -> bool:
         asked = self._context.control.resends != self._answered
-        wanted = self.news or asked or time.monotonic() - self._sent_at > _HEARTBEAT_S
+        wanted = asked or time.monotonic() - self._sent_at > (_LEAST_GAP_S if self.news else _HEARTBEAT_S)
         return wanted and self._reporting.available()
 
     async def send(self, holdings: list[Holding], stamp: str) -> None:

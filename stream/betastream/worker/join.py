@@ -16,7 +16,7 @@ from betastream.worker.context import Context
 from betastream.worker.courier import Courier
 from betastream.worker.group import GROUP_OPTIONS, Membership
 from betastream.worker.holding import Holding
-from betastream.worker.memory import Memory
+from betastream.worker.memory import Memory, release_freed_buffers
 from betastream.worker.pacing import now_ms
 from betastream.worker.recovery import READ_OPTIONS, restore
 from betastream.worker.tidier import Tidier
@@ -96,6 +96,8 @@ class Join:
         if time.monotonic() - self._checked_at > _CHECK_S:
             self._checked_at = time.monotonic()
             await self._note_progress()
+            if self._full or not self._context.is_behind:
+                release_freed_buffers()
 
     def _partition(self, shard: int) -> TopicPartition:
         return TopicPartition(self._context.topics.facts, shard)

@@ -103,8 +103,9 @@ class Posterior:
 
     async def _rest(self, more_to_do: bool) -> None:
         self._wake.clear()
+        idle = self._partitions and not any(each.publisher.waiting for each in self._partitions.values())
         with suppress(TimeoutError):
-            async with asyncio.timeout(0.005 if more_to_do else _CHORES_S / 2 if self._partitions else 0.05):
+            async with asyncio.timeout(0.002 if more_to_do else _CHORES_S / 2 if idle else _SLICE_S):
                 await self._wake.wait()
 
     def _follow_assignment(self) -> None:

@@ -22,8 +22,8 @@ Row = dict[str, Any]
 # that a paused worker has left last on the topic.
 _REFRESH_MS, _REFRESHES_A_SECOND = 2_000, 100
 _STORE_MS = 2_000
-# Conversions count only when a window closes, so nobody gains from more snapshots of them than this allows.
-_REST_MS = 400
+# The least time between snapshots. Conversions count only when a window closes, so they are in no hurry.
+_REST_MS = {"exclude": 60, "failure": 400}
 # Established experiments go ahead of a flood of new undeclared ones.
 _HEAD_START = 100
 # With this many waiting, counts go first, and only one turn in so many is for a quiet experiment's checks.
@@ -48,7 +48,7 @@ class _Published:
     stored_ms: int
     weights: dict[str, float]
     omits_metrics: bool
-    counts_at_once: bool
+    rest_ms: int
     unstored: bool
     figures: tuple[tuple[str, int], ...]
 
@@ -101,13 +101,15 @@ class Publisher:
         """Snapshots of changed experiments, each made as it is asked for."""
         if self.ledger.disagreeing:
             return
+        passed_over = 0
         for turn in range(self.waiting):
             put_off = bool(self._put_off) and (not self.agenda or turn % _PUT_OFF_EVERY == _PUT_OFF_EVERY - 1)
-            if not (put_off or self.agenda):
+            if not (put_off or self.agenda) or passed_over > _BEHIND_EXPERIMENTS:
                 return
             name, changes = (self._put_off if put_off else self.agenda).pop()
             if not self._is_ahead_of(name) or self._is_resting(name, now_ms):
                 (self._put_off if put_off else self.agenda).add(name, changes)
+                passed_over += 1
                 continue
             # One that another worker published may have a verdict, which must not lapse.
             inherited = name in self._table and name not in self._published
@@ -151,7 +153,7 @@ class Publisher:
 
     def _is_resting(self, name: str, now_ms: int) -> bool:
         last = self._published.get(name)
-        return last is not None and not last.counts_at_once and 0 <= now_ms - last.sent_ms < _REST_MS
+        return last is not None and 0 <= now_ms - last.sent_ms < last.rest_ms
 
     def _remake(self, name: str, now_ms: int, hurry: bool) -> Publication:
         last = self._published.get(name)
@@ -168,7 +170,7 @@ class Publisher:
             last.stored_ms if last else 0,
             weights_of(body),
             "omitted_metrics" in body,
-            any(metric["missing"] == "exclude" for metric in body["metrics"].values()),
+            min(_REST_MS[metric["missing"]] for metric in body["metrics"].values()),
             last is None or last.unstored or encoded != last.body,
             figures,
         )
