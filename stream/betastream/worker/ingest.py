@@ -153,6 +153,7 @@ class Ingest:
                     await self._reject(records[rejection.index], partition, rejection)
             if sum(len(block.facts) for block in self._blocks) >= _TURN_FACTS:
                 await self._write(read_ms, None)
+            await asyncio.sleep(0)  # so that sockets, heartbeats and HTTP are served during a long turn
         for labels, count in tally.items():
             metrics.EVENTS.labels(*labels).inc(count)
 
