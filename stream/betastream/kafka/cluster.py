@@ -64,6 +64,7 @@ class Cluster:
             "enable_auto_commit": False,
             "auto_offset_reset": "earliest",
             "isolation_level": "read_committed",
+            "consumer_timeout_ms": 1_000,  # how often its fetcher wakes with nothing to do
         }
         return self._started(AIOKafkaConsumer, defaults | options)
 

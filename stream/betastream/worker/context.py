@@ -36,6 +36,8 @@ class Context:
     backlog: dict[str, int] = field(default_factory=dict)
     """Records that each stage has yet to read."""
     publishing_is_behind: bool = False
+    is_alone: bool = True
+    """This worker owns every shard."""
 
     @property
     def is_behind(self) -> bool:

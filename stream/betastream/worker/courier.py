@@ -5,12 +5,10 @@ import time
 
 from betastream.worker.context import Context, acknowledged
 from betastream.worker.holding import Holding
-from betastream.worker.pacing import Allowance
+from betastream.worker.pacing import SHARED_PACE_S, Allowance
 from betastream.worker.parcels import Parcel, wrap
 
 _HEARTBEAT_S = 2
-# Just under ingest's own pace. Without it, each added worker would make every other report more often.
-_LEAST_GAP_S = 0.06
 _QUIET_S = 0.5
 
 
@@ -31,9 +29,15 @@ class Courier:
         return self._reports_behind if self._context.is_behind else self._reports
 
     @property
+    def is_quiet(self) -> bool:
+        """No facts have come of late."""
+        return time.monotonic() > self._busy_until
+
+    @property
     def is_due(self) -> bool:
         asked = self._context.control.resends != self._answered
-        wanted = asked or time.monotonic() - self._sent_at > (_LEAST_GAP_S if self.news else _HEARTBEAT_S)
+        gap_s = _HEARTBEAT_S if not self.news else 0 if self._context.is_alone else SHARED_PACE_S
+        wanted = asked or time.monotonic() - self._sent_at > gap_s
         return wanted and self._reporting.available()
 
     async def send(self, holdings: list[Holding], stamp: str) -> None:
@@ -73,6 +77,4 @@ class Courier:
     def _scanning(self, holding: Holding) -> Allowance:
         if self._context.is_behind or self._context.publishing_is_behind:
             return self._behind
-        return (
-            self._busy if holding.reporter.has_detail and time.monotonic() < self._busy_until else self._quiet
-        )
+        return self._busy if holding.reporter.has_detail and not self.is_quiet else self._quiet

@@ -96,7 +96,7 @@ class Join:
         if time.monotonic() - self._checked_at > _CHECK_S:
             self._checked_at = time.monotonic()
             await self._note_progress()
-            if self._full or not self._context.is_behind:
+            if self._full or self._courier.is_quiet:
                 release_freed_buffers()
 
     def _partition(self, shard: int) -> TopicPartition:
@@ -119,7 +119,7 @@ class Join:
         if max(self._owned, default=0) >= context.manifest.shards:
             raise resized(context.topics.facts, context.manifest.shards)
         self._holdings = {shard: holding for shard, holding in self._holdings.items() if shard in self._owned}
-        self._restore_after = 0
+        self._restore_after, context.is_alone = 0, len(self._owned) == context.manifest.shards
         await asyncio.gather(*map(self._resume, self._holdings.values()))
         await self._tidier.announce(self._owned, self._stamp)
         self._note_restoring()

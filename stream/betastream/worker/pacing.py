@@ -4,6 +4,9 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+# Among several workers, the least time between reports and between an experiment's snapshots. Without it
+# each added worker's ingest would set off another round of both in all the others.
+SHARED_PACE_S = 0.07
 # One freak turn must not put a chore off for minutes.
 _LONGEST_WAIT_S = 10
 

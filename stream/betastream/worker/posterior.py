@@ -19,7 +19,7 @@ from betastream.worker import metrics
 from betastream.worker.context import Context, acknowledged
 from betastream.worker.control import Resend
 from betastream.worker.faust_app import arms_table, make_app, tallies_topic
-from betastream.worker.pacing import Allowance, now_ms
+from betastream.worker.pacing import SHARED_PACE_S, Allowance, now_ms
 from betastream.worker.parcels import Parcel, Unwrapper, wrap
 from betastream.worker.publisher import Publication, Publisher, Row
 
@@ -145,7 +145,8 @@ class Posterior:
         publications = []
         with allowance.spending():
             deadline, time_ms = time.monotonic() + _SLICE_S, now_ms()
-            for turn in zip_longest(*(publisher.changes(time_ms) for publisher in waiting.values())):
+            rest_ms = 0 if self._context.is_alone else 1000 * SHARED_PACE_S
+            for turn in zip_longest(*(publisher.changes(time_ms, rest_ms) for publisher in waiting.values())):
                 publications += [(number, made) for number, made in zip(waiting, turn, strict=True) if made]
                 if time.monotonic() > deadline:
                     break

@@ -23,7 +23,7 @@ Row = dict[str, Any]
 _REFRESH_MS, _REFRESHES_A_SECOND = 2_000, 100
 _STORE_MS = 2_000
 # The least time between snapshots. Conversions count only when a window closes, so they are in no hurry.
-_REST_MS = {"exclude": 60, "failure": 400}
+_REST_MS = {"exclude": 0, "failure": 400}
 # Established experiments go ahead of a flood of new undeclared ones.
 _HEAD_START = 100
 # With this many waiting, counts go first, and only one turn in so many is for a quiet experiment's checks.
@@ -97,7 +97,7 @@ class Publisher:
             if changes and read_ms is not None:
                 self._read_ms.setdefault(name, read_ms)
 
-    def changes(self, now_ms: int) -> Iterator[Publication]:
+    def changes(self, now_ms: int, least_rest_ms: float = 0) -> Iterator[Publication]:
         """Snapshots of changed experiments, each made as it is asked for."""
         if self.ledger.disagreeing:
             return
@@ -107,7 +107,7 @@ class Publisher:
             if not (put_off or self.agenda) or passed_over > _BEHIND_EXPERIMENTS:
                 return
             name, changes = (self._put_off if put_off else self.agenda).pop()
-            if not self._is_ahead_of(name) or self._is_resting(name, now_ms):
+            if not self._is_ahead_of(name) or self._is_resting(name, now_ms, least_rest_ms):
                 (self._put_off if put_off else self.agenda).add(name, changes)
                 passed_over += 1
                 continue
@@ -151,9 +151,9 @@ class Publisher:
             return self._version > last.version
         return name not in self._table or self._version > self._table[name]["version"]
 
-    def _is_resting(self, name: str, now_ms: int) -> bool:
+    def _is_resting(self, name: str, now_ms: int, least_ms: float) -> bool:
         last = self._published.get(name)
-        return last is not None and 0 <= now_ms - last.sent_ms < last.rest_ms
+        return last is not None and 0 <= now_ms - last.sent_ms < max(last.rest_ms, least_ms)
 
     def _remake(self, name: str, now_ms: int, hurry: bool) -> Publication:
         last = self._published.get(name)
