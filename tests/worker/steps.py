@@ -23,9 +23,10 @@ def outcome(unit, success=True, **fields):
 
 
 def arm_of(worker, experiment="e"):
-    """The first arm's figures under the default metric, or nothing."""
+    """The first arm's figures under the default metric, or nothing: a declared experiment starts with no arms."""
     snapshot = get_snapshot(worker, experiment)
-    return snapshot["metrics"]["default"]["arms"][0] if snapshot else {}
+    arms = snapshot["metrics"]["default"]["arms"] if snapshot else []
+    return arms[0] if arms else {}
 
 
 def served_counts(worker, experiments):
