@@ -23,7 +23,7 @@ def outcome(unit, success=True, **fields):
 
 
 def arm_of(worker, experiment="e"):
-    """The first arm's figures under the default metric, or nothing: a declared experiment starts with no arms."""
+    """The first arm's figures under the default metric, or nothing while it has no arm."""
     snapshot = get_snapshot(worker, experiment)
     arms = snapshot["metrics"]["default"]["arms"] if snapshot else []
     return arms[0] if arms else {}
