@@ -10,8 +10,9 @@ from aiokafka.record.default_records import DefaultRecordBatchBuilder
 from betastream.definitions.model import Definitions
 from betastream.events.decode import Decoder
 from betastream.events.names import Names
-from betastream.kafka.batches import Chunk, whole_fetches
+from betastream.kafka.batches import Chunk
 from betastream.kafka.cluster import Cluster
+from betastream.kafka.fetches import whole_fetches
 from tests.feeding import NOW_MS
 from tests.support import create_topic
 

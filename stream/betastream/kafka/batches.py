@@ -1,20 +1,16 @@
-"""Reads whole record batches from aiokafka. This is the only module that reaches into its private parts.
+"""Record batches as a broker sends them. Their records are unpacked only if someone asks.
 
-`getmany` builds objects for each record and checks sums in software, which costs more than all our work on
-the record. Here a fetch is handed over as its batches, and records are unpacked only if someone asks.
-A test compares the two paths on the pinned version. The layout is Kafka's "Record Batch", magic 2.
+The layout is Kafka's "Record Batch", magic 2.
 """
 
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import google_crc32c
 from aiokafka import codec
-from aiokafka.consumer import fetcher
-from aiokafka.errors import CorruptRecordException
 from aiokafka.record import MemoryRecords
 
 from betastream.kafka.values import join_objects
@@ -76,6 +72,22 @@ class Fetch:
     end: int
     """The offset to read next."""
 
+    def add(self, data: memoryview, is_committed: Callable[[int, int, bool], bool]) -> bool:
+        """Take in the next batch, and return whether it is intact.
+
+        `is_committed` is given a transactional batch's offset, its producer, and whether it is a marker.
+        """
+        if data[_MAGIC_AT] < 2:  # written before Kafka 0.11
+            old = MemoryRecords(bytes(data)).next_batch()
+            self.end = max(self.end, old.next_offset)
+            self.batches.append((data, 0, None))
+            return bool(old.validate_crc())
+        first, _, _, checksum, attributes, last, producer, count = _HEADER.unpack_from(data)
+        self.end = max(self.end, first + last + 1)
+        if not attributes & _TRANSACTIONAL or is_committed(first, producer, bool(attributes & _CONTROL)):
+            self.batches.append((data, attributes & _CODEC, count if first >= self.start else None))
+        return bool(google_crc32c.value(data[_CHECKED_FROM:]) == checksum)
+
     def chunks(self, size: int) -> Iterator[Chunk]:
         """Each ends with the batch that takes it to `size` records."""
         first = records = 0
@@ -89,55 +101,8 @@ class Fetch:
         return (record for chunk in self.chunks(1) for record in chunk)
 
 
-def whole_fetches(value: bytes) -> bytes:
-    """With this as a read_committed consumer's `value_deserializer`, `getmany` gives Fetches."""
-    return value
-
-
-class _Buffer:
-    """Stands for aiokafka's reader of a fetch, which does not let go of its bytes."""
-
-    def __init__(self, data: bytes) -> None:
-        self.data, self._reader = data, MemoryRecords(data)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._reader, name)
-
-
-class _PartitionRecords(fetcher.PartitionRecords):  # type: ignore[misc]
-    next_fetch_offset: int
-
-    def _unpack_records(self) -> Any:
-        return (
-            self._unpack_fetch() if self._value_deserializer is whole_fetches else super()._unpack_records()
-        )
-
-    def _unpack_fetch(self) -> Iterator[Fetch]:
-        rest, start = memoryview(self._records.data), self.next_fetch_offset
-        fetch = Fetch([], start, start)
-        # The broker may cut the last batch short.
-        while len(rest) > _MAGIC_AT and (size := _LENGTH_FROM + int.from_bytes(rest[8:12])) <= len(rest):
-            data, rest = rest[:size], rest[size:]
-            if data[_MAGIC_AT] < 2:  # written before Kafka 0.11
-                old = MemoryRecords(bytes(data)).next_batch()
-                intact, fetch.end = old.validate_crc(), old.next_offset
-                fetch.batches.append((data, 0, None))
-            else:
-                first, _, _, checksum, attributes, last, producer, count = _HEADER.unpack_from(data)
-                intact, fetch.end = google_crc32c.value(data[_CHECKED_FROM:]) == checksum, first + last + 1
-                if not attributes & _TRANSACTIONAL or self._is_committed(first, attributes, producer):
-                    fetch.batches.append((data, attributes & _CODEC, count if first >= start else None))
-            if not intact:
-                raise CorruptRecordException(f"invalid CRC in {self._tp}")
-        self.next_fetch_offset = fetch.end = max(fetch.end, start)
-        yield fetch
-
-    def _is_committed(self, first_offset: int, attributes: int, producer: int) -> bool:
-        self._consume_aborted_up_to(first_offset)
-        if attributes & _CONTROL:
-            self._aborted_producers.discard(producer)  # either marker ends its transaction
-            return False
-        return producer not in self._aborted_producers
-
-
-fetcher.MemoryRecords, fetcher.PartitionRecords = _Buffer, _PartitionRecords
+def split(rest: memoryview) -> Iterator[memoryview]:
+    """Each whole batch. The broker may cut the last one short."""
+    while len(rest) > _MAGIC_AT and (size := _LENGTH_FROM + int.from_bytes(rest[8:12])) <= len(rest):
+        yield rest[:size]
+        rest = rest[size:]

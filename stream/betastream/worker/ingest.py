@@ -19,8 +19,9 @@ from betastream.events.registry import fetch_schemas
 from betastream.events.rejections import Rejection
 from betastream.events.routing import concatenate, route
 from betastream.events.wire import FactsRecord, Tick, encode_block
-from betastream.kafka.batches import Chunk, Fetch, whole_fetches
+from betastream.kafka.batches import Chunk, Fetch
 from betastream.kafka.faults import gap
+from betastream.kafka.fetches import whole_fetches
 from betastream.kafka.letters import LetterWriter
 from betastream.worker import metrics
 from betastream.worker.context import Context, acknowledged

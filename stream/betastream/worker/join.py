@@ -9,8 +9,8 @@ from aiokafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitio
 from aiokafka.errors import KafkaError, OffsetOutOfRangeError
 
 from betastream.join.layout import NO_CLOCK
-from betastream.kafka.batches import whole_fetches
 from betastream.kafka.faults import REBUILD, gap, recreated, resized
+from betastream.kafka.fetches import whole_fetches
 from betastream.worker import metrics
 from betastream.worker.context import Context
 from betastream.worker.courier import Courier

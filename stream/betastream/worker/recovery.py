@@ -16,8 +16,8 @@ from betastream.events.wire import FactsRecord
 from betastream.join.clock import Clock
 from betastream.join.layout import Array
 from betastream.join.shard import Shard
-from betastream.kafka.batches import whole_fetches
 from betastream.kafka.cluster import Cluster
+from betastream.kafka.fetches import whole_fetches
 from betastream.kafka.provision import partition_counts
 from betastream.kafka.topics import Topics
 from betastream.worker.changelog import Contents, Save
