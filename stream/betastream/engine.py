@@ -11,7 +11,7 @@ from betastream.events.routing import route, shard_of
 from betastream.join.counting import REPEATED
 from betastream.join.explain import Explanation, explain
 from betastream.join.reporter import Reporter
-from betastream.join.retention import unmatched_outcomes
+from betastream.join.retention import unmatched
 from betastream.join.shard import Shard
 from betastream.posterior.ledger import Ledger, weights_of
 
@@ -52,7 +52,7 @@ class Engine:
     @property
     def unmatched(self) -> int:
         """Outcomes that match no enrolment."""
-        return sum(map(unmatched_outcomes, self._shards))
+        return sum(unmatched(shard).outcomes for shard in self._shards)
 
     def explain(self, experiment: str, unit: str) -> Explanation:
         return explain(

@@ -11,6 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
+from betastream.jit import kernel
+
 Rows = NDArray[np.int64]
 Tally = list[bytes]
 """Packed rows."""
@@ -61,8 +63,22 @@ def pack(rows: Rows) -> bytes:
 
 
 def unpack(tally: Tally) -> Rows:
-    joined = b"".join([cramjam.lz4.decompress_block(part) for part in tally])
+    joined = bytearray().join(map(cramjam.lz4.decompress_block, tally))
     return np.frombuffer(joined, "<i8").reshape(-1, WIDTH)
+
+
+def add_up(places: NDArray[np.int64], rows: Rows, count: int) -> NDArray[np.int64]:
+    """[count, FIELDS]: the sum of the rows at each place."""
+    sums = np.zeros((count, FIELDS), np.int64)
+    _add_up(places, rows, sums)
+    return sums
+
+
+@kernel
+def _add_up(places: NDArray[np.int64], rows: Rows, sums: NDArray[np.int64]) -> None:
+    for row in range(len(rows)):
+        for field in range(FIELDS):
+            sums[places[row], field] += rows[row, field]
 
 
 def common_periods(rows: Rows) -> tuple[int, NDArray[np.int64]]:
@@ -83,7 +99,4 @@ def merge(rows: Rows) -> Rows:
     shift, keys[periods, INDEX - FIELDS] = common_periods(rows[periods])
     keys[periods, FACET - FIELDS] = PERIOD + shift
     distinct, where = np.unique(keys, axis=0, return_inverse=True)
-    merged = np.zeros((len(distinct), WIDTH), np.int64)
-    np.add.at(merged[:, :FIELDS], where, rows[:, :FIELDS])
-    merged[:, FIELDS:] = distinct
-    return merged
+    return np.hstack([add_up(where.ravel(), rows, len(distinct)), distinct])

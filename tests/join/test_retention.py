@@ -8,7 +8,7 @@ import pytest
 from betastream.definitions.reader import parse_definitions
 from betastream.events.routing import select
 from betastream.join.counting import FORGOTTEN
-from betastream.join.retention import Sweep, stored_facts, unmatched_outcomes
+from betastream.join.retention import Sweep, stored_facts, unmatched
 from betastream.join.shard import Shard
 from tests import generate, reference
 from tests.feeding import NOW_MS, blocks_of, snapshots
@@ -83,11 +83,11 @@ def test_an_unmatched_outcome_is_held_from_when_it_was_read_and_a_matched_one_fo
     config = '[defaults]\nhold = "1h"\n'
     early = outcome("known", experiment=None, timestamp="2020-01-01")
     shard = shard_with(config, [assigned("known")], [early, outcome("stranger")], NOW_MS + HOUR_MS)
-    assert (Sweep(shard).facts, unmatched_outcomes(shard)) == (0, 1)
+    assert (Sweep(shard).facts, unmatched(shard).outcomes) == (0, 1)
 
     shard.advance(NOW_MS + HOUR_MS + 3_000)
     shard = Sweep(shard).carry_out()
-    assert (shard.size_facts, unmatched_outcomes(shard), only_arm(shard)["early"]) == (2, 0, 1)
+    assert (shard.size_facts, unmatched(shard).outcomes, only_arm(shard)["early"]) == (2, 0, 1)
 
 
 def test_an_archived_experiment_keeps_its_counts_and_takes_no_facts_or_names():

@@ -6,6 +6,8 @@ These are too bulky to keep current like the totals, so a scan of the entries ma
 import math
 from typing import Any
 
+import numpy as np
+
 from betastream.events.facts import ABSENT, CORRECTION, SUCCESS, TIMELESS, WITHDRAWN
 from betastream.jit import inlined, kernel, subroutine
 from betastream.join.cells import Cells, add, cell, full
@@ -148,4 +150,5 @@ def _step(time_ms: int, clock_ms: int) -> int:
 
 @inlined
 def _bit_length(number: int) -> int:
-    return math.frexp(float(number))[1]
+    """From the exponent of its float."""
+    return max(int(np.float64(number).view(np.int64) >> 52) - 1022, 0) + 0

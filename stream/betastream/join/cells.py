@@ -1,6 +1,6 @@
 """Counters under sparse keys, from which tallies are cut."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -40,22 +40,14 @@ class Counters:
                 self.cells = larger
             start = run(self.cells, start)
 
-    def by_experiment(self, names: Array, wanted: Array) -> Iterator[tuple[int, Rows]]:
-        """The code and the tally's rows of each experiment that is true in `wanted` and has any."""
-        rows = self.used[wanted[self.used[:, FACET] >> _FACET_BITS]]
-        rows = rows[rows[:, :FIELDS].any(axis=1)]
-        experiments = rows[:, FACET] >> _FACET_BITS
-        order = np.argsort(experiments)
-        rows, experiments = rows[order], experiments[order]
-        rows[:, FACET] &= (1 << _FACET_BITS) - 1
-        ids = names["id"]
-        rows[:, METRIC], rows[:, ARM] = ids[rows[:, METRIC]], ids[rows[:, ARM]]
-        grouped = rows[:, FACET] == GROUP
-        rows[grouped, INDEX] = ids[rows[grouped, INDEX]]
-        codes, starts = np.unique(experiments, return_index=True)
-        edges = [*starts.tolist(), len(rows)]
-        for code, start, end in zip(codes.tolist(), edges, edges[1:], strict=False):
-            yield code, rows[start:end]
+    def by_experiment(self, names: Array, wanted: Array) -> tuple[Rows, Array]:
+        """The tallies' rows of the experiments that are true in `wanted`, and where each code's start.
+
+        The next code's start is its end.
+        """
+        rows, starts = np.empty_like(self.used), np.zeros(len(wanted) + 2, np.int64)
+        _sort_out(self.used, names, wanted, starts, rows)
+        return rows, starts
 
 
 def _allocate(count: int) -> Cells:
@@ -107,3 +99,33 @@ def _reindex(cells: Cells) -> None:
     rows = cells.rows
     for row in range(1, rows[0, 0]):
         cells.slots[_slot(cells, rows[row, METRIC], rows[row, ARM], rows[row, FACET], rows[row, INDEX])] = row
+
+
+@kernel
+def _sort_out(cells: Rows, names: Array, wanted: Array, starts: Array, rows: Rows) -> None:
+    """A counting sort, which leaves out the cells that hold only zeros."""
+    for cell in cells:
+        if _is_wanted(cell, wanted):
+            starts[(cell[FACET] >> _FACET_BITS) + 2] += 1
+    for code in range(2, len(starts)):
+        starts[code] += starts[code - 1]
+    for cell in cells:
+        if _is_wanted(cell, wanted):
+            following = (cell[FACET] >> _FACET_BITS) + 1
+            row = rows[starts[following]]
+            starts[following] += 1
+            for field in range(FIELDS):
+                row[field] = cell[field]
+            row[METRIC], row[ARM] = names[cell[METRIC]]["id"], names[cell[ARM]]["id"]
+            row[FACET] = cell[FACET] & (1 << _FACET_BITS) - 1
+            row[INDEX] = names[cell[INDEX]]["id"] if row[FACET] == GROUP else cell[INDEX]
+
+
+@inlined
+def _is_wanted(cell: Array, wanted: Array) -> bool:
+    if not wanted[cell[FACET] >> _FACET_BITS]:
+        return False
+    bits = 0
+    for field in range(FIELDS):
+        bits |= cell[field]
+    return bits != 0

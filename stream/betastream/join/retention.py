@@ -1,12 +1,14 @@
 """Lets go of state under `hold`, `forget_after` and `archived`, by building a smaller shard."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from betastream.definitions.model import Experiment
 from betastream.events.facts import ABSENT, CONFLICT, FACT, OUTCOME, WITHDRAWN, Block
 from betastream.events.routing import select
+from betastream.jit import kernel
 from betastream.join.frozen import Frozen, FrozenExperiment
 from betastream.join.layout import MATCHED, NEVER, Array
 from betastream.join.scan import Scan
@@ -16,8 +18,29 @@ from betastream.tallies import ARM, FACET, GROUP, INDEX, METRIC, TIMELINE, merge
 _BLOCK_FACTS = 20_000
 
 
-def unmatched_outcomes(shard: Shard) -> int:
-    return int(np.count_nonzero(shard.entries["flags"][shard.nodes["entry"][1:]] & MATCHED == 0))
+class Unmatched(NamedTuple):
+    """A shard's outcomes that match no enrolment."""
+
+    outcomes: int
+    first_read_s: int
+
+
+def unmatched(shard: Shard) -> Unmatched:
+    return Unmatched(*_unmatched(shard.entries, shard.nodes))
+
+
+@kernel
+def _unmatched(entries: Array, nodes: Array) -> tuple[int, int]:
+    count, first_read_s = 0, NEVER
+    for node in nodes[1:]:
+        if not entries[node["entry"]]["flags"] & MATCHED:
+            count, first_read_s = count + 1, min(first_read_s, np.int64(node["read_s"]))
+    return count, first_read_s
+
+
+def _held_from_s(shard: Shard) -> int:
+    """Whole seconds are rounded down, so one more makes it at least `hold`."""
+    return (shard.clock_ms - shard.definitions.hold_ms) // 1000 - 1
 
 
 def stored_facts(shard: Shard, entries: Array | None = None, nodes: Array | None = None) -> Iterator[Block]:
@@ -69,9 +92,8 @@ class Sweep:
         enrolled_or_withdrawn = (entries["arm"] != ABSENT) | (entries["flags"] & WITHDRAWN != 0)
         self._forgotten = (horizons_ms == NEVER) | enrolled_or_withdrawn & (entries["time_ms"] < horizons_ms)
         self._forgotten_nodes = self._forgotten[nodes["entry"]]
-        unmatched = entries["flags"][nodes["entry"]] & MATCHED == 0
-        # Whole seconds are rounded down, so one more makes it at least `hold`.
-        self._expired = unmatched & (nodes["read_s"] < (shard.clock_ms - definitions.hold_ms) // 1000 - 1)
+        matchless = entries["flags"][nodes["entry"]] & MATCHED == 0
+        self._expired = matchless & (nodes["read_s"] < _held_from_s(shard))
         self._expired[0] = False
         self.facts = int(
             np.count_nonzero(self._forgotten) + np.count_nonzero(self._forgotten_nodes | self._expired)
@@ -83,13 +105,13 @@ class Sweep:
         ]
 
     @classmethod
-    def of(cls, shard: Shard, unmatched: int) -> "Sweep | None":
+    def of(cls, shard: Shard, held: Unmatched) -> "Sweep | None":
         """None where it is plain, with no scan, that nothing can go."""
         experiments = (shard.definitions.other_experiments, *shard.definitions.experiments.values())
         forgets = any(
             experiment.archived or experiment.forget_after_ms is not None for experiment in experiments
         )
-        return cls(shard) if unmatched or forgets else None
+        return cls(shard) if forgets or held.first_read_s < _held_from_s(shard) else None
 
     def _horizon_ms(self, experiment: Experiment) -> int:
         if experiment.archived:

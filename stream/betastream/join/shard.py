@@ -174,11 +174,14 @@ class Shard:
 
     def tallies(self, counters: Counters, wanted: Array, detail: bool) -> Iterator[tuple[str, Tally]]:
         """Each wanted experiment's rows in `counters`, with those of its forgotten units."""
-        live = dict(counters.by_experiment(self.names.used, wanted))
-        for code in np.flatnonzero(wanted).tolist():
-            name = self.names.names[code]
-            tally = [pack(live[code])] if code in live else []
-            if frozen := self.frozen.experiments.get(name):
+        rows, starts = counters.by_experiment(self.names.rows, wanted)
+        codes, names, forgotten = wanted.nonzero()[0], self.names.names, self.frozen.experiments
+        for code, start, end in zip(
+            codes.tolist(), starts[codes].tolist(), starts[codes + 1].tolist(), strict=True
+        ):
+            name = names[code]
+            tally = [pack(rows[start:end])] if end > start else []
+            if forgotten and (frozen := forgotten.get(name)):
                 tally.append(frozen.detail if detail else frozen.totals)
             yield name, tally
 

@@ -5,18 +5,18 @@ where every Beta is smooth and log-concave, on Gauss-Legendre panels that all ar
 """
 
 import math
-from collections import Counter
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial import legendre
 
-from betastream.jit import kernel, subroutine
+from betastream.jit import inlined, kernel, subroutine
 from betastream.posterior.beta import Floats, Shapes
 
 _TAIL = 30  # a tail is cut where the log-density has fallen by this much
 _ORDER = 16
+_MASS, _CDF = 0, 1
 _NODES, _WEIGHTS = legendre.leggauss(_ORDER)
 _PLACES = (_NODES + 1) / 2
 # [node, other]: the part of a node's mass that lies before another node, by the polynomial through them all.
@@ -36,21 +36,59 @@ def compare(shapes: Shapes, better: str = "higher") -> Comparison:
         shapes = tuple((b, a) for a, b in shapes)
     if len(shapes) <= 1:
         return Comparison((1.0,) * len(shapes), (0.0,) * len(shapes))
-    copies = Counter(shapes)
-    spans = {shape: _span(*shape) for shape in copies}
-    beaten_below = max(low for low, _ in spans.values())
-    rivals = {shape: span for shape, span in spans.items() if span[1] > beaten_below}
-    edges = _panel_edges(rivals, crowded=len(shapes) > 12)
-    table = np.array([(*shape, copies[shape]) for shape in rivals], float)
-    size, chances = (len(rivals), len(edges) - 1, _ORDER), np.zeros(len(rivals))
-    best_rate = _integrate(table, edges, np.zeros(size), np.zeros(size), chances)
-    chance_of = dict(zip(rivals, chances.tolist(), strict=True))
+    copies = dict.fromkeys(shapes, 0)
+    for shape in shapes:
+        copies[shape] += 1
+    arms = np.array([(a, b, count) for (a, b), count in copies.items()], float)
+    edges = _panel_edges(arms, crowded=len(shapes) > 12)
+    chances = np.zeros(len(arms))
+    best_rate = _integrate(arms, edges, np.zeros((len(arms), 2, len(edges) - 1, _ORDER)), chances)
+    chance_of = dict(zip(copies, chances.tolist(), strict=True))
     return Comparison(
-        tuple(chance_of.get(shape, 0.0) for shape in shapes),
-        tuple(max(best_rate - a / (a + b), 0.0) for a, b in shapes),
+        tuple(map(chance_of.__getitem__, shapes)),
+        tuple([max(best_rate - a / (a + b), 0.0) for a, b in shapes]),
     )
 
 
+def _panel_edges(arms: Floats, crowded: bool) -> Floats:
+    """The best of a crowd is known more sharply than any one arm, and needs panels half as wide."""
+    edges = np.empty(100 * len(arms))
+    while (count := _lay_rings(arms, 8 if crowded else 4, edges)) > len(edges):
+        edges = np.empty(count)
+    edges[:count].sort()
+    return edges[: _drop_repeats(edges[:count])]
+
+
+@kernel
+def _lay_rings(arms: Floats, panels: int, edges: Floats) -> int:
+    """Around each arm, rings of panels that double in width. Widths are powers of two, so arms share them.
+
+    An arm that cannot be best gets none, and its copies become 0. Returns how many edges there are to hold.
+    """
+    beaten_below, count = -math.inf, 0
+    for arm in range(len(arms)):
+        beaten_below = max(beaten_below, _span(arms[arm, 0], arms[arm, 1])[0])
+    for arm in range(len(arms)):
+        a, b = arms[arm, 0], arms[arm, 1]
+        low, high = _span(a, b)
+        if high <= beaten_below:
+            arms[arm, 2] = 0
+            continue
+        centre = math.log((a + 1) / (b + 1))  # where the density bends, even if a shape is near 0
+        width = 2.0 ** np.floor(math.log2(math.sqrt(1 / (a + 1) + 1 / (b + 1)) * 10 / panels))
+        while True:
+            middle = np.rint(centre / width) * width
+            for step in range(-panels, panels + 1):
+                if count < len(edges):
+                    edges[count] = middle + step * width
+                count += 1
+            if middle - panels * width <= low and high <= middle + panels * width:
+                break
+            width *= 2
+    return count
+
+
+@subroutine
 def _span(a: float, b: float) -> tuple[float, float]:
     """Bounds on z. At u from the mode, the log-density has fallen by at least h u² / (2 + |u|)."""
     h = a * b / (a + b)
@@ -59,55 +97,57 @@ def _span(a: float, b: float) -> tuple[float, float]:
     return mode - reach, mode + reach
 
 
-def _panel_edges(spans: dict[tuple[float, float], tuple[float, float]], crowded: bool) -> Floats:
-    """Around each arm, rings of panels that double in width. Widths are powers of two, so arms share them.
-
-    The best of a crowd is known more sharply than any one arm, and needs panels half as wide.
-    """
-    panels = 8 if crowded else 4
-    rings = set()
-    for (a, b), (low, high) in spans.items():
-        centre = math.log((a + 1) / (b + 1))  # where the density bends, even if a shape is near 0
-        width = 2.0 ** math.floor(math.log2(math.sqrt(1 / (a + 1) + 1 / (b + 1)) * 10 / panels))
-        while True:
-            middle = round(centre / width) * width
-            rings.add((middle, width))
-            if middle - panels * width <= low and high <= middle + panels * width:
-                break
-            width *= 2
-    steps = range(-panels, panels + 1)
-    return np.array(sorted({middle + step * width for middle, width in rings for step in steps}))
+@kernel
+def _drop_repeats(edges: Floats) -> int:
+    count = 1
+    for edge in edges:
+        if edge != edges[count - 1]:
+            edges[count] = edge
+            count += 1
+    return count
 
 
 @kernel
-def _integrate(rivals: Floats, edges: Floats, masses: Floats, cdfs: Floats, chances: Floats) -> float:
-    """Fill in the chance of one copy of each rival, and return the expected best rate.
+def _integrate(arms: Floats, edges: Floats, work: Floats, chances: Floats) -> float:
+    """Fill in the chance of one copy of each arm, and return the expected best rate.
 
-    `rivals` is [arm, (alpha, beta, copies)]. `masses` and `cdfs` are zeros to work in, [arm, panel, node].
+    `arms` is [arm, (alpha, beta, copies)]. `work` is zeros, [arm, (mass, CDF), panel, node].
     """
-    for arm in range(len(rivals)):
-        _tabulate(rivals[arm, 0], rivals[arm, 1], edges, masses[arm], cdfs[arm])
+    for arm in range(len(arms)):
+        if arms[arm, 2]:
+            _tabulate(arms[arm, 0], arms[arm, 1], edges, work[arm, _MASS], work[arm, _CDF])
     total = best_rate = 0.0
     for panel in range(len(edges) - 1):
         for node in range(_ORDER):
-            all_below = 1.0
-            for arm in range(len(rivals)):
-                cdf, copies = cdfs[arm, panel, node], rivals[arm, 2]
-                all_below *= cdf if copies == 1 else max(cdf, 0.0) ** copies
-                if all_below < 1e-30:
-                    break
-            else:
-                mass = 0.0
-                for arm in range(len(rivals)):
-                    win = masses[arm, panel, node] * all_below / cdfs[arm, panel, node]
+            all_below = _all_below(arms, work, panel, node)
+            if all_below < 1e-30:
+                continue
+            mass = 0.0
+            for arm in range(len(arms)):
+                if work[arm, _MASS, panel, node]:
+                    win = work[arm, _MASS, panel, node] * all_below / work[arm, _CDF, panel, node]
                     chances[arm] += win
-                    mass += win * rivals[arm, 2]
+                    mass += win * arms[arm, 2]
+            if mass:
                 z = edges[panel] + (edges[panel + 1] - edges[panel]) * _PLACES[node]
                 total += mass
                 best_rate += mass / (1 + math.exp(min(-z, 600.0)))
-    for arm in range(len(rivals)):
+    for arm in range(len(arms)):
         chances[arm] /= total
     return best_rate / total
+
+
+@inlined
+def _all_below(arms: Floats, work: Floats, panel: int, node: int) -> float:
+    """The chance that every arm lies below a node."""
+    chance = 1.0
+    for arm in range(len(arms)):
+        cdf, copies = work[arm, _CDF, panel, node], arms[arm, 2]
+        if copies:
+            chance *= cdf if copies == 1 else max(cdf, 0.0) ** copies
+        if chance < 1e-30:
+            break
+    return chance
 
 
 @subroutine

@@ -1,6 +1,7 @@
 """Adds up the shards' tallies of one experiment into evidence."""
 
 from collections.abc import Mapping
+from operator import itemgetter
 
 import numpy as np
 
@@ -23,32 +24,32 @@ from betastream.tallies import (
     SILENT,
     SUCCESSES,
     Rows,
+    add_up,
     name_id,
 )
 
 
 def gather_counts(experiment: Experiment, rows: Rows, names: Mapping[int, str]) -> Counts:
     """`names` gives the name of each id in the rows."""
-    metric_ids, arm_ids = rows[:, METRIC].tolist(), rows[:, ARM].tolist()
-    metric_at = {metric: at for at, metric in enumerate({SILENT: None} | dict.fromkeys(metric_ids))}
+    metric_ids, arm_ids = rows[:, METRIC : ARM + 1].T.tolist()
     declared = {name_id(arm): arm for arm in experiment.arms}
-    arms = sorted(({arm: names[arm] for arm in set(arm_ids)} | declared).items(), key=lambda item: item[1])
+    arms = sorted(({arm: names[arm] for arm in set(arm_ids)} | declared).items(), key=itemgetter(1))
     arm_at = {arm: at for at, (arm, _) in enumerate(arms)}
+    metric_at = {metric: at for at, metric in enumerate(dict.fromkeys([SILENT, *metric_ids]))}
     cells = [
         metric_at[metric] * len(arms) + arm_at[arm] for metric, arm in zip(metric_ids, arm_ids, strict=True)
     ]
-    sums = _sum(np.array(cells, np.intp), rows, len(metric_at) * len(arms)).reshape(
-        len(metric_at), -1, FIELDS
-    )
+    sums = add_up(np.array(cells, np.intp), rows, len(metric_at) * len(arms))
+    sums = sums.reshape(len(metric_at), -1, FIELDS)
     sums[1:] += sums[0]
 
-    heard = sums[:, :, HEARD].sum(axis=1).tolist()
-    listed = {names[metric] for metric, at in metric_at.items() if heard[at]} | set(experiment.metrics)
+    heard = sums[:, :, HEARD].tolist()
+    listed = {names[metric] for metric, at in metric_at.items() if any(heard[at])}.union(experiment.metrics)
     metrics = {name: sums[metric_at.get(name_id(name), 0)] for name in sorted(listed or [DEFAULT_METRIC])}
-    counted = sums[:, :, [ASSIGNED, CROSSOVERS]].sum(axis=(0, 2)).tolist()
-    present = [count > 0 or arm in declared for count, (arm, _) in zip(counted, arms, strict=True)]
-    if all(present):
+    if all(sums[0, :, ASSIGNED].tolist()):
         return Counts([name for _, name in arms], sums[0], metrics)
+    counted = sums[:, :, [ASSIGNED, CROSSOVERS]].any(axis=(0, 2)).tolist()
+    present = [is_counted or arm in declared for is_counted, (arm, _) in zip(counted, arms, strict=True)]
     return Counts(
         [name for (_, name), kept in zip(arms, present, strict=True) if kept],
         sums[0][present],
@@ -69,7 +70,7 @@ def gather_detail(metric: str, arms: list[str], rows: Rows, names: Mapping[int, 
     rows[:, ARM] = order[np.searchsorted(arm_ids, rows[:, ARM], sorter=order)]
 
     def by_arm(facet_rows: Rows, places: Ints, count: int) -> Ints:
-        sums = _sum(places * len(arms) + facet_rows[:, ARM], facet_rows, count * len(arms))
+        sums = add_up(places * len(arms) + facet_rows[:, ARM], facet_rows, count * len(arms))
         return sums.reshape(count, len(arms), FIELDS)
 
     periods = rows[rows[:, FACET] >= tallies.PERIOD]
@@ -89,7 +90,7 @@ def gather_detail(metric: str, arms: list[str], rows: Rows, names: Mapping[int, 
 
     logged = rows[rows[:, FACET] == tallies.PROBABILITY]
     bands, band_at = np.unique(logged[:, INDEX] * len(arms) + logged[:, ARM], return_inverse=True)
-    probabilities = _sum(band_at, logged, len(bands))
+    probabilities = add_up(band_at, logged, len(bands))
 
     return Detail(
         period_ms=1000 << shift,
@@ -99,17 +100,10 @@ def gather_detail(metric: str, arms: list[str], rows: Rows, names: Mapping[int, 
         by_group=by_arm(grouped, group_at, len(groups))[group_order],
         at_risk=leaving[::-1].cumsum(axis=0)[::-1].T,
         converted=converted.T,
-        delays=_sum(delays[:, INDEX], delays, tallies.DELAY_BINS)[:, [SUCCESSES, FAILURES]],
+        delays=add_up(delays[:, INDEX], delays, tallies.DELAY_BINS)[:, [SUCCESSES, FAILURES]],
         probability_arms=bands % max(len(arms), 1),
         probability_units=probabilities[:, ASSIGNED],
         probability_means=probabilities[:, HEARD] / probabilities[:, ASSIGNED] / tallies.PROBABILITY_SCALE,
         timeline_ms=steps_s * 1000,
-        timeline=_sum(step_at, timeline, len(steps_s))[:, [ASSIGNED, HEARD]],
+        timeline=add_up(step_at, timeline, len(steps_s))[:, [ASSIGNED, HEARD]],
     )
-
-
-def _sum(places: Ints, rows: Rows, count: int) -> Ints:
-    """[count, FIELDS]: the sum of the rows at each place."""
-    sums = np.zeros(count * FIELDS, np.int64)
-    np.add.at(sums, (places[:, None] * FIELDS + np.arange(FIELDS)).ravel(), rows[:, :FIELDS].ravel())
-    return sums.reshape(count, FIELDS)

@@ -37,6 +37,9 @@ class Ledger:
     ) -> None:
         self._snapshot_bytes = snapshot_bytes
         self._accounts = [_Account() for _ in range(shards)]
+        self.progress = sum(account.position for account in self._accounts)
+        """Rises with every record that any shard takes in, whichever workers do the work."""
+        self.as_of_ms: int | None = None
         self._totals: dict[str, dict[int, Tally]] = {}
         self._details: dict[str, dict[int, Tally]] = {}
         self._archived: list[set[str]] = [set() for _ in range(shards)]
@@ -59,7 +62,10 @@ class Ledger:
             account.serial = None
             return set()
         self._accounts[report.shard] = _Account(report.position, report.clock_ms, report.stamp, report.serial)
-        self._names.update((name_id(name), name) for name in report.names)
+        self.progress += report.position - account.position
+        clocks = [account.clock_ms for account in self._accounts if account.clock_ms is not None]
+        self.as_of_ms = min(clocks) if len(clocks) == len(self._accounts) else None
+        self._names.update(zip(map(name_id, report.names), report.names, strict=True))
         changed = _replace(self._details, report.shard, report.details)
         self.unassessed |= changed
         if report.whole:
@@ -78,16 +84,6 @@ class Ledger:
         return [shard for shard, account in enumerate(self._accounts) if account.stamp != self._stamp]
 
     @property
-    def progress(self) -> int:
-        """Rises with every record that any shard takes in, whichever workers do the work."""
-        return sum(account.position for account in self._accounts)
-
-    @property
-    def as_of_ms(self) -> int | None:
-        clocks = [account.clock_ms for account in self._accounts if account.clock_ms is not None]
-        return min(clocks) if len(clocks) == len(self._accounts) else None
-
-    @property
     def counted(self) -> list[str]:
         return list(self._totals)
 
@@ -97,7 +93,7 @@ class Ledger:
             "schema": SCHEMA,
             "experiment": name,
             "version": version,
-            "as_of": None if (as_of_ms := self.as_of_ms) is None else iso(as_of_ms),
+            "as_of": None if self.as_of_ms is None else iso(self.as_of_ms),
             "incomplete": incomplete,
         }
 

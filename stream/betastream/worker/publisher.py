@@ -1,8 +1,10 @@
 """Decides what to publish for one partition of the experiments, and when. It sends nothing itself."""
 
+import random
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import orjson
@@ -17,6 +19,7 @@ from betastream.worker.control import Manifest
 
 Row = dict[str, Any]
 """An experiment's value in the `arms` table."""
+_Body = dict[str, Any]
 
 # An unchanged snapshot goes out again this often, with a later `as_of`. That also replaces any older one
 # that a paused worker has left last on the topic.
@@ -27,7 +30,11 @@ _REST_MS = {"exclude": 0, "failure": 400}
 # Established experiments go ahead of a flood of new undeclared ones.
 _HEAD_START = 100
 # With this many waiting, counts go first, and only one turn in so many is for a quiet experiment's checks.
-_BEHIND_EXPERIMENTS, _PUT_OFF_EVERY, _BUSY_CHANGES = 100, 25, 2_000
+_BEHIND_EXPERIMENTS, _PUT_OFF_EVERY, _BUSY_CHANGES = 100, 100, 2_000
+# Checks cost five times the rest of a snapshot. The spread keeps experiments from all being due together.
+_CHECK_REST_MS = 600, 1_400
+_COUNTED = ("units", "pending", "missing", "late")
+_counted = itemgetter(*_COUNTED)
 
 
 class Publication(NamedTuple):
@@ -46,6 +53,8 @@ class _Published:
     version: int
     sent_ms: int
     stored_ms: int
+    check_ms: int
+    """When its checks may next be worked out."""
     weights: dict[str, float]
     omits_metrics: bool
     rest_ms: int
@@ -92,6 +101,9 @@ class Publisher:
 
     def take(self, report: Report, read_ms: int | None) -> None:
         for name in self.ledger.take(report):
+            if name in self._published and name not in report.totals and not report.whole:
+                self._put_off.add(name, 0)
+                continue
             changes = report.changes.get(name, 0)
             self.agenda.add(name, changes + (_HEAD_START if changes and name in self._published else 0))
             if changes and read_ms is not None:
@@ -107,14 +119,19 @@ class Publisher:
             if not (put_off or self.agenda) or passed_over > _BEHIND_EXPERIMENTS:
                 return
             name, changes = (self._put_off if put_off else self.agenda).pop()
-            if not self._is_ahead_of(name) or self._is_resting(name, now_ms, least_rest_ms):
+            if put_off and name not in self.ledger.unassessed:
+                continue
+            last = self._published.get(name)
+            checked = last is not None and now_ms < last.check_ms <= now_ms + _CHECK_REST_MS[1]
+            resting = last is not None and 0 <= now_ms - last.sent_ms < max(last.rest_ms, least_rest_ms)
+            if resting or (put_off and checked) or not self._is_ahead_of(name):
                 (self._put_off if put_off else self.agenda).add(name, changes)
                 passed_over += 1
                 continue
             # One that another worker published may have a verdict, which must not lapse.
-            inherited = name in self._table and name not in self._published
-            hurry = self.is_behind and changes < _BUSY_CHANGES and not (put_off or inherited)
-            made = self._remake(name, now_ms, hurry)
+            inherited = last is None and name in self._table
+            crowded = self.is_behind and changes < _BUSY_CHANGES and not (put_off or inherited)
+            made = self._remake(name, now_ms, checked or crowded, store=not crowded)
             if name in self.ledger.unassessed:
                 self._put_off.add(name, 0)
             yield made
@@ -134,7 +151,7 @@ class Publisher:
             self._refreshed_ms = now_ms
         for name in due:
             last = self._published[name]
-            yield self._publish(name, last, orjson.loads(last.body) if last.unstored else None, False, now_ms)
+            yield self._publish(name, last, None, orjson.loads(last.body) if last.unstored else None, now_ms)
 
     def unstored_rows(self) -> Iterator[tuple[str, Row]]:
         for name, last in self._published.items():
@@ -151,44 +168,43 @@ class Publisher:
             return self._version > last.version
         return name not in self._table or self._version > self._table[name]["version"]
 
-    def _is_resting(self, name: str, now_ms: int, least_ms: float) -> bool:
+    def _remake(self, name: str, now_ms: int, hurry: bool, store: bool) -> Publication:
         last = self._published.get(name)
-        return last is not None and 0 <= now_ms - last.sent_ms < max(last.rest_ms, least_ms)
-
-    def _remake(self, name: str, now_ms: int, hurry: bool) -> Publication:
-        last = self._published.get(name)
-        stored_weights = self._table[name]["weights"] if name in self._table else None
-        body = self.ledger.body(name, last.weights if last else stored_weights, hurry)
-        figures = _figures(body)
-        self.figures.subtract(dict(last.figures if last else ()))
-        self.figures.update(dict(figures))
+        held_weights = last.weights if last else self._table[name]["weights"] if name in self._table else None
+        checks = not hurry and name in self.ledger.unassessed
+        body = self.ledger.body(name, held_weights, hurry)
+        for figure, count in last.figures if last else ():
+            self.figures[figure] -= count
+        for figure, count in (figures := _figures(body)):
+            self.figures[figure] += count
         encoded = orjson.dumps(body)
         fresh = _Published(
             bytes(memoryview(encoded)),  # a copy, as orjson's own has spare room at its end
             0,
             0,
             last.stored_ms if last else 0,
+            now_ms + random.randint(*_CHECK_REST_MS) if checks else last.check_ms if last else 0,
             weights_of(body),
             "omitted_metrics" in body,
             min(_REST_MS[metric["missing"]] for metric in body["metrics"].values()),
             last is None or last.unstored or encoded != last.body,
             figures,
         )
-        return self._publish(name, fresh, body, last is None or encoded != last.body, now_ms)
+        changed = body if last is None or encoded != last.body else None
+        return self._publish(name, fresh, changed, body if store else None, now_ms)
 
     def _publish(
-        self, name: str, published: _Published, body: dict[str, Any] | None, changed: bool, now_ms: int
+        self, name: str, published: _Published, changed: _Body | None, to_store: _Body | None, now_ms: int
     ) -> Publication:
         head = self.ledger.head(name, self._version, published.omits_metrics or self._names.incomplete(name))
         published.version, published.sent_ms = head["version"], now_ms
         self._published.pop(name, None)
         self._published[name] = published
         row = None
-        if body is not None and published.unstored and now_ms - published.stored_ms >= _STORE_MS:
-            row, published.unstored, published.stored_ms = _row(published.version, body), False, now_ms
+        if to_store is not None and published.unstored and now_ms - published.stored_ms >= _STORE_MS:
+            row, published.unstored, published.stored_ms = _row(published.version, to_store), False, now_ms
         snapshot = orjson.dumps(head)[:-1] + b"," + published.body[1:]
-        whole = head | body if changed and body is not None else None
-        return Publication(name, snapshot, whole, row, self._read_ms.pop(name, None))
+        return Publication(name, snapshot, changed and head | changed, row, self._read_ms.pop(name, None))
 
 
 def _row(version: int, body: dict[str, Any]) -> Row:
@@ -200,6 +216,6 @@ def _row(version: int, body: dict[str, Any]) -> Row:
 
 
 def _figures(body: dict[str, Any]) -> tuple[tuple[str, int], ...]:
-    arms = [arm for metric in body["metrics"].values() for arm in metric["arms"]]
-    units = [(field, sum(arm[field] for arm in arms)) for field in ("units", "pending", "missing", "late")]
-    return (*units, *((name, 1) for name, check in body["checks"].items() if check["state"] == "warning"))
+    rows = [_counted(arm) for metric in body["metrics"].values() for arm in metric["arms"]]
+    warnings = [(name, 1) for name, check in body["checks"].items() if check["state"] == "warning"]
+    return (*zip(_COUNTED, map(sum, zip(*rows, strict=True)), strict=False), *warnings)

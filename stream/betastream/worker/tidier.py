@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from betastream.join.retention import Sweep, unmatched_outcomes
+from betastream.join.retention import Sweep, unmatched
 from betastream.worker.context import Context, acknowledged
 from betastream.worker.control import Counting
 from betastream.worker.holding import Holding
@@ -12,7 +12,7 @@ from betastream.worker.pacing import Allowance, now_ms
 class Tidier:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._level, self._behind = Allowance(0.01, burst_s=0.05), Allowance(0.003, burst_s=0.001)
+        self._level, self._behind = Allowance(0.01, burst_s=0.015), Allowance(0.003, burst_s=0.001)
         self._stamp, self._stamped_ms = "", 0
         self._surveyed: dict[int, int] = {}
         """Unmatched outcomes by shard, the one surveyed longest ago first."""
@@ -43,8 +43,9 @@ class Tidier:
                 continue
             with allowance.spending():
                 del self._surveyed[number]
-                self._surveyed[number] = unmatched = unmatched_outcomes(holding.progress.shard)
-                sweep = Sweep.of(holding.progress.shard, unmatched) if may_sweep else None
+                held = unmatched(holding.progress.shard)
+                self._surveyed[number] = held.outcomes
+                sweep = Sweep.of(holding.progress.shard, held) if may_sweep else None
             if may_sweep:
                 self._unswept.discard(number)
             if sweep is not None and holding.worth_sweeping(sweep, short_of_memory):

@@ -24,4 +24,5 @@ def warm_up() -> None:
                 engine.add(block)
     engine.advance(1 << 41)
     engine.snapshots()
+    _ = engine.unmatched
     join_objects(b"", 0)
