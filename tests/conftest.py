@@ -6,8 +6,18 @@ import uuid
 import pytest
 
 from betastream.demo.worker import LocalWorker
+from betastream.kafka import probe
 from betastream.kafka.java import BROKER, KafkaUnavailable, classpath, java
 from betastream.kafka.local import local_kafka
+from tests.support import wait_for_brokers
+
+
+@pytest.fixture(scope="session", autouse=True)
+def patience():
+    """A machine that stalls for some seconds must not pass for a silent broker."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(probe, "_TIMEOUT_S", 60)
+        yield
 
 
 @pytest.fixture(scope="session")
@@ -28,6 +38,7 @@ def brokers(request):
         return
     request.getfixturevalue("needs_kafka")
     with local_kafka(properties={"log.cleaner.backoff.ms": 1000}) as kafka:
+        wait_for_brokers(kafka.brokers)
         yield kafka.brokers
 
 

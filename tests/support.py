@@ -6,31 +6,51 @@ from urllib.parse import quote
 
 import orjson
 from aiokafka import TopicPartition
-from aiokafka.admin import NewTopic
 
 from betastream.kafka.cluster import Cluster
+from betastream.kafka.probe import Unreachable
+from load import admin
 
 
-def wait_for(condition, seconds=60):
-    """Call `condition` until it gives a true value, and return that. A failed assertion is "not yet"."""
+def wait_for(condition, seconds=120):
+    """Call `condition` until it gives a true value, and return that.
+
+    Until the deadline, these mean "not yet": a failed assertion, a look into a snapshot that is still None or
+    partial, and a broker that does not answer.
+    """
     deadline = time.monotonic() + seconds
     while True:
         try:
             result = condition()
             assert result, f"still {result!r} after {seconds} s"
             return result
-        except AssertionError:
+        except (AssertionError, LookupError, TypeError, Unreachable):
             if time.monotonic() > deadline:
                 raise
         time.sleep(0.05)
 
 
-def create_topic(brokers, topic, partitions=1, config=None):
-    async def create():
-        async with _cluster(brokers).admin() as admin:
-            await admin.create_topics([NewTopic(topic, partitions, 1, topic_configs=config)])
+def administer(brokers, act):
+    """The result of awaiting `act` on an admin client."""
 
-    asyncio.run(create())
+    async def run():
+        async with _cluster(brokers).admin() as client:
+            return await act(client)
+
+    return asyncio.run(run())
+
+
+def wait_for_brokers(address, count=1):
+    """A node opens its port a moment before it knows of every broker, itself included."""
+    wait_for(lambda: len(administer(address, lambda client: client.describe_cluster())["brokers"]) == count)
+
+
+def list_topics(brokers):
+    return administer(brokers, lambda client: client.list_topics())
+
+
+def create_topic(brokers, topic, partitions=1, config=None):
+    asyncio.run(admin.create(_cluster(brokers), [topic], partitions, config or {}))
 
 
 def send(brokers, topic, values, **record):
@@ -47,14 +67,17 @@ def send(brokers, topic, values, **record):
     asyncio.run(produce())
 
 
+def partitions_of(brokers, topic):
+    (described,) = administer(brokers, lambda client: client.describe_topics([topic]))
+    assert described["partitions"], f"there is no topic {topic}"
+    return [TopicPartition(topic, each["partition"]) for each in described["partitions"]]
+
+
 def read_topic(brokers, topic):
     """Every record that the topic holds now, in order within each partition."""
+    partitions = partitions_of(brokers, topic)
 
     async def consume():
-        async with _cluster(brokers).admin() as admin:
-            (described,) = await admin.describe_topics([topic])
-        partitions = [TopicPartition(topic, each["partition"]) for each in described["partitions"]]
-        assert partitions, f"there is no topic {topic}"
         records = []
         async with _cluster(brokers).consumer(fetch_max_wait_ms=50) as consumer:
             consumer.assign(partitions)

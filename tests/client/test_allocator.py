@@ -1,6 +1,7 @@
 """The allocator with no Kafka: events go to a function."""
 
 import asyncio
+import re
 import subprocess
 import sys
 import threading
@@ -122,7 +123,7 @@ def test_a_full_buffer_drops_and_reports_the_newest_and_later_delivers_the_rest(
         assert allocator.status() == (0, 10, 16)
         log.working.set()
     assert [event["unit"] for event in log.assignments] == [str(unit) for unit in range(10)]
-    assert "dropped 16 events (the buffer is full)" in caplog.text
+    assert sum(map(int, re.findall(r"dropped (\d+) events \(the buffer is full\)", caplog.text))) == 16
 
 
 def test_what_cannot_be_delivered_by_close_is_counted(log):
@@ -137,7 +138,7 @@ def test_what_cannot_be_delivered_by_close_is_counted(log):
 def test_threads_lose_nothing(allocator, log):
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(lambda t: [allocator.assign("checkout", f"{t}-{u}") for u in range(10_000)], range(8)))
-    allocator.flush()
+    assert allocator.flush(60)
     assert len({event["unit"] for event in log.assignments}) == len(log.assignments) == 80_000
 
 

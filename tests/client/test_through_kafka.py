@@ -15,10 +15,10 @@ from betastream import Allocator
 
 allocator = Allocator(sys.argv[1], name=sys.argv[2], fallback={"checkout": {"blue": 1, "control": 1}})
 allocator.assign("checkout", "connected")
-allocator.flush()
+assert allocator.flush(60)
 allocator.assign("checkout", "waiting-at-the-fork")
 if not os.fork():
-    assert allocator.wait_for("checkout")
+    assert allocator.wait_for("checkout", 60)
     allocator.assign("checkout", "child")
     sys.exit()
 os.wait()

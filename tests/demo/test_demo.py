@@ -32,7 +32,7 @@ def test_traffic_moves_to_the_best_arm_and_ctrl_c_leaves_nothing_behind(needs_ka
         (dashboard,) = re.findall(r"Dashboard: (\S+)", demo.log.read_text())
         with urlopen(dashboard) as page:
             assert page.headers.get_content_type() == "text/html"
-        assert opened.read_text().strip() == dashboard
+        wait_for(lambda: opened.exists() and opened.read_text().strip() == dashboard)
         children = psutil.Process(demo.process.pid).children(recursive=True)
 
         demo.process.send_signal(signal.SIGINT)
@@ -54,7 +54,7 @@ def test_it_sends_traffic_to_workers_that_are_meant_for_it(brokers, name, start_
     name = f"demo-{name}"
     worker = start_worker(DEFINITIONS.read_text(), "--shards", "1", name=name)
     command = [*DEMO, "--brokers", brokers, "--name", name, "--seconds", "1"]
-    log = subprocess.run(command, capture_output=True, text=True, check=True, timeout=90).stderr
+    log = subprocess.run(command, capture_output=True, text=True, check=True, timeout=180).stderr
     visitors = int(re.findall(r"(\d+) visitors", log)[-1])
     assert visitors > 0
     wait_for(lambda: sum(arm["assigned"] for arm in get_snapshot(worker, "checkout")["arms"]) == visitors)

@@ -13,6 +13,7 @@ from pathlib import Path
 from betastream.kafka.local import Broker
 from betastream.processes import LOOPBACK, Child, free_port
 from tests.programs import program
+from tests.support import wait_for_brokers
 
 ROOT = Path(__file__).parents[2]
 
@@ -68,6 +69,7 @@ class Stack(ExitStack):
         broker = Broker(self.folder / "kafka", self.port("kafka", 29092), properties, scram=())
         self.callback(broker.kill)
         broker.start()
+        wait_for_brokers(f"{LOOPBACK}:{broker.port}")
 
     def start_betastream(self, service):
         command = [sys.executable, "-m", "betastream", *self.services[service]["command"]]

@@ -10,7 +10,7 @@ from click.testing import CliRunner
 from betastream.cli import main
 from betastream.kafka.cluster import Cluster
 from tests.events.test_registry import CONFIG, TOPIC, as_avro, exposure
-from tests.support import create_topic, get_snapshot, read_topic, send, wait_for
+from tests.support import create_topic, get_snapshot, list_topics, read_topic, send, wait_for
 
 MINUTE = 60_000
 CODECS = ["gzip", "snappy", "lz4", "zstd"]
@@ -30,11 +30,7 @@ def run(brokers, name, tmp_path):
 
 
 def topics_of(brokers, name):
-    async def listed():
-        async with Cluster(brokers).admin() as admin:
-            return {topic for topic in await admin.list_topics() if topic.startswith(name)}
-
-    return asyncio.run(listed())
+    return {topic for topic in list_topics(brokers) if topic.startswith(name)}
 
 
 def assigned(worker, experiment):

@@ -9,7 +9,8 @@ from cryptography.hazmat.primitives import serialization
 
 from betastream.kafka.local import local_kafka
 from betastream.kafka.security import variable
-from betastream.processes import free_port
+from betastream.processes import free_port, is_listening
+from tests.support import wait_for, wait_for_brokers
 
 PASSWORD = "correct-horse"
 _SECURITY = "org.apache.kafka.common.security"
@@ -80,4 +81,6 @@ def secured(needs_kafka, tmp_path_factory):
         jaas.format("scram-sha-512")
     ]
     with local_kafka(plain, properties=properties, listeners=ports, scram=scram) as kafka:
+        wait_for_brokers(kafka.brokers)
+        wait_for(lambda: all(map(is_listening, ports.values())))
         yield Secured(folder, kafka.brokers, *(f"127.0.0.1:{port}" for port in ports.values()))

@@ -9,7 +9,7 @@ from betastream import Allocator
 from betastream.errors import BetastreamError
 from betastream.kafka.local import local_kafka
 from betastream.processes import Child, free_port, is_listening
-from tests.support import create_topic, read_topic, wait_for
+from tests.support import create_topic, read_topic, wait_for, wait_for_brokers
 
 KAFKA = [sys.executable, "-m", "betastream", "kafka"]
 
@@ -17,6 +17,7 @@ KAFKA = [sys.executable, "-m", "betastream", "kafka"]
 def test_data_and_an_allocators_events_outlast_a_killed_broker(needs_kafka, tmp_path):
     data = tmp_path / "my data"
     with local_kafka(data=data) as kafka, Allocator(kafka.brokers) as allocator:
+        wait_for_brokers(kafka.brokers)
         create_topic(kafka.brokers, "betastream.outcomes")
         allocator.record("checkout", "before", True)
         assert allocator.flush(60)

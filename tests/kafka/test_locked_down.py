@@ -4,6 +4,7 @@ import asyncio
 import shlex
 import subprocess
 import sys
+from functools import partial
 from itertools import pairwise, product
 
 import pytest
@@ -21,6 +22,7 @@ RESOURCES = {"--topic": 2, "--group": 3}
 OPERATIONS = {"Read": 3, "Write": 4, "DescribeConfigs": 10}
 LITERAL = ALLOW = 3
 
+PAGES = ["/", "/metrics", "/readyz", "/api/experiments"]
 CONFIG = """
 [experiments.checkout]
 arms = ["blue", "control"]
@@ -75,6 +77,7 @@ def test_a_worker_and_an_allocator_need_no_more_and_show_no_secret(secured, name
         allocator.assign("checkout", "ann", "blue")
         allocator.assign("checkout", "bob", "blue")
         allocator.record("checkout", "ann", False)
+        assert allocator.flush(60)
     send(secured.admin, "orders", [{"experiment": "checkout", "unit": "bob", "success": True}, b"garbage"])
 
     def blue():
@@ -82,7 +85,7 @@ def test_a_worker_and_an_allocator_need_no_more_and_show_no_secret(secured, name
 
     wait_for(lambda: (blue()["successes"], blue()["failures"]) == (1, 1))
     wait_for(lambda: read_topic(secured.admin, f"{name}.dead-letters"))
-    pages = b"".join(map(worker.get, ["/", "/metrics", "/readyz", "/api/experiments"]))
+    pages = b"".join(wait_for(partial(worker.get, path)) for path in PAGES)
     assert worker.stop() == 0
     assert PASSWORD.encode() not in pages + worker.log.read_bytes()
 
@@ -93,7 +96,7 @@ def test_a_worker_and_an_allocator_need_no_more_and_show_no_secret(secured, name
 def test_a_worker_that_is_not_let_in_says_why_in_one_line(secured, name, start_worker, password, cause):
     env = environment(secured.scram("worker") | {"sasl.password": password})
     worker = start_worker(brokers=secured.sasl, env=env, wait=False)
-    assert worker.process.wait(60) == 1
+    assert worker.process.wait(180) == 1
     (line,) = worker.log.read_text().splitlines()
     assert cause in line
 

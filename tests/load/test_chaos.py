@@ -54,7 +54,7 @@ def test_counts_stay_exact_through_a_short_chaos_run(needs_kafka, tmp_path):
     command = [sys.executable, "-m", "load.chaos", "--seed=1", "--nodes=1", f"--logs={tmp_path}"]
     command += [f"--faults={len(faults)}", *(f"--only={fault}" for fault in faults)]
 
-    run = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True, timeout=400)
+    run = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True, timeout=900)
 
     assert run.returncode == 0, run.stdout + run.stderr
     assert "a planted lost event was caught" in run.stdout

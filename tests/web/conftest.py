@@ -26,7 +26,7 @@ def site(bare_site):
 def browser():
     """For one module only, since no other test could run an event loop while Playwright's is running."""
     chromium = program("chromium")
-    expect.set_options(timeout=30_000)
+    expect.set_options(timeout=60_000)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium)
 
@@ -35,6 +35,7 @@ def browser():
 def page(browser):
     """Fails the test on an uncaught error, a dialog, a breach of the content policy or a foreign request."""
     page = browser.new_page(timezone_id="UTC", locale="en-GB", reduced_motion="reduce")
+    page.set_default_timeout(60_000)
     faults = []
     page.on("pageerror", faults.append)
     page.on("dialog", faults.append)

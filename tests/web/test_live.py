@@ -1,7 +1,8 @@
 import asyncio
 
 import orjson
-from aiohttp import web
+import pytest
+from aiohttp import ClientError, web
 from aiohttp.test_utils import TestClient, TestServer
 
 from betastream.web import live
@@ -10,7 +11,7 @@ from betastream.web.store import Store
 
 
 def test_a_stalled_viewer_is_cut_off_and_its_place_goes_to_the_next(monkeypatch):
-    monkeypatch.setattr(live, "STALL_S", 1)
+    monkeypatch.setattr(live, "STALL_S", 0.2)
     monkeypatch.setattr(live, "MOST_VIEWERS", 1)
     store = Store()
     more_than_sockets_hold = "x" * 30_000_000
@@ -24,16 +25,22 @@ def test_a_stalled_viewer_is_cut_off_and_its_place_goes_to_the_next(monkeypatch)
         except Refusal as refusal:
             return refusal.reply()
 
+    async def admitted(client, experiment):
+        while (reply := await client.get("/", params={"experiment": experiment})).status != 200:
+            await asyncio.sleep(0.05)
+        return reply
+
     async def watch():
         app = web.Application()
         app.router.add_get("/", stream)
-        server = TestServer(app)
-        async with TestClient(server) as client, asyncio.timeout(30):
-            stalled = await client.get("/?experiment=e")
-            statuses = [stalled.status]
-            while statuses[1:][-1:] != [200]:
-                statuses.append((await client.get("/?experiment=other")).status)
-                await asyncio.sleep(0.05)
-            return statuses
+        async with TestClient(TestServer(app)) as client, asyncio.timeout(120):
+            healthy = await admitted(client, "other")
+            assert (await client.get("/?experiment=other")).status == 503
+            healthy.close()
 
-    assert asyncio.run(watch())[:2] == [200, 503]
+            stalled = await admitted(client, "e")
+            await admitted(client, "other")
+            with pytest.raises(ClientError):
+                await stalled.read()
+
+    asyncio.run(watch())

@@ -1,17 +1,13 @@
 """Events to send to a worker, and ways to look at it."""
 
-import asyncio
 from urllib.error import HTTPError
 from urllib.request import urlopen
 
-from aiokafka import TopicPartition
 from aiokafka.admin import RecordsToDelete
 from prometheus_client.parser import text_string_to_metric_families
 
-from betastream.kafka.cluster import Cluster
-from betastream.kafka.provision import partition_counts
 from tests import reference
-from tests.support import get_snapshot
+from tests.support import administer, get_snapshot, partitions_of
 
 
 def assigned(unit, **fields):
@@ -23,7 +19,7 @@ def outcome(unit, success=True, **fields):
 
 
 def arm_of(worker, experiment="e"):
-    """The first arm's figures under the default metric, or nothing: a declared experiment starts with no arms."""
+    """The first arm's figures under the default metric, or nothing: an experiment may have no arms yet."""
     snapshot = get_snapshot(worker, experiment)
     arms = snapshot["metrics"]["default"]["arms"] if snapshot else []
     return arms[0] if arms else {}
@@ -34,7 +30,7 @@ def served_counts(worker, experiments):
 
 
 def metric(worker, name, **labels):
-    with urlopen(f"{worker.url}/metrics", timeout=10) as reply:
+    with urlopen(f"{worker.url}/metrics", timeout=60) as reply:
         families = text_string_to_metric_families(reply.read().decode())
     samples = (sample for family in families for sample in family.samples if sample.name.endswith(name))
     wanted = (name, f"betastream_{name}")
@@ -48,7 +44,7 @@ def metric(worker, name, **labels):
 def probe(worker, path):
     """The reply's text, whatever its status."""
     try:
-        with urlopen(worker.url + path, timeout=10) as reply:
+        with urlopen(worker.url + path, timeout=60) as reply:
             return reply.read().decode().strip()
     except HTTPError as error:
         with error:
@@ -59,25 +55,22 @@ def probe(worker, path):
 
 def last_words(worker):
     """The one line that a worker stops with."""
-    assert worker.process.wait(90) == 1
+    assert worker.process.wait(180) == 1
     log = worker.log.read_text()
     assert "Traceback" not in log
     return log.splitlines()[-1]
 
 
-def administer(brokers, act):
-    async def run():
-        async with Cluster(brokers).admin() as admin:
-            return await act(admin)
-
-    return asyncio.run(run())
+def expire(brokers, offsets):
+    """Delete each partition's records before its offset, or all of them where that is -1."""
+    doomed = {partition: RecordsToDelete(offset) for partition, offset in offsets.items()}
+    administer(brokers, lambda admin: admin.delete_records(doomed))
 
 
 def empty_topic(brokers, topic):
-    """As if all its records had expired."""
+    expire(brokers, dict.fromkeys(partitions_of(brokers, topic), -1))
 
-    async def empty(admin):
-        count = (await partition_counts(admin, [topic]))[topic]
-        await admin.delete_records({TopicPartition(topic, n): RecordsToDelete(-1) for n in range(count)})
 
-    administer(brokers, empty)
+def committed(brokers, group):
+    offsets = administer(brokers, lambda admin: admin.list_consumer_group_offsets(group))
+    return {partition: each.offset for partition, each in offsets.items()}

@@ -35,6 +35,10 @@ def enrol(brokers, name, experiment, units):
     asyncio.run(produce())
 
 
+def is_full(worker):
+    return "memory budget" in probe(worker, "/readyz")
+
+
 @pytest.mark.parametrize("way_out", ["raise the budget", "add a worker", "archive an experiment"])
 def test_a_full_join_waits_and_then_resumes(brokers, name, start_worker, way_out):
     sizing = start_worker()
@@ -43,18 +47,16 @@ def test_a_full_join_waits_and_then_resumes(brokers, name, start_worker, way_out
     budget = str(int(metric(sizing, "process_resident_memory_bytes")) + ROOM_BYTES)
     assert sizing.stop() == 0
 
-    worker, sent = start_worker("", "--memory-budget", budget), 0
-    while "memory budget" not in probe(worker, "/readyz"):
+    worker, sent, newcomers = start_worker("", "--memory-budget", budget), 0, 0
+    # A join that has stopped hands back its freed buffers, which can make room for a little more.
+    while not (is_full(worker) and arm_of(worker).get("units", 0) < newcomers):
         assert sent < 10 * UNITS
         enrol(brokers, name, "old", range(UNITS + sent, UNITS + (sent := sent + 200_000)))
-        wait_for(
-            lambda: (
-                "memory budget" in probe(worker, "/readyz") or arm_of(worker, "old")["units"] == UNITS + sent
-            )
-        )
-    enrol(brokers, name, "e", range(1_000))
-    wait_for(lambda: metric(worker, "events_total", fate="accepted") == sent + 1_000)
-    assert (arm_of(worker), probe(worker, "/livez")) == ({}, "ok")
+        wait_for(lambda: is_full(worker) or arm_of(worker, "old")["units"] == UNITS + sent)
+        if is_full(worker):
+            enrol(brokers, name, "e", range(newcomers, newcomers := newcomers + 1_000))
+            wait_for(lambda: metric(worker, "events_total", fate="accepted") == sent + newcomers)
+    assert probe(worker, "/livez") == "ok"
     assert metric(worker, "process_resident_memory_bytes") < int(budget)
 
     if way_out == "raise the budget":
@@ -64,9 +66,9 @@ def test_a_full_join_waits_and_then_resumes(brokers, name, start_worker, way_out
         start_worker("", "--memory-budget", budget)
     else:
         worker.config.write_text("[experiments.old]\narchived = true\n")
-    wait_for(lambda: arm_of(worker).get("units") == 1_000 and worker.is_ready())
+    wait_for(lambda: arm_of(worker).get("units") == newcomers and worker.is_ready())
     if way_out == "archive an experiment":
-        wait_for(lambda: metric(worker, "state_facts") == 1_000)
+        wait_for(lambda: metric(worker, "state_facts") == newcomers)
         assert arm_of(worker, "old")["units"] >= UNITS
     else:
         wait_for(lambda: arm_of(worker, "old")["units"] == UNITS + sent)

@@ -1,18 +1,23 @@
 """Each way that a deployment can be broken stops the worker with one line, and its way out works."""
 
+import asyncio
 import subprocess
 import sys
 import uuid
 
 import orjson
 import pytest
+from aiokafka import TopicPartition
 from aiokafka.admin import NewPartitions
+from click.testing import CliRunner
 
 from betastream import limits, stored
+from betastream.cli import main
 from betastream.events.wire import FactsRecord
+from betastream.kafka.cluster import Cluster
 from betastream.processes import free_port
-from tests.support import create_topic, get_snapshot, read_topic, send, wait_for
-from tests.worker.steps import administer, arm_of, assigned, empty_topic, last_words, metric, outcome
+from tests.support import administer, create_topic, get_snapshot, list_topics, read_topic, send, wait_for
+from tests.worker.steps import arm_of, assigned, empty_topic, expire, last_words, metric, outcome
 
 
 def rebuild(brokers, name, *options):
@@ -29,7 +34,7 @@ def counted_and_stopped(brokers, name, start_worker):
 
 def delete(brokers, topic):
     administer(brokers, lambda admin: admin.delete_topics([topic]))
-    wait_for(lambda: topic not in administer(brokers, lambda admin: admin.list_topics()))
+    wait_for(lambda: topic not in list_topics(brokers))
 
 
 def resize(brokers, topic):
@@ -90,6 +95,22 @@ def test_a_running_worker_bars_a_rebuild_and_stops_if_its_topic_is_deleted(broke
     assert "betastream rebuild" in last_words(worker)
 
 
+def test_a_worker_that_has_committed_nothing_yet_bars_a_rebuild(brokers, name, monkeypatch):
+    monkeypatch.setattr("betastream.cli.rebuild._LEAVING_S", 1)
+    create_topic(brokers, f"{name}.facts")
+
+    async def rebuild_beside_a_member():
+        async with Cluster(brokers).consumer(group_id=f"{name}.ingest") as member, asyncio.timeout(120):
+            member.subscribe([f"{name}.facts"])
+            while not member.assignment():
+                await asyncio.sleep(0.05)
+            arguments = ["rebuild", "--brokers", brokers, "--name", name]
+            return await asyncio.to_thread(CliRunner().invoke, main, arguments)
+
+    assert "still running" in asyncio.run(rebuild_beside_a_member()).output
+    assert f"{name}.facts" in list_topics(brokers)
+
+
 def test_expired_input_stops_the_worker_until_the_gap_is_accepted(brokers, name, start_worker):
     counted_and_stopped(brokers, name, start_worker)
     send(brokers, f"{name}.assignments", map(assigned, range(100, 200)))
@@ -108,7 +129,7 @@ def test_expired_input_stops_the_worker_until_the_gap_is_accepted(brokers, name,
 def test_expired_facts_stop_the_worker_until_a_rebuild(brokers, name, start_worker):
     counted_and_stopped(brokers, name, start_worker)
     send(brokers, f"{name}.facts", [bytes(stored.encode(FactsRecord()))], partition=0)
-    empty_topic(brokers, f"{name}.facts")
+    expire(brokers, {TopicPartition(f"{name}.facts", 0): -1})
     message = last_words(start_worker(wait=False))
     assert f"{name}.facts, partition 0, no longer holds" in message
     assert "betastream rebuild" in message
@@ -124,6 +145,7 @@ def test_a_record_too_large_for_the_dead_letters_is_cut(brokers, name, start_wor
     worker = start_worker()
     send(brokers, f"{name}.assignments", [b"x" * 9_000] * 20 + [b"x" * 50_000, assigned(1)], partition=0)
     wait_for(lambda: arm_of(worker).get("units") == 1)
+    wait_for(lambda: len(read_topic(brokers, f"{name}.dead-letters")) == 21)
     letters = read_topic(brokers, f"{name}.dead-letters")
     assert ["betastream.cut" in dict(letter.headers) for letter in letters] == [False] * 20 + [True]
 
@@ -145,6 +167,6 @@ def test_a_uuid_in_arm_is_bounded_across_a_restart_and_spares_other_experiments(
     flood(range(5_000, 5_100))
     send(brokers, f"{name}.assignments", [assigned(1)])
     wait_for(lambda: metric(worker, "dead_letters_total") == 100 and arm_of(worker).get("units") == 1)
-    wait_for(lambda: (get_snapshot(worker, "junk") or {}).get("incomplete"))
-    assert len(get_snapshot(worker, "junk")["arms"]) == limits.ARMS
+    wait_for(lambda: get_snapshot(worker, "junk")["incomplete"])
+    wait_for(lambda: len(get_snapshot(worker, "junk")["arms"]) == limits.ARMS)
     assert not get_snapshot(worker, "e")["incomplete"]

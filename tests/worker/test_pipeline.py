@@ -4,9 +4,19 @@ import time
 
 import orjson
 
+from betastream.kafka.topics import DEFAULT_SHARDS
 from tests import generate
 from tests.support import create_topic, get_snapshot, read_topic, send, wait_for
-from tests.worker.steps import arm_of, assigned, empty_topic, metric, outcome, served_counts
+from tests.worker.steps import (
+    arm_of,
+    assigned,
+    committed,
+    empty_topic,
+    expire,
+    metric,
+    outcome,
+    served_counts,
+)
 
 QUICK = '[defaults]\ngrace = "0s"\n'
 
@@ -41,6 +51,7 @@ def test_garbage_goes_to_the_dead_letters_and_its_neighbours_count(brokers, name
     )
 
     wait_for(lambda: arm_of(worker).get("units") == 3)
+    wait_for(lambda: len(read_topic(brokers, f"{name}.dead-letters")) == len(garbage))
     letters = read_topic(brokers, f"{name}.dead-letters")
     assert [(letter.key, letter.value, letter.timestamp) for letter in letters] == [
         (b"k", g, 123) for g in garbage
@@ -64,13 +75,17 @@ def test_a_flood_of_bad_records_does_not_flood_the_log(brokers, name, start_work
 
 
 def test_a_quiet_stream_still_settles(brokers, name, start_worker):
-    worker = start_worker(QUICK + 'window = "3s"\n')
-    send(brokers, f"{name}.assignments", [assigned(unit, timestamp=None) for unit in range(5)])
+    worker = start_worker(QUICK + 'window = "3s"\n[experiments.slow]\nwindow = "1h"\n')
+    now_ms = int(time.time() * 1000)
+    assignments = [assigned(unit, experiment=e, timestamp=None) for e in ("e", "slow") for unit in range(5)]
+    send(brokers, f"{name}.assignments", assignments, timestamp_ms=now_ms)
     send(brokers, f"{name}.outcomes", [outcome(0, timestamp=None), outcome("stranger")])
 
-    wait_for(lambda: arm_of(worker).get("pending") == 4)
-    wait_for(lambda: arm_of(worker).get("missing") == 4)
-    assert arm_of(worker)["successes"] == 1
+    wait_for(lambda: (arm_of(worker)["missing"], arm_of(worker)["successes"]) == (4, 1))
+    wait_for(lambda: arm_of(worker, "slow")["pending"] == 5)
+    for record in read_topic(brokers, f"{name}.snapshots"):
+        if any(arm["missing"] for arm in orjson.loads(record.value)["metrics"]["default"]["arms"]):
+            assert record.timestamp >= now_ms + 3_000
     wait_for(lambda: (metric(worker, "missing_units"), metric(worker, "unmatched_outcomes")) == (4, 1))
     as_of = get_snapshot(worker, "e")["as_of"]
     wait_for(lambda: get_snapshot(worker, "e")["as_of"] > as_of)
@@ -80,16 +95,19 @@ def test_a_restart_recovers_from_the_changelogs_alone(brokers, name, start_worke
     worker = start_worker()
     send(brokers, f"{name}.assignments", [assigned(unit) for unit in range(3_000)])
     send(brokers, f"{name}.outcomes", [outcome(unit, unit % 3 == 0) for unit in range(1_500)])
-    wait_for(lambda: arm_of(worker).get("failures") == 1_000 and arm_of(worker)["units"] == 3_000)
+    wait_for(lambda: [arm_of(worker)[key] for key in ("units", "alpha", "beta")] == [3_000, 501, 1_001])
     before = get_snapshot(worker, "e")
     assert worker.stop() == 0
-    for topic in ("assignments", "outcomes", "facts", "tallies"):
+    for topic in ("assignments", "outcomes", "tallies"):
         empty_topic(brokers, f"{name}.{topic}")
+    # That is every fact. A last tick of the clock may lie beyond, and losing it would be a gap.
+    read_to = committed(brokers, f"{name}.join")
+    assert len(read_to) == DEFAULT_SHARDS
+    expire(brokers, read_to)
 
     worker = start_worker()
     send(brokers, f"{name}.outcomes", [outcome(unit, unit % 3 == 0) for unit in range(3_000)])
-    wait_for(lambda: arm_of(worker).get("failures") == 2_000)
-    assert (arm_of(worker)["alpha"], arm_of(worker)["units"]) == (1_001, 3_000)
+    wait_for(lambda: [arm_of(worker)[key] for key in ("units", "alpha", "beta")] == [3_000, 1_001, 2_001])
     assert get_snapshot(worker, "e")["version"] > before["version"]
 
 

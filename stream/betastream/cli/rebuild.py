@@ -1,10 +1,10 @@
 """`betastream rebuild`."""
 
 import asyncio
-from contextlib import suppress
 
 import click
-from aiokafka import AIOKafkaConsumer, TopicPartition, errors
+from aiokafka import TopicPartition, errors
+from aiokafka.admin import AIOKafkaAdminClient
 
 from betastream.cli.options import cluster_options
 from betastream.errors import BetastreamError
@@ -14,6 +14,7 @@ from betastream.kafka.topics import Topics
 
 # A killed worker stays in its groups until its session times out.
 _LEAVING_S = 15
+_RUNNING = "workers of this --name are still running: stop them first. Nothing was changed"
 
 
 @click.command()
@@ -32,6 +33,7 @@ def command(cluster: Cluster, topics: Topics, accept_gaps: bool) -> None:
 
 async def _rebuild(cluster: Cluster, topics: Topics, accept_gaps: bool) -> None:
     async with cluster.admin() as admin, cluster.consumer(group_id=topics.ingest_group) as consumer:
+        await _await_departure(admin, topics.ingest_group)
         inputs: list[TopicPartition] = list(await admin.list_consumer_group_offsets(topics.ingest_group))
         if inputs:
             consumer.assign(inputs)
@@ -41,7 +43,10 @@ async def _rebuild(cluster: Cluster, topics: Topics, accept_gaps: bool) -> None:
                     f"the oldest records of {', '.join(expired)} have expired, so a rebuild would lose their "
                     "counts for good. Nothing was changed. To go ahead all the same, add --accept-gaps"
                 )
-            await _rewind(consumer, starts)
+            try:
+                await consumer.commit(starts)
+            except errors.CommitFailedError:  # a worker has joined since we looked
+                raise BetastreamError(_RUNNING) from None
         internal = [spec.name for spec in topics.internal()]
         if present := list(await partition_counts(admin, internal)):
             for topic, code in (await admin.delete_topics(present)).topic_error_codes:
@@ -55,11 +60,11 @@ async def _rebuild(cluster: Cluster, topics: Topics, accept_gaps: bool) -> None:
             await asyncio.sleep(0.1)
 
 
-async def _rewind(consumer: AIOKafkaConsumer, starts: dict[TopicPartition, int]) -> None:
-    """Kafka refuses a commit from outside a group for as long as the group has members."""
+async def _await_departure(admin: AIOKafkaAdminClient, group: str) -> None:
+    """A worker is a member of the group even before it has committed any offset."""
     for _ in range(_LEAVING_S * 2):
-        with suppress(errors.CommitFailedError):
-            await consumer.commit(starts)
+        (response,) = await admin.describe_consumer_groups([group])
+        if not any(described["members"] for described in response.to_object()["groups"]):
             return
         await asyncio.sleep(0.5)
-    raise BetastreamError("workers of this --name are still running: stop them first. Nothing was changed")
+    raise BetastreamError(_RUNNING)

@@ -79,6 +79,7 @@ def in_process() -> Iterator[Stage]:
         logged.put(("outcome", outcomes))
 
     def snapshot() -> dict[str, Any]:
+        allocator.flush()
         now_ms = time.time_ns() // 1_000_000
         while not logged.empty():
             kind, events = logged.get()
