@@ -1,7 +1,6 @@
 """`betastream dead-letters`."""
 
 import asyncio
-import logging
 import time
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator
@@ -53,7 +52,6 @@ def command(
         raise click.UsageError("--force needs --resend")
     if as_json and resend:
         raise click.UsageError("--json lists letters, so it does not go with --resend")
-    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
     definitions = load_definitions(config)
     decoder = None if force else Decoder(definitions, Names(definitions), topics.assignments, topics.outcomes)
 

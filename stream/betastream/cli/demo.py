@@ -79,7 +79,6 @@ def _open(url: str) -> None:
 
 def _send_traffic(cluster: Cluster, topics: Topics, seconds: int | None) -> None:
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
     with Allocator(cluster, name=topics.name) as allocator:
         while not allocator.wait_for(EXPERIMENT):
             log.info("waiting for a worker to publish the experiment %s on %s", EXPERIMENT, topics.snapshots)

@@ -1,7 +1,6 @@
 """`betastream doctor`."""
 
 import asyncio
-import logging
 import time
 from pathlib import Path
 
@@ -33,7 +32,6 @@ def command(cluster: Cluster, topics: Topics, config: Path | None, records: int,
     It shows what parsed, what was skipped or rejected and why, the join rate, clock skew, delays
     and a window that would hold them. It writes nothing, and needs no worker.
     """
-    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
     definitions = load_definitions(config)
     now_ms = int(time.time() * 1000)
     sample = asyncio.run(take_sample(cluster, topics, definitions, records, now_ms))

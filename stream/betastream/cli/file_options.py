@@ -12,9 +12,8 @@ from typing import TYPE_CHECKING, Any
 import click
 import msgspec
 
-from betastream.cli.options import Command
+from betastream.cli.options import Command, duration
 from betastream.definitions.model import Definitions, Experiment
-from betastream.definitions.settings import duration_ms
 
 # The readers are imported late, so that --help and usage errors need neither pyarrow nor Numba.
 if TYPE_CHECKING:
@@ -37,12 +36,8 @@ _YEAR_10000_MS = 253_402_300_800_000
 _FILE = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
 
 
-def _window(context: click.Context, option: click.Parameter, text: str | None) -> int | None:
-    try:
-        window_ms = None if text is None else duration_ms(text)
-    except ValueError as error:
-        raise click.BadParameter(str(error)) from error
-    if window_ms == 0:
+def _window(text: str) -> int:
+    if (window_ms := duration(text)) == 0:
         raise click.BadParameter("must be longer than zero")
     return window_ms
 
@@ -89,7 +84,7 @@ _OPTIONS = [
         help="How to read dates that could be read in two ways.",
     ),
     click.option("--encoding", default="utf-8", callback=_encoding, help="Of text files."),
-    click.option("--window", "window_ms", metavar="30d", callback=_window, help="Overrides the definitions."),
+    click.option("--window", "window_ms", metavar="30d", type=_window, help="Overrides the definitions."),
     click.option("--missing", type=click.Choice(["exclude", "failure"]), help="Overrides the definitions."),
     click.option("--better", type=click.Choice(["higher", "lower"]), help="Overrides the definitions."),
     click.option(

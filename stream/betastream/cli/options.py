@@ -1,12 +1,14 @@
 """Options that several commands share."""
 
 import functools
+import logging
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
 
+from betastream.definitions.settings import duration_ms
 from betastream.kafka.security import SECRETS, SETTINGS, Security, variable
 from betastream.kafka.topics import Topics
 
@@ -25,6 +27,14 @@ _SECURITY_HELP = SETTINGS | {
 }
 
 
+def duration(text: str) -> int:
+    """The type of an option such as `--window 30d`, in milliseconds."""
+    try:
+        return duration_ms(text)
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
+
+
 def cluster_options(command: Command, required: bool = True) -> Command:
     """Add the options that locate a deployment, and pass the command `cluster` and `topics`."""
 
@@ -36,6 +46,8 @@ def cluster_options(command: Command, required: bool = True) -> Command:
             # Imported late, so that a command that can also work on files starts without aiokafka.
             from betastream.kafka.cluster import Cluster
 
+            # It logs every retry, where a command should say once what is wrong.
+            logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
             given = {setting: value for setting, value in settings.items() if value is not None}
             cluster = Cluster(brokers, Security.gather(given, command_config))
         command(cluster=cluster, topics=Topics(name), **options)

@@ -22,7 +22,6 @@ def command(cluster: Cluster, topics: Topics, http: HttpOptions) -> None:
     It only reads the snapshot and history topics, so its viewers never slow the pipeline.
     """
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
     asyncio.run(_serve(cluster, topics, http))
 
 

@@ -9,9 +9,8 @@ import orjson
 from rich.console import Console
 from rich.progress import track
 
-from betastream.cli.options import config_option
+from betastream.cli.options import config_option, duration
 from betastream.definitions.reader import load_definitions
-from betastream.definitions.settings import duration_ms
 from betastream.simulation.design import EVERY_ARM, choose_experiment, for_each_arm
 from betastream.simulation.run import run
 from betastream.simulation.summary import follow, summarise
@@ -30,13 +29,6 @@ def _number_to(highest: float) -> Callable[[Any], float]:
         return float(value)
 
     return number
-
-
-def _duration_ms(text: str) -> int:
-    try:
-        return duration_ms(text)
-    except ValueError as error:
-        raise click.BadParameter(str(error)) from None
 
 
 def _of_arm(read: Callable[[str], float]) -> Callable[[str], tuple[str, float]]:
@@ -62,7 +54,7 @@ def _of_arm(read: Callable[[str], float]) -> Callable[[str], tuple[str, float]]:
 @click.option(
     "--delay",
     "delays",
-    type=_of_arm(_duration_ms),
+    type=_of_arm(duration),
     metavar="[ARM=]DURATION",
     multiple=True,
     help="The median time from enrolment to outcome, given like --rate.  [default: 0s]",
@@ -80,7 +72,8 @@ def _of_arm(read: Callable[[str], float]) -> Callable[[str], tuple[str, float]]:
 @click.option("--units", type=click.IntRange(1, _MOST_UNITS), default=20_000, help="Units in a run.")
 @click.option(
     "--duration",
-    type=_duration_ms,
+    "duration_ms",
+    type=duration,
     metavar="DURATION",
     help=f"How long they take to enrol.  [default: {_WINDOWS} windows]",
 )
@@ -111,7 +104,7 @@ def _world(
     experiment: str | None,
     rates: tuple[tuple[str, float], ...],
     delays: tuple[tuple[str, float], ...],
-    duration: int | None,
+    duration_ms: int | None,
     **plain: Any,
 ) -> World:
     for option, given in (("--rate", rates), ("--delay", delays)):
@@ -124,6 +117,6 @@ def _world(
         chosen,
         for_each_arm("--rate", dict(rates), chosen.arms),
         for_each_arm("--delay", {EVERY_ARM: 0} | dict(delays), chosen.arms),
-        duration_ms=_WINDOWS * rules_of(chosen).window_ms if duration is None else duration,
+        duration_ms=_WINDOWS * rules_of(chosen).window_ms if duration_ms is None else duration_ms,
         **plain,
     )
