@@ -2,9 +2,10 @@ import click
 import pytest
 from aiohttp.test_utils import make_mocked_request
 
+from betastream.cli.http_options import http_options
 from betastream.errors import BetastreamError
 from betastream.web.access import Access
-from betastream.web.options import HttpOptions, http_options
+from betastream.web.options import HttpOptions
 from tests.support import send, wait_for
 from tests.web.samples import snapshots
 

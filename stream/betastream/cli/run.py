@@ -9,11 +9,12 @@ from pathlib import Path
 
 import click
 
+from betastream.cli.http_options import http_options
 from betastream.cli.options import cluster_options, config_option
 from betastream.errors import BetastreamError
 from betastream.kafka.cluster import Cluster
 from betastream.kafka.topics import DEFAULT_SHARDS, Topics
-from betastream.web.options import HttpOptions, http_options
+from betastream.web.options import HttpOptions
 
 
 def _size_bytes(context: click.Context, option: click.Parameter, text: str | None) -> int | None:

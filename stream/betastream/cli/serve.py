@@ -6,10 +6,11 @@ import signal
 
 import click
 
+from betastream.cli.http_options import http_options
 from betastream.cli.options import cluster_options
 from betastream.kafka.cluster import Cluster
 from betastream.kafka.topics import Topics
-from betastream.web.options import HttpOptions, http_options
+from betastream.web.options import HttpOptions
 from betastream.web.server import serving
 
 

@@ -20,8 +20,7 @@ from betastream.kafka.cluster import Cluster
 from betastream.kafka.java import KAFKA_VERSION, java
 from betastream.kafka.local import local_kafka
 from betastream.processes import is_free
-
-_USUAL_PORT = 8040
+from betastream.web.options import DEFAULT_PORT
 
 
 @dataclass(frozen=True)
@@ -39,7 +38,7 @@ def on_kafka(say: Callable[[str], None]) -> Iterator[Stage]:
         kafka = stack.enter_context(local_kafka())
         say(f"Starting a worker: betastream run --brokers {kafka.brokers} --name {name}")
         scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="betastream-demo-"))
-        log, port = Path(scratch, "worker.log"), _USUAL_PORT if is_free(_USUAL_PORT) else None
+        log, port = Path(scratch, "worker.log"), DEFAULT_PORT if is_free(DEFAULT_PORT) else None
         worker = LocalWorker(
             kafka.brokers, name, DEFINITIONS, log, ["--shards", "2"], {"TMPDIR": scratch}, port
         )
