@@ -23,10 +23,10 @@ def test_a_java_client_properties_file_is_understood(tmp_path):
         "    username='ann' \\\n"
         '    password="a=b; c";\n'
     )
-    options = Cluster("kafka", Security.gather({}, path)).client_options()
-    assert (options["sasl_plain_username"], options["sasl_plain_password"]) == ("ann", "a=b; c")
-    assert options["bootstrap_servers"] == ["kafka:9092"]
-    assert options["ssl_context"].check_hostname
+    security = Security.gather({}, path)
+    assert (security.get("sasl.username"), security.get("sasl.password")) == ("ann", "a=b; c")
+    assert Cluster("kafka", security).brokers == "kafka:9092"
+    assert security.tls.check_hostname
 
 
 def test_what_is_given_beats_the_environment_which_beats_the_file(tmp_path, monkeypatch):

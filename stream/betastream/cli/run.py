@@ -13,7 +13,7 @@ from betastream.cli.http_options import http_options
 from betastream.cli.options import cluster_options, config_option
 from betastream.errors import BetastreamError
 from betastream.kafka.cluster import Cluster
-from betastream.kafka.topics import DEFAULT_SHARDS, Topics
+from betastream.kafka.topics import DEFAULT_SHARDS, MOST_SHARDS, Topics
 from betastream.web.options import HttpOptions
 
 
@@ -32,7 +32,7 @@ def _size_bytes(context: click.Context, option: click.Parameter, text: str | Non
 @http_options
 @click.option(
     "--shards",
-    type=click.IntRange(1, 1024),
+    type=click.IntRange(1, MOST_SHARDS),
     help=f"The most workers that can share the state. Fixed at the first start.  [default: {DEFAULT_SHARDS}]",
 )
 @click.option(

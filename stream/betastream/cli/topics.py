@@ -8,7 +8,7 @@ import click
 from betastream.cli.options import config_option, name_option
 from betastream.definitions.reader import load_definitions
 from betastream.kafka.acls import Grant, allocator_grants, worker_grants
-from betastream.kafka.topics import DEFAULT_SHARDS, Topics, TopicSpec
+from betastream.kafka.topics import DEFAULT_SHARDS, MOST_SHARDS, Topics, TopicSpec
 
 _HEADING = """\
 #!/bin/sh
@@ -21,7 +21,7 @@ set -e"""
 @click.command("topics")
 @name_option
 @config_option
-@click.option("--shards", type=click.IntRange(min=1), default=DEFAULT_SHARDS, help="As for `run`.")
+@click.option("--shards", type=click.IntRange(1, MOST_SHARDS), default=DEFAULT_SHARDS, help="As for `run`.")
 @click.option("--principal", default="User:betastream", help="Who the workers log in as.")
 @click.option("--allocator-principal", default="User:allocator", help="Who the allocators log in as.")
 @click.option("--brokers", metavar="HOST:PORT", help="Write this address into the commands.")

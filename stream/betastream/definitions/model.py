@@ -5,7 +5,7 @@ from typing import Literal
 import msgspec
 from xxhash import xxh3_64_hexdigest
 
-from betastream.definitions.sources import Source
+from betastream.definitions.mapping import Source
 from betastream.events.facts import DEFAULT_METRIC
 
 DAY_MS = 86_400_000

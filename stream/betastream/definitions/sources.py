@@ -13,8 +13,6 @@ from betastream.definitions.paths import read_path
 from betastream.definitions.presets import ENVELOPES, PLAIN, TRACKERS, Tracker
 from betastream.definitions.settings import Name, SettingError, Table
 
-__all__ = ["Source", "read_sources"]
-
 _Topic = Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z0-9._-]{1,249}\Z")]
 _FLAGS = ("success", "correction", "withdrawn")
 _REQUIRED = {"assignment": ("experiment", "unit"), "outcome": ("unit", "success")}

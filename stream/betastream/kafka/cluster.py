@@ -37,10 +37,6 @@ class Cluster:
     def __repr__(self) -> str:
         return f"Cluster({self.brokers!r})"
 
-    def client_options(self) -> dict[str, Any]:
-        """Keyword arguments that any aiokafka client takes. They hold the secrets."""
-        return {"bootstrap_servers": self.brokers.split(","), **self._connection}
-
     def faust_credentials(self) -> Any:
         """The same settings as Faust's `broker_credentials`."""
         from faust import auth

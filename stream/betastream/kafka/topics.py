@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from betastream import limits
 from betastream.errors import BetastreamError
 
-DEFAULT_SHARDS = 8
+DEFAULT_SHARDS, MOST_SHARDS = 8, 1024
 INPUT_PARTITIONS = 4
 TALLY_PARTITIONS = 2
 RECORD_BYTES = "max.message.bytes"
