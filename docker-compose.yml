@@ -85,6 +85,23 @@ services:
     environment: *deployment
     depends_on:
       worker-1: { condition: service_healthy }
+    # It serves nothing, so it is healthy if its visitors are being counted.
+    healthcheck:
+      test:
+        - CMD
+        - python
+        - -c
+        - |
+          import json, time, urllib.request as r
+          def visitors():
+              arms = json.load(r.urlopen('http://worker-1:8040/api/experiments/checkout'))['arms']
+              return sum(arm['assigned'] for arm in arms)
+          before = visitors()
+          while visitors() <= before:
+              time.sleep(0.2)
+      interval: 15s
+      timeout: 10s
+      start_period: 30s
 
   prometheus:
     <<: *service

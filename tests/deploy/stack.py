@@ -79,7 +79,7 @@ class Stack(ExitStack):
         _, python, *arguments = self.services[service]["healthcheck"]["test"]
         assert python == "python"
         command = [sys.executable, *(self._local(service, argument) for argument in arguments)]
-        return subprocess.run(command, capture_output=True).returncode == 0
+        return subprocess.run(command, capture_output=True, timeout=120).returncode == 0
 
     def start_prometheus(self):
         config = shutil.copytree(ROOT / "deploy/prometheus", self.folder / "prometheus") / "prometheus.yml"

@@ -25,7 +25,7 @@ def test_compose_pins_its_images_checks_health_and_publishes_on_loopback():
     for service in services.values():
         assert "build" in service or re.search(r":v?\d+\.\d+\.\d+$", service["image"])
         assert all(port["host_ip"] == "127.0.0.1" for port in service.get("ports", ()))
-        assert "healthcheck" in service or "ports" not in service
+        assert "healthcheck" in service
         assert all(
             Path(each["source"]).is_dir() for each in service.get("volumes", ()) if each["type"] == "bind"
         )

@@ -44,6 +44,7 @@ def test_either_worker_shows_the_simulators_purchases(stack):
         return sum(arm["successes"] for arm in snapshot["metrics"]["purchase"]["arms"])
 
     wait_for(lambda: all(map(purchases, WORKERS)))
+    wait_for(lambda: stack.is_healthy("simulator"))
 
 
 def test_prometheus_answers_every_query_of_the_grafana_dashboard(stack):
