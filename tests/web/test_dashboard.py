@@ -9,6 +9,7 @@ from scipy import stats
 from betastream.definitions.reader import parse_definitions
 from betastream.engine import Engine
 from betastream.instants import iso
+from betastream.web.digest import summary
 from betastream.web.report import render
 from tests.web.samples import CONVERSIONS, HOUR_MS, now_ms, snapshots
 
@@ -145,6 +146,16 @@ def test_a_rate_of_a_tenth_of_a_percent_sets_the_scale_beside_an_arm_with_no_dat
     ticks = [float(text[:-1]) for text in page.locator(".posteriors .tick").all_text_contents()]
     assert len(set(ticks)) >= 4 and max(ticks) < 0.3
     expect(card(page, "Leader")).not_to_contain_text("unused")
+
+
+def test_pending_successes_make_a_leader_only_through_the_live_posterior(page, show):
+    (snapshot,) = snapshots(RATES, CONVERSIONS, steps=1)
+    assert summary(snapshot)["leader"]["arm"] == "blue"
+
+    too_young = snapshot | {"live": None}
+    assert summary(too_young)["leader"] is None
+    show(too_young)
+    expect(card(page, "Leader")).to_contain_text("None yet")
 
 
 def test_the_chance_of_a_range_is_bayess_own_and_a_bad_range_is_explained(page, show):

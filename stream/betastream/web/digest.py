@@ -6,8 +6,6 @@ import orjson
 
 Json = dict[str, Any]
 
-_OUTCOMES = ("successes", "failures", "pending_successes")
-
 
 def compact(value: Json) -> bytes:
     """JSON to keep. The copy sheds the kilobytes of spare room that orjson leaves in its buffer."""
@@ -35,7 +33,9 @@ def mab_shapes(snapshot: Json, estimates: list[Json]) -> dict[str, dict[str, flo
 
 def summary(snapshot: Json) -> Json:
     # An arm with no outcomes can have the highest P(best) on the strength of a flat prior. It does not lead.
-    seen = {arm["arm"] for arm in primary_arms(snapshot) if any(arm[count] for count in _OUTCOMES)}
+    # Only the live posterior learns from pending successes.
+    counts = ["successes", "failures"] + ["pending_successes"] * bool(snapshot.get("live"))
+    seen = {arm["arm"] for arm in primary_arms(snapshot) if any(arm[count] for count in counts)}
     rivals = (arm for arm in freshest_arms(snapshot) if arm["arm"] in seen)
     leader = max(rivals, key=lambda arm: arm["p_best"], default=None)
     checks = snapshot.get("checks", {})

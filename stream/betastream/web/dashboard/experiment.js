@@ -37,9 +37,9 @@ export function Experiment({ snapshot, freshness, trends, back }) {
   const live = isPrimary ? snapshot.live : null;
   const estimates = live?.arms ?? rows;
   // An arm with no outcomes can have the highest P(best) on the strength of a flat prior. It does not lead.
-  const seen = new Set(
-    rows.filter((row) => row.successes + row.failures + row.pending_successes > 0).map((row) => row.arm),
-  );
+  // Only the live posterior learns from pending successes.
+  const outcomes = (row) => row.successes + row.failures + (live ? row.pending_successes : 0);
+  const seen = new Set(rows.filter((row) => outcomes(row) > 0).map((row) => row.arm));
   const [leader] = estimates.filter((arm) => seen.has(arm.arm)).sort((a, b) => b.p_best - a.p_best);
   const series = useSeries(estimates, snapshot.control);
   const leftOut = [

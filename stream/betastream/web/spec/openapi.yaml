@@ -218,7 +218,7 @@ components:
         arms: { type: integer }
         assigned: { type: integer }
         leader:
-          description: Of the arms that have an outcome, the one most likely to be best.
+          description: Of the arms whose estimate rests on an outcome, the one most likely to be best.
           type: [object, "null"]
           required: [arm, mean, p_best]
           properties:
