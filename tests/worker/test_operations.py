@@ -111,6 +111,11 @@ def test_a_worker_that_has_committed_nothing_yet_bars_a_rebuild(brokers, name, m
     assert f"{name}.facts" in list_topics(brokers)
 
 
+def test_a_rebuild_of_a_mistyped_name_does_not_claim_success(brokers, name):
+    result = CliRunner().invoke(main, ["rebuild", "--brokers", brokers, "--name", name])
+    assert (result.exit_code, result.output.endswith("check --name\n")) == (1, True)
+
+
 def test_expired_input_stops_the_worker_until_the_gap_is_accepted(brokers, name, start_worker):
     counted_and_stopped(brokers, name, start_worker)
     send(brokers, f"{name}.assignments", map(assigned, range(100, 200)))

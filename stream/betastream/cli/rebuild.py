@@ -33,6 +33,8 @@ def command(cluster: Cluster, topics: Topics, accept_gaps: bool) -> None:
 
 async def _rebuild(cluster: Cluster, topics: Topics, accept_gaps: bool) -> None:
     async with cluster.admin() as admin, cluster.consumer(group_id=topics.ingest_group) as consumer:
+        if not await partition_counts(admin, [spec.name for spec in topics.public() + topics.internal()]):
+            raise BetastreamError(f"there is no topic {topics.name}.* that we may see: check --name")
         await _await_departure(admin, topics.ingest_group)
         inputs: list[TopicPartition] = list(await admin.list_consumer_group_offsets(topics.ingest_group))
         if inputs:
