@@ -4,11 +4,13 @@ import asyncio
 import subprocess
 import sys
 import uuid
+from unittest.mock import AsyncMock
 
 import orjson
 import pytest
 from aiokafka import TopicPartition
-from aiokafka.admin import NewPartitions
+from aiokafka.admin import AIOKafkaAdminClient, NewPartitions
+from aiokafka.errors import NotCoordinatorError
 from click.testing import CliRunner
 
 from betastream import limits, stored
@@ -114,6 +116,14 @@ def test_a_worker_that_has_committed_nothing_yet_bars_a_rebuild(brokers, name, m
 def test_a_rebuild_of_a_mistyped_name_does_not_claim_success(brokers, name):
     result = CliRunner().invoke(main, ["rebuild", "--brokers", brokers, "--name", name])
     assert (result.exit_code, result.output.endswith("check --name\n")) == (1, True)
+
+
+def test_a_rebuild_that_kafka_fails_is_one_line(brokers, name, monkeypatch):
+    create_topic(brokers, f"{name}.facts")
+    monkeypatch.setattr(AIOKafkaAdminClient, "find_coordinator", AsyncMock(side_effect=NotCoordinatorError))
+    result = CliRunner().invoke(main, ["rebuild", "--brokers", brokers, "--name", name])
+    (line,) = result.output.splitlines()
+    assert result.exit_code == 1 and "NotCoordinator" in line
 
 
 def test_expired_input_stops_the_worker_until_the_gap_is_accepted(brokers, name, start_worker):

@@ -27,7 +27,10 @@ def command(cluster: Cluster, topics: Topics, accept_gaps: bool) -> None:
 
     Stop the workers first. The inputs, snapshots, history and dead letters stay.
     """
-    asyncio.run(_rebuild(cluster, topics, accept_gaps))
+    try:
+        asyncio.run(_rebuild(cluster, topics, accept_gaps))
+    except errors.KafkaError as error:
+        raise BetastreamError(f"Kafka at {cluster.brokers} failed: {error}. Run this again") from error
     click.echo(f"The state of {topics.name} is discarded. Start a worker to count the inputs again.")
 
 
