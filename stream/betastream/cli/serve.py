@@ -6,10 +6,11 @@ import signal
 
 import click
 
+from betastream.cli.http_options import http_options
 from betastream.cli.options import cluster_options
 from betastream.kafka.cluster import Cluster
 from betastream.kafka.topics import Topics
-from betastream.web.options import HttpOptions, http_options
+from betastream.web.options import HttpOptions
 from betastream.web.server import serving
 
 
@@ -22,7 +23,6 @@ def command(cluster: Cluster, topics: Topics, http: HttpOptions) -> None:
     It only reads the snapshot and history topics, so its viewers never slow the pipeline.
     """
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
     asyncio.run(_serve(cluster, topics, http))
 
 
