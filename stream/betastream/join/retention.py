@@ -34,7 +34,7 @@ def _unmatched(entries: Array, nodes: Array) -> tuple[int, int]:
     count, first_read_s = 0, NEVER
     for node in nodes[1:]:
         if not entries[node["entry"]]["flags"] & MATCHED:
-            count, first_read_s = count + 1, min(first_read_s, np.int64(node["read_s"]))
+            count, first_read_s = count + 1, min(first_read_s, node["read_s"] + 0)
     return count, first_read_s
 
 

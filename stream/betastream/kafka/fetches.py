@@ -28,6 +28,14 @@ def whole_fetches(value: bytes) -> bytes:
     return value
 
 
+def fetch_together(consumer: Any) -> None:
+    """Fetch from a broker only once its last reply is taken.
+
+    After 100 ms aiokafka would ask for the quiet partitions alone, and the busy ones would wait on that.
+    """
+    consumer._fetcher._prefetch_backoff = 3_600
+
+
 class _Protocol(conn.AIOKafkaProtocol, asyncio.BufferedProtocol):  # type: ignore[misc]
     """Receives a large reply straight into a buffer of its size."""
 

@@ -10,11 +10,13 @@ from aiokafka.errors import KafkaError
 
 from betastream.kafka.cluster import Cluster
 from betastream.kafka.probe import Unreachable
+from betastream.kafka.scan import visible_partitions
 
 log = logging.getLogger(__name__)
 
 _RETRY_S = 1
 _BATCH = 1_000
+_WAIT_MS = 5_000
 
 
 async def follow(cluster: Cluster, topic: str) -> AsyncGenerator[list[ConsumerRecord], None]:
@@ -27,11 +29,11 @@ async def follow(cluster: Cluster, topic: str) -> AsyncGenerator[list[ConsumerRe
     async with AsyncExitStack() as stack:
         consumer, ends = await _connect(stack, cluster, topic)
         while any([await consumer.position(partition) < end for partition, end in ends.items()]):
-            if records := await _fetch(consumer):
+            if records := await _fetch(consumer, 100):
                 yield records
         yield []
         while True:
-            if records := await _fetch(consumer):
+            if records := await _fetch(consumer, _WAIT_MS):
                 yield records
 
 
@@ -41,14 +43,19 @@ async def _connect(
     reported = None
     while True:
         try:
-            consumer = await stack.enter_async_context(cluster.consumer(max_poll_records=_BATCH))
-            # Asking for the topic by name would make some clusters create it, with the wrong settings.
-            if topic in await consumer.topics():
+            if partitions := (await visible_partitions(cluster)).get(topic):
+                consumer = await stack.enter_async_context(
+                    cluster.consumer(
+                        max_poll_records=_BATCH, fetch_max_wait_ms=_WAIT_MS, consumer_timeout_ms=_WAIT_MS
+                    )
+                )
+                # Once it is fetching, this would wait behind a fetch.
+                ends = await consumer.end_offsets(partitions)
                 consumer.subscribe([topic])
                 async with asyncio.timeout(30):
-                    while not consumer.assignment():
+                    while not consumer.assignment() >= ends.keys():
                         await asyncio.sleep(0.02)
-                return consumer, await consumer.end_offsets(list(consumer.assignment()))
+                return consumer, ends
             obstacle = "it does not exist yet, or we may not read it"
         except (Unreachable, KafkaError, TimeoutError) as error:
             obstacle = str(error) or "Kafka does not answer"
@@ -59,6 +66,6 @@ async def _connect(
         await asyncio.sleep(_RETRY_S)
 
 
-async def _fetch(consumer: AIOKafkaConsumer) -> list[ConsumerRecord]:
-    batches = await consumer.getmany(timeout_ms=500)
+async def _fetch(consumer: AIOKafkaConsumer, wait_ms: int) -> list[ConsumerRecord]:
+    batches = await consumer.getmany(timeout_ms=wait_ms)
     return [record for batch in batches.values() for record in batch]

@@ -15,7 +15,7 @@ _PATIENCE_S = 30
 
 
 class Scanner:
-    def __init__(self, consumer: AIOKafkaConsumer, partitions: dict[str, list[int]]) -> None:
+    def __init__(self, consumer: AIOKafkaConsumer, partitions: dict[str, list[TopicPartition]]) -> None:
         self._consumer = consumer
         self._partitions = partitions
 
@@ -25,7 +25,7 @@ class Scanner:
 
     async def spans(self, topic: str) -> dict[TopicPartition, range]:
         """The offsets that each partition holds."""
-        partitions = [TopicPartition(topic, number) for number in self._partitions[topic]]
+        partitions = self._partitions[topic]
         self._consumer.assign(partitions)
         starts = await self._consumer.beginning_offsets(partitions)
         ends = await self._consumer.end_offsets(partitions)
@@ -49,15 +49,21 @@ class Scanner:
                 yield records
 
 
+async def visible_partitions(cluster: Cluster) -> dict[str, list[TopicPartition]]:
+    """Of every topic. Asking for one by name would make some clusters create it, with the wrong settings."""
+    async with cluster.admin() as admin:
+        return {
+            topic["topic"]: sorted(
+                TopicPartition(topic["topic"], p["partition"]) for p in topic["partitions"]
+            )
+            for topic in await admin.describe_topics()
+        }
+
+
 @asynccontextmanager
 async def scanner(cluster: Cluster) -> AsyncIterator[Scanner]:
     try:
-        # Asking for a topic by name would make some clusters create it.
-        async with cluster.admin() as admin:
-            described = await admin.describe_topics()
-        partitions = {
-            topic["topic"]: sorted(each["partition"] for each in topic["partitions"]) for topic in described
-        }
+        partitions = await visible_partitions(cluster)
         async with cluster.consumer(fetch_max_wait_ms=100) as consumer:
             yield Scanner(consumer, partitions)
     except (KafkaError, TimeoutError) as error:

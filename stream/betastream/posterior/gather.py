@@ -48,8 +48,8 @@ def gather_counts(experiment: Experiment, rows: Rows, names: Mapping[int, str]) 
     metrics = {name: sums[metric_at.get(name_id(name), 0)] for name in sorted(listed or [DEFAULT_METRIC])}
     if all(sums[0, :, ASSIGNED].tolist()):
         return Counts([name for _, name in arms], sums[0], metrics)
-    counted = sums[:, :, [ASSIGNED, CROSSOVERS]].any(axis=(0, 2)).tolist()
-    present = [is_counted or arm in declared for is_counted, (arm, _) in zip(counted, arms, strict=True)]
+    counted = sums[:, :, [ASSIGNED, CROSSOVERS]].sum(axis=(0, 2)).tolist()
+    present = [count > 0 or arm in declared for count, (arm, _) in zip(counted, arms, strict=True)]
     return Counts(
         [name for (_, name), kept in zip(arms, present, strict=True) if kept],
         sums[0][present],

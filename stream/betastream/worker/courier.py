@@ -21,7 +21,7 @@ class Courier:
         self._sent_at = self._busy_until = 0.0
         self._reports, self._reports_behind = Allowance(0.1, burst_s=0.05), Allowance(0.04, burst_s=0.02)
         # For scanning, by what else there is to do.
-        self._behind, self._busy = Allowance(0.005, burst_s=0.005), Allowance(0.02, burst_s=0.03)
+        self._behind, self._busy = Allowance(0.005, burst_s=0.005), Allowance(0.02, burst_s=0.01)
         self._quiet = Allowance(0.3, burst_s=0.15)
 
     @property

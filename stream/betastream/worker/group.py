@@ -16,17 +16,19 @@ from aiokafka.errors import (
     OffsetOutOfRangeError,
 )
 
+from betastream.kafka.fetches import fetch_together
 from betastream.kafka.probe import Unreachable
 
 log = logging.getLogger(__name__)
 
 SESSION_S = 10
-HEARTBEAT_S = 1
+HEARTBEAT_S = 2
 
 GROUP_OPTIONS = {
     "auto_offset_reset": "none",
     "session_timeout_ms": SESSION_S * 1000,
     "heartbeat_interval_ms": HEARTBEAT_S * 1000,
+    "fetch_max_wait_ms": 1_500,
     "request_timeout_ms": 15_000,
     "metadata_max_age_ms": 5_000,
     # A long restore is no reason to leave the group. The watchdog catches a stage that is really stuck.
@@ -38,6 +40,7 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
     """Does no work inside a rebalance: it only notes one, and the stage catches up between its turns."""
 
     def __init__(self, consumer: AIOKafkaConsumer) -> None:
+        fetch_together(consumer)
         self.consumer = consumer
         self.settled = False
         """The stage has taken up the current assignment. Until then it must not use what it fetches."""

@@ -40,6 +40,8 @@ _LOG_REJECTIONS_S = 60
 
 # A worker that is keeping up lets records gather for this long, so that every stage works on batches.
 _GATHER_S = 0.07
+# Time for every broker to answer, so that one turn takes in all their replies.
+_REPLIES_S = 0.003
 _FETCH_OPTIONS = {"fetch_max_bytes": 16 << 20, "max_partition_fetch_bytes": 2 << 20}
 
 _Joined = tuple[bytearray, int] | None
@@ -120,18 +122,22 @@ class Ingest:
             self._context.health.progress("ingest")
 
     async def _fetch(self, group: Membership) -> list[tuple[TopicPartition, list[Fetch]]]:
+        """When behind, aiokafka fetches ahead during a turn. Otherwise it is paused while records gather."""
+        consumer = group.consumer
         fetches: list[tuple[TopicPartition, list[Fetch]]] = []
         try:
-            if self._context.backlog.get("ingest") or (wait_s := self._gather_until - time.monotonic()) <= 0:
-                fetched = await group.fetch(0.5)
-            else:
-                # aiokafka fetched ahead as the last turn began. What came since takes another fetch.
-                await asyncio.sleep(wait_s)
-                fetched = await group.fetch(0)
-                fetches += fetched.items()
-                fetched = await group.fetch(0.01 if fetched else 0.5)
-            self._gather_until = time.monotonic() + _GATHER_S
-            return [*fetches, *fetched.items()] if group.settled else []
+            if consumer.paused():
+                await asyncio.sleep(self._gather_until - time.monotonic())
+                consumer.resume(*consumer.paused())
+                fetches += (await group.fetch(0)).items()  # from a broker that was too slow for the last turn
+                await asyncio.sleep(_REPLIES_S)
+            fetches += (await group.fetch(0.01 if fetches else 0.5)).items()
+            if not group.settled:
+                return []
+            if fetches and not group.lag({partition: fetch.end for partition, (fetch,) in fetches}):
+                consumer.pause(*consumer.assignment())
+                self._gather_until = time.monotonic() + _GATHER_S
+            return fetches
         except OffsetOutOfRangeError as error:
             ((partition, offset),) = error.args[0].items()
             if not self._context.accept_gaps:

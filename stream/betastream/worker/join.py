@@ -91,10 +91,10 @@ class Join:
             short_of_memory = self._full or self._restore_after > time.monotonic()
             if await self._tidier.tidy(self._holdings, short_of_memory):
                 self._restore_after, self._courier.news = 0, True
-            self._group.commit_soon(self._positions)  # for lag monitors: we never start from it
             self._measure()
         if time.monotonic() - self._checked_at > _CHECK_S:
             self._checked_at = time.monotonic()
+            self._group.commit_soon(self._positions)  # for lag monitors: we never start from it
             await self._note_progress()
             if self._full or self._courier.is_quiet:
                 release_freed_buffers()
@@ -180,14 +180,14 @@ class Join:
 
     def _watch_memory(self) -> None:
         sizes = (holding.progress.shard.size_bytes for holding in self._holdings.values())
-        shortage = self._memory.shortage(max(sizes, default=0))
+        shortage = self._memory.shortage(max(sizes, default=0), self._full)
         self._context.health.obstacle("memory", shortage, alarming=True)
         if self._full != (shortage is not None) and self._group.settled:
             self._full = shortage is not None
             (self._group.consumer.pause if self._full else self._group.consumer.resume)(*self._positions)
 
     async def _read(self) -> None:
-        wait_s, first_at = 0.02 if self._courier.news or self.stopping else 0.5, None
+        wait_s, first_at = 0.02 if self._courier.news or self.stopping else 1.2, None
         while first_at is None or time.monotonic() - first_at < _GATHER_S:
             try:
                 fetched = await self._group.fetch(wait_s)

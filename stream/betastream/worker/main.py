@@ -36,7 +36,7 @@ from betastream.worker.warm_up import warm_up
 
 log = logging.getLogger(__name__)
 
-_POLL_S = 0.5
+_POLL_S = 1
 _GIVE_UP_S = 2 * STALLED_S
 _STOP_S = 15
 

@@ -44,10 +44,16 @@ class Memory:
         self._process = psutil.Process()
         metrics.MEMORY_BUDGET.set(budget_bytes)
 
-    def shortage(self, largest_shard_bytes: int) -> str | None:
-        """Why there is no room for more facts, or None. Growing or sweeping a shard copies it."""
+    def shortage(self, largest_shard_bytes: int, stopped: bool = False) -> str | None:
+        """Why there is no room for more facts, or None. Growing or sweeping a shard copies it.
+
+        Once `stopped`, it takes a little more room to go on, or /readyz would flap.
+        """
         resident = self._process.memory_info().rss
-        if resident + _WORKING_BYTES + 1.5 * largest_shard_bytes < self._budget_bytes:
+        if (
+            resident + _WORKING_BYTES * (1.25 if stopped else 1) + 1.5 * largest_shard_bytes
+            < self._budget_bytes
+        ):
             return None
         return (
             f"the join has stopped taking facts: {resident >> 20} MiB of its memory budget of "

@@ -54,7 +54,7 @@ class Posterior:
         self._thinner = Thinner()
         self._wake = asyncio.Event()
         self._failure: BaseException | None = None
-        self._busy, self._free = Allowance(0.03, burst_s=_SLICE_S), Allowance(0.8, burst_s=3 * _SLICE_S)
+        self._busy, self._free = Allowance(0.03, burst_s=_SLICE_S), Allowance(0.9, burst_s=3 * _SLICE_S)
 
     async def _agent(self, stream: Any) -> None:
         unwrapper = Unwrapper(self._context.topics.tallies)
@@ -79,6 +79,7 @@ class Posterior:
         try:
             chores_at = 0.0
             while not self.stopping:
+                self._wake.clear()
                 self._check(starting)
                 self._follow_assignment()
                 unasked = any(partition.first_request is None for partition in self._partitions.values())
@@ -102,10 +103,9 @@ class Posterior:
             raise failure
 
     async def _rest(self, more_to_do: bool) -> None:
-        self._wake.clear()
-        idle = self._partitions and not any(each.publisher.waiting for each in self._partitions.values())
+        idle = self._partitions and not any(each.publisher.agenda for each in self._partitions.values())
         with suppress(TimeoutError):
-            async with asyncio.timeout(0.002 if more_to_do else _CHORES_S / 2 if idle else _SLICE_S):
+            async with asyncio.timeout(0 if more_to_do else _CHORES_S * 1.1 if idle else _SLICE_S):
                 await self._wake.wait()
 
     def _follow_assignment(self) -> None:
@@ -136,22 +136,22 @@ class Posterior:
         return Publisher(partition, context.manifest, ledger, context.names, self.table)
 
     async def _publish_changes(self) -> bool:
-        """One slice of the work. Returns whether more is waiting."""
+        """One slice of the work. Returns whether to go straight on to another."""
         allowance = self._busy if self._context.is_behind else self._free
         waiting = {n: p.publisher for n, p in self._partitions.items() if p.publisher.waiting}
         self._context.publishing_is_behind = any(publisher.is_behind for publisher in waiting.values())
         if not waiting or not allowance.available():
-            return bool(waiting)
-        publications = []
+            return False
+        publications, cut_short = [], False
         with allowance.spending():
             deadline, time_ms = time.monotonic() + _SLICE_S, now_ms()
             rest_ms = 0 if self._context.is_alone else 1000 * SHARED_PACE_S
             for turn in zip_longest(*(publisher.changes(time_ms, rest_ms) for publisher in waiting.values())):
                 publications += [(number, made) for number, made in zip(waiting, turn, strict=True) if made]
-                if time.monotonic() > deadline:
+                if cut_short := time.monotonic() > deadline:
                     break
         await self._send(publications)
-        return bool(publications) and any(publisher.waiting for publisher in waiting.values())
+        return cut_short
 
     async def _send(self, publications: list[tuple[int, Publication]]) -> None:
         producer, topics, sends, reads_ms = self._context.producer, self._context.topics, [], []
