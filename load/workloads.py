@@ -43,10 +43,10 @@ SHAPES = {
     "web": Shape(
         200_000, memberships=4, exposures=5, metrics=("click", "purchase", "signup"), conversions=True
     ),
-    "wide": Shape(2_000_000, experiments=10_000, hot=5),
-    "many-arms": Shape(2_000_000, arms=200),
+    "wide": Shape(3_000_000, experiments=10_000, hot=5),
+    "many-arms": Shape(3_000_000, arms=200),
     "fat": Shape(300_000, metrics=("Order Completed",), conversions=True, spelling="segment"),
-    "untidy": Shape(2_000_000, spelling="untidy"),
+    "untidy": Shape(3_000_000, spelling="untidy"),
     "trickle": Shape(500_000, batch_bytes=1),
     "settling": Shape(2_000_000, live_rate=150_000),
 }

@@ -187,7 +187,7 @@ class Join:
             (self._group.consumer.pause if self._full else self._group.consumer.resume)(*self._positions)
 
     async def _read(self) -> None:
-        wait_s, first_at = 0.02 if self._courier.news or self.stopping else 1.2, None
+        wait_s, first_at = 0.02 if self._courier.news or self.stopping else 0.5, None
         while first_at is None or time.monotonic() - first_at < _GATHER_S:
             try:
                 fetched = await self._group.fetch(wait_s)

@@ -28,6 +28,8 @@ _ASK_AGAIN_S = 3
 _SILENCE_S = 3
 _PATIENCE_S = 15
 _SLICE_S = 0.03
+# While Faust restores the table, its requests can wait 1.5 s behind a fetch of tallies. Any record ends that.
+_KNOCK_S = 0.2
 
 
 @dataclass
@@ -77,7 +79,7 @@ class Posterior:
     async def run(self) -> None:
         starting = asyncio.ensure_future(self.app.start())
         try:
-            chores_at = 0.0
+            chores_at = knocked_at = 0.0
             while not self.stopping:
                 self._wake.clear()
                 self._check(starting)
@@ -86,6 +88,9 @@ class Posterior:
                 if unasked or time.monotonic() - chores_at > _CHORES_S:
                     chores_at = time.monotonic()
                     await self._do_chores()
+                if self._generation is None and time.monotonic() - knocked_at > _KNOCK_S:
+                    knocked_at = time.monotonic()
+                    await asyncio.gather(*map(self._knock, range(self._context.manifest.tally_partitions)))
                 self._note_readiness()
                 await self._rest(await self._publish_changes())
             await self._publish_changes()
@@ -181,10 +186,7 @@ class Posterior:
             if partition.publisher.ledger.lacking and now - partition.asked_at > _ASK_AGAIN_S:
                 await self._ask(number, partition)
             if now - partition.heard_at > _SILENCE_S:
-                # If this comes back, the silence is the shards' and not ours.
-                await context.producer.send_and_wait(
-                    context.topics.tallies, next(wrap(Parcel())), partition=number
-                )
+                await self._knock(number)  # if this comes back, the silence is the shards' and not ours
             await self._send([(number, refresh) for refresh in partition.publisher.refreshes(now_ms())])
         points = self._thinner.overdue(now_ms())
         await acknowledged(
@@ -194,6 +196,10 @@ class Posterior:
         if hearing and self._generation is not None:
             context.health.progress("the posterior")
         self._measure()
+
+    async def _knock(self, number: int) -> None:
+        context = self._context
+        await context.producer.send_and_wait(context.topics.tallies, next(wrap(Parcel())), partition=number)
 
     async def _ask(self, number: int, partition: _Partition) -> None:
         partition.asked_at = time.monotonic()
