@@ -45,7 +45,7 @@ def engine_counts(scenario, definitions):
     for kind, events in (("assignment", scenario.assignments), ("outcome", scenario.outcomes)):
         columns = {field: [event.get(field) for event in events] for field in set().union(*events)}
         record_times = [event.get("record_time", 0) for event in events]
-        block, rejections = build_block(kind, columns, record_times.copy, 2 * generate.START_MS, names)
+        block, rejections = build_block(kind, columns, record_times.take, 2 * generate.START_MS, names)
         assert not rejections
         engine.add(block)
     return reference.counts_in(engine.snapshots())

@@ -90,7 +90,7 @@ class Story:
             if due:
                 columns = {field: [event.get(field) for event in due] for field in set().union(*due)}
                 block, rejections = build_block(
-                    kind, columns, lambda: 0, self.now_ms, Names(self.definitions)
+                    kind, columns, lambda _: 0, self.now_ms, Names(self.definitions)
                 )
                 assert not rejections
                 self.engine.add(block)

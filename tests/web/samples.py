@@ -48,7 +48,7 @@ def snapshots(rates, config="", experiment="checkout", units=600, steps=4, group
         reported = {field: values[: units * 19 // 20] for field, values in outcomes.items()}
         engine.advance(as_of_ms)
         for kind, columns in (("assignment", assignments), ("outcome", reported)):
-            block, rejections = build_block(kind, columns, lambda: end_ms, end_ms, names)
+            block, rejections = build_block(kind, columns, lambda _: end_ms, end_ms, names)
             assert not rejections
             engine.add(block)
         made.append(next(each for each in engine.snapshots() if each["experiment"] == experiment))

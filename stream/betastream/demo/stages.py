@@ -84,7 +84,7 @@ def in_process() -> Iterator[Stage]:
             kind, events = logged.get()
             if events:
                 columns = {field: [event[field] for event in events] for field in events[0]}
-                engine.add(build_block(kind, columns, lambda: now_ms, now_ms, names)[0])
+                engine.add(build_block(kind, columns, lambda _: now_ms, now_ms, names)[0])
         engine.advance(now_ms - definitions.grace_ms)
         (latest,) = engine.snapshots()
         allocator.update(latest)

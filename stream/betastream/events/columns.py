@@ -19,7 +19,7 @@ from betastream.events.records import NO_RECORD_TIME
 from betastream.events.rejections import Reason, Rejection, quote
 from betastream.events.times import NO_TIME, NOT_A_TIME, read_times
 
-RecordTimes = Callable[[], NDArray[np.int64] | int]
+RecordTimes = Callable[[list[int]], NDArray[np.int64] | int]
 
 _Mask = NDArray[np.bool_]
 _are_units = all_are(Annotated[str, msgspec.Meta(min_length=1, max_length=limits.UNIT_CHARACTERS)])
@@ -34,7 +34,7 @@ def build_block(
     """The good rows in order, and the first fault of each other row.
 
     `columns` holds one plain value a row for each field, with None for absent; a column may be left
-    out. `record_times_ms` dates the rows that state no time, and is called only if there are any.
+    out. `record_times_ms` dates the rows that it is given, which state no time.
     """
     rows = _Rows(columns, names)
     rows.read_units()
@@ -140,7 +140,7 @@ class _Rows:
         self._expect(times_ms == NOT_A_TIME, "timestamp", "an ISO 8601 time or an epoch number")
         unstated: _Mask = times_ms == NO_TIME
         if np.count_nonzero(unstated):
-            np.copyto(times_ms, record_times_ms(), where=unstated)
+            times_ms[unstated] = record_times_ms(unstated.nonzero()[0].tolist())
             self.require(
                 unstated & (times_ms == NO_RECORD_TIME), "timestamp", " where the record has no time"
             )

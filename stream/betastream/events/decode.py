@@ -164,14 +164,7 @@ def _pick(owners: Sequence[int], rows: Sequence[int]) -> Sequence[int]:
     return rows if isinstance(owners, range) else [owners[row] for row in rows]
 
 
-def _without(owners: Sequence[int], bad: list[Rejection]) -> Sequence[int]:
-    kept = list(owners) if bad else []
-    for rejection in reversed(bad):
-        del kept[rejection.index]
-    return kept if bad else owners
-
-
 def _times_of(records: Sequence[Record] | None, owners: Sequence[int]) -> RecordTimes:
     if records is None:
-        return lambda: TIMELESS
-    return lambda: np.array([record_time_ms(records[owner]) for owner in owners], np.int64)
+        return lambda _: TIMELESS
+    return lambda rows: np.array([record_time_ms(records[owners[row]]) for row in rows], np.int64)

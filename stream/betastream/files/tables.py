@@ -104,6 +104,6 @@ def _take(column: Any, rows: np.ndarray) -> Any:
 def _add(
     batch: Batch, kind: Kind, fields: dict[str, list[Any]], rows: np.ndarray, names: Names, now_ms: int
 ) -> None:
-    block, rejections = build_block(kind, fields, lambda: TIMELESS, now_ms, names)
+    block, rejections = build_block(kind, fields, lambda _: TIMELESS, now_ms, names)
     batch.blocks.append((block, np.delete(rows, [rejection.index for rejection in rejections])))
     batch.rejections.extend(rejection._replace(index=int(rows[rejection.index])) for rejection in rejections)

@@ -29,11 +29,18 @@ def whole_fetches(value: bytes) -> bytes:
 
 
 def fetch_together(consumer: Any) -> None:
-    """Fetch from a broker only once its last reply is taken.
-
-    After 100 ms aiokafka would ask for the quiet partitions alone, and the busy ones would wait on that.
-    """
+    """Fetch from a broker only once all of its last reply is taken, which bounds what is held."""
     consumer._fetcher._prefetch_backoff = 3_600
+
+
+def _plan_fetches(self: Any, assignment: Any, plan: Any = fetcher.Fetcher._get_actions_per_node) -> Any:
+    """A fetch leaves out partitions whose records are not yet taken. They must not wait long for its end."""
+    usual_ms = self._fetch_max_wait_ms
+    self._fetch_max_wait_ms = min(usual_ms, 20) if self._records else usual_ms
+    try:
+        return plan(self, assignment)
+    finally:
+        self._fetch_max_wait_ms = usual_ms
 
 
 class _Protocol(conn.AIOKafkaProtocol, asyncio.BufferedProtocol):  # type: ignore[misc]
@@ -120,3 +127,4 @@ class _PartitionRecords(fetcher.PartitionRecords):  # type: ignore[misc]
 conn.AIOKafkaProtocol, conn.AIOKafkaConnection._handle_frame = _Protocol, _handle_frame
 conn.io = SimpleNamespace(BytesIO=lambda data: (_Reply if isinstance(data, memoryview) else io.BytesIO)(data))
 fetcher.MemoryRecords, fetcher.PartitionRecords = _Records, _PartitionRecords
+fetcher.Fetcher._get_actions_per_node = _plan_fetches

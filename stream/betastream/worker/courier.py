@@ -5,7 +5,7 @@ import time
 
 from betastream.worker.context import Context, acknowledged
 from betastream.worker.holding import Holding
-from betastream.worker.pacing import SHARED_PACE_S, Allowance
+from betastream.worker.pacing import Allowance
 from betastream.worker.parcels import Parcel, wrap
 
 _HEARTBEAT_S = 2
@@ -36,8 +36,7 @@ class Courier:
     @property
     def is_due(self) -> bool:
         asked = self._context.control.resends != self._answered
-        gap_s = _HEARTBEAT_S if not self.news else 0 if self._context.is_alone else SHARED_PACE_S
-        wanted = asked or time.monotonic() - self._sent_at > gap_s
+        wanted = asked or self.news or time.monotonic() - self._sent_at > _HEARTBEAT_S
         return wanted and self._reporting.available()
 
     async def send(self, holdings: list[Holding], stamp: str) -> None:

@@ -26,7 +26,7 @@ from betastream.kafka.letters import LetterWriter
 from betastream.worker import metrics
 from betastream.worker.context import Context, acknowledged
 from betastream.worker.group import GROUP_OPTIONS, Membership
-from betastream.worker.pacing import now_ms
+from betastream.worker.pacing import now_ms, until_beat_s
 from betastream.worker.ticks import Ticks
 
 log = logging.getLogger(__name__)
@@ -136,7 +136,8 @@ class Ingest:
                 return []
             if fetches and not group.lag({partition: fetch.end for partition, (fetch,) in fetches}):
                 consumer.pause(*consumer.assignment())
-                self._gather_until = time.monotonic() + _GATHER_S
+                gather_s = _GATHER_S if self._context.is_alone else until_beat_s("ingest")
+                self._gather_until = time.monotonic() + gather_s
             return fetches
         except OffsetOutOfRangeError as error:
             ((partition, offset),) = error.args[0].items()

@@ -17,7 +17,7 @@ from betastream.worker.courier import Courier
 from betastream.worker.group import GROUP_OPTIONS, Membership
 from betastream.worker.holding import Holding
 from betastream.worker.memory import Memory, release_freed_buffers
-from betastream.worker.pacing import now_ms
+from betastream.worker.pacing import now_ms, until_beat_s
 from betastream.worker.recovery import READ_OPTIONS, restore
 from betastream.worker.tidier import Tidier
 
@@ -187,6 +187,8 @@ class Join:
             (self._group.consumer.pause if self._full else self._group.consumer.resume)(*self._positions)
 
     async def _read(self) -> None:
+        if not (self._context.is_alone or self._context.backlog.get("join") or self._courier.is_quiet):
+            await asyncio.sleep(until_beat_s("join"))
         wait_s, first_at = 0.02 if self._courier.news or self.stopping else 0.5, None
         while first_at is None or time.monotonic() - first_at < _GATHER_S:
             try:

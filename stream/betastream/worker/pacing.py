@@ -3,16 +3,25 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Literal
 
-# Among several workers, the least time between reports and between an experiment's snapshots. Without it
-# each added worker's ingest would set off another round of both in all the others.
-SHARED_PACE_S = 0.07
+_BEAT_S = 0.12
+_PHASES_S = {"ingest": 0, "join": 0.05, "posterior": 0.085}
 # One freak turn must not put a chore off for minutes.
 _LONGEST_WAIT_S = 10
 
 
 def now_ms() -> int:
     return time.time_ns() // 1_000_000
+
+
+def until_beat_s(stage: Literal["ingest", "join", "posterior"]) -> float:
+    """Several workers run each stage at the same instants of the wall clock, one stage after another.
+
+    Otherwise each added worker's ingest would set off another round of reports and snapshots in all the
+    others. Clocks that disagree cost only latency.
+    """
+    return (_PHASES_S[stage] - time.time()) % _BEAT_S
 
 
 class Allowance:

@@ -19,7 +19,7 @@ from betastream.worker import metrics
 from betastream.worker.context import Context, acknowledged
 from betastream.worker.control import Resend
 from betastream.worker.faust_app import arms_table, make_app, tallies_topic
-from betastream.worker.pacing import SHARED_PACE_S, Allowance, now_ms
+from betastream.worker.pacing import Allowance, now_ms, until_beat_s
 from betastream.worker.parcels import Parcel, Unwrapper, wrap
 from betastream.worker.publisher import Publication, Publisher, Row
 
@@ -92,7 +92,8 @@ class Posterior:
                     knocked_at = time.monotonic()
                     await asyncio.gather(*map(self._knock, range(self._context.manifest.tally_partitions)))
                 self._note_readiness()
-                await self._rest(await self._publish_changes())
+                if not await self._publish_changes():
+                    await self._rest()
             await self._publish_changes()
             await acknowledged(
                 self._store(number, *unstored)
@@ -107,11 +108,13 @@ class Posterior:
         if failure := self._failure or self.app.crash_reason or (starting.done() and starting.exception()):
             raise failure
 
-    async def _rest(self, more_to_do: bool) -> None:
+    async def _rest(self) -> None:
         idle = self._partitions and not any(each.publisher.agenda for each in self._partitions.values())
         with suppress(TimeoutError):
-            async with asyncio.timeout(0 if more_to_do else _CHORES_S * 1.1 if idle else _SLICE_S):
+            async with asyncio.timeout(_CHORES_S * 1.1 if idle else _SLICE_S):
                 await self._wake.wait()
+        # For the parcels that follow close behind.
+        await asyncio.sleep(0.001 if self._context.is_alone else until_beat_s("posterior"))
 
     def _follow_assignment(self) -> None:
         """The table is ours to use only once Faust has restored it after a rebalance."""
@@ -150,8 +153,7 @@ class Posterior:
         publications, cut_short = [], False
         with allowance.spending():
             deadline, time_ms = time.monotonic() + _SLICE_S, now_ms()
-            rest_ms = 0 if self._context.is_alone else 1000 * SHARED_PACE_S
-            for turn in zip_longest(*(publisher.changes(time_ms, rest_ms) for publisher in waiting.values())):
+            for turn in zip_longest(*(publisher.changes(time_ms) for publisher in waiting.values())):
                 publications += [(number, made) for number, made in zip(waiting, turn, strict=True) if made]
                 if cut_short := time.monotonic() > deadline:
                     break

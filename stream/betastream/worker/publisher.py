@@ -109,7 +109,7 @@ class Publisher:
             if changes and read_ms is not None:
                 self._read_ms.setdefault(name, read_ms)
 
-    def changes(self, now_ms: int, least_rest_ms: float = 0) -> Iterator[Publication]:
+    def changes(self, now_ms: int) -> Iterator[Publication]:
         """Snapshots of changed experiments, each made as it is asked for."""
         if self.ledger.disagreeing:
             return
@@ -123,7 +123,7 @@ class Publisher:
                 continue
             last = self._published.get(name)
             checked = last is not None and now_ms < last.check_ms <= now_ms + _CHECK_REST_MS[1]
-            resting = last is not None and 0 <= now_ms - last.sent_ms < max(last.rest_ms, least_rest_ms)
+            resting = last is not None and 0 <= now_ms - last.sent_ms < last.rest_ms
             if resting or (put_off and checked) or not self._is_ahead_of(name):
                 (self._put_off if put_off else self.agenda).add(name, changes)
                 passed_over += 1
