@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 import duckdb
+import numpy as np
 import pyarrow as pa
 import pytest
 
@@ -44,7 +45,7 @@ def engine_counts(scenario, definitions):
     engine.advance(scenario.as_of_ms)
     for kind, events in (("assignment", scenario.assignments), ("outcome", scenario.outcomes)):
         columns = {field: [event.get(field) for event in events] for field in set().union(*events)}
-        record_times = [event.get("record_time", 0) for event in events]
+        record_times = np.array([event.get("record_time", 0) for event in events])
         block, rejections = build_block(kind, columns, record_times.take, 2 * generate.START_MS, names)
         assert not rejections
         engine.add(block)

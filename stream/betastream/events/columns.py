@@ -17,6 +17,7 @@ from betastream.events.facts import ABSENT, FACT, Block, hash_units
 from betastream.events.names import Names
 from betastream.events.records import NO_RECORD_TIME
 from betastream.events.rejections import Reason, Rejection, quote
+from betastream.events.repeats import Repeats, read_column
 from betastream.events.times import NO_TIME, NOT_A_TIME, read_times
 
 RecordTimes = Callable[[list[int]], NDArray[np.int64] | int]
@@ -29,12 +30,13 @@ _FLAGS = {False: _NO, True: _YES, None: _UNSET}  # as keys, 0 and 1 equal false 
 
 
 def build_block(
-    kind: Kind, columns: Mapping[str, list[Any]], record_times_ms: RecordTimes, now_ms: int, names: Names
+    kind: Kind, columns: Mapping[str, Any], record_times_ms: RecordTimes, now_ms: int, names: Names
 ) -> tuple[Block, list[Rejection]]:
     """The good rows in order, and the first fault of each other row.
 
-    `columns` holds one plain value a row for each field, with None for absent; a column may be left
-    out. `record_times_ms` dates the rows that it is given, which state no time.
+    `columns` holds a list of plain values for each field, with None for absent; a column may be left out.
+    Times may be an array of milliseconds instead, and the other fields but `unit` may be Repeats.
+    `record_times_ms` dates the rows that it is given, which state no time.
     """
     rows = _Rows(columns, names)
     rows.read_units()
@@ -86,7 +88,7 @@ def _read_outcomes(rows: "_Rows", record_times_ms: RecordTimes, now_ms: int) -> 
 class _Rows:
     """Facts in the making. Each reader tries its column whole, and goes row by row only if that fails."""
 
-    def __init__(self, columns: Mapping[str, list[Any]], names: Names) -> None:
+    def __init__(self, columns: Mapping[str, Any], names: Names) -> None:
         self.count = max(map(len, columns.values()), default=0)
         self.facts = np.zeros(self.count, FACT)
         self.faults: dict[int, Rejection] = {}
@@ -108,21 +110,16 @@ class _Rows:
     def names(self, field: str, where: _Mask | None = None) -> NDArray[np.int32]:
         if not self.has(field):
             return np.zeros(self.count, np.int32)
-        codes = self.codes.of(self._columns[field])
+        codes = read_column(self._columns[field], self.codes.of)
         if where is not None:
             codes = codes * where
         self._expect(codes == NOT_A_NAME, field, _a_name(limits.NAME_CHARACTERS))
         return codes
 
     def flags(self, field: str) -> NDArray[np.uint8]:
-        column = self._column(field)
-        try:
-            return np.frombuffer(bytes(map(_FLAGS.__getitem__, column)), np.uint8)
-        except (KeyError, TypeError):
-            known = (_FLAGS[value] if value in (True, False, None) else _NOT_A_FLAG for value in column)
-            flags = np.frombuffer(bytes(known), np.uint8)
-            self._expect(flags == _NOT_A_FLAG, field, "true, false, 1 or 0")
-            return flags
+        flags = read_column(self._column(field), _flags)
+        self._expect(flags == _NOT_A_FLAG, field, "true, false, 1 or 0")
+        return flags
 
     def read_units(self) -> None:
         units = column = self._column("unit")
@@ -157,14 +154,7 @@ class _Rows:
         if not self.has("probability"):
             self.facts["probability"] = fact.NO_PROBABILITY
             return
-        column = self._columns["probability"]
-        if not _are_probabilities(column):
-            absent, wrong = fact.NO_PROBABILITY, np.nan
-            column = [
-                absent if p is None else p if type(p) in (float, int) and 0 <= p <= 1 else wrong
-                for p in column
-            ]
-        probabilities = np.frombuffer(struct.pack(f"{self.count}d", *column))
+        probabilities = read_column(self._columns["probability"], _probabilities)
         self._expect(np.isnan(probabilities), "probability", "a number from 0 to 1")
         self.facts["probability"] = probabilities + 0.0  # -0.0 and 0.0 must make the same fact
 
@@ -193,7 +183,7 @@ class _Rows:
         for admitted in pairs:
             codes.confirm(admitted[new])
 
-    def _column(self, field: str) -> list[Any]:
+    def _column(self, field: str) -> Any:
         return self._columns.get(field) or [None] * self.count
 
     def _expect(self, wrong: _Mask, field: str, expected: str) -> None:
@@ -210,7 +200,26 @@ class _Rows:
             self.faults.setdefault(row, Rejection(row, reason, detail(row)))
 
 
-def is_empty(column: list[Any]) -> bool:
+def _flags(column: list[Any]) -> NDArray[np.uint8]:
+    try:
+        return np.frombuffer(bytes(map(_FLAGS.__getitem__, column)), np.uint8)
+    except (KeyError, TypeError):
+        known = [_FLAGS[value] if value in (True, False, None) else _NOT_A_FLAG for value in column]
+        return np.frombuffer(bytes(known), np.uint8)
+
+
+def _probabilities(column: list[Any]) -> NDArray[np.float64]:
+    """NaN for what is none."""
+    if not _are_probabilities(column):
+        column = [
+            fact.NO_PROBABILITY if p is None else p if type(p) in (float, int) and 0 <= p <= 1 else np.nan
+            for p in column
+        ]
+    return np.frombuffer(struct.pack(f"{len(column)}d", *column))
+
+
+def is_empty(column: list[Any] | Repeats) -> bool:
+    column = column.distinct if isinstance(column, Repeats) else column
     return not len(column) or (column[0] is None and column[-1] is None and column.count(None) == len(column))
 
 

@@ -11,7 +11,7 @@ from betastream.definitions.model import Definitions
 from betastream.events.columns import RecordTimes, build_block
 from betastream.events.facts import TIMELESS, Block
 from betastream.events.names import Names
-from betastream.events.parsing import Parsed, parse, parse_joined, screen
+from betastream.events.parsing import Parsed, count_joined, parse, parse_joined, screen
 from betastream.events.records import Record, record_time_ms
 from betastream.events.rejections import Rejection, quote
 from betastream.events.schemas import Schemas, SchemasNeeded
@@ -111,6 +111,14 @@ class Decoder:
         decoded = Decoded()
         values, parsed = self._parse(self._topics[topic], lines, decoded)
         return self._select(self._topics[topic], parsed, values, None, now_ms, False, decoded)
+
+    def decode_text(self, topic: str, text: bytes, now_ms: int) -> Decoded | None:
+        """As `decode_lines`, for lines not yet split. None unless each is a plain, sound object."""
+        if not (
+            parsed := (count := count_joined(text)) and parse_joined(text, count, self._topics[topic].shape)
+        ):
+            return None
+        return self._select(self._topics[topic], parsed, None, None, now_ms, False, Decoded())
 
     def _parse(
         self, topic: _Topic, values: Sequence[bytes | None], decoded: Decoded

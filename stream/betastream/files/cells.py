@@ -14,8 +14,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from betastream.events.rejections import quote
+from betastream.events.repeats import Repeats
 
 _ABSENT = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "NULL", "\\N"]
 # These could be real names, but not real times, numbers or answers.
@@ -43,13 +45,13 @@ def values(column: pa.Array) -> pa.Array:
     return _without(column, _NO_VALUE)
 
 
-def names(column: pa.Array) -> list[Any]:
-    return _each(_without(column, _ABSENT), str)
+def names(column: pa.Array) -> Repeats:
+    return _each(column, lambda cell: None if cell in _ABSENT else cell)
 
 
-def groups(column: pa.Array) -> list[Any]:
+def groups(column: pa.Array) -> Repeats:
     """Here "NA" is a name: a region, or a country's code."""
-    return _each(_without(column, [""]), str)
+    return _each(column, lambda cell: cell or None)
 
 
 def units(column: pa.Array) -> list[Any]:
@@ -63,17 +65,16 @@ def units(column: pa.Array) -> list[Any]:
     return found
 
 
-def flags(column: pa.Array) -> list[Any]:
-    return _each(values(column), lambda cell: _ANSWERS.get(likeness(cell), cell))
+def flags(column: pa.Array) -> Repeats:
+    return _each(column, lambda cell: None if cell in _NO_VALUE else _ANSWERS.get(likeness(cell), cell))
 
 
-def probabilities(column: pa.Array) -> list[Any]:
-    column = values(column)
+def probabilities(column: pa.Array) -> Repeats:
+    distinct, places = _distinct(column)
     try:
-        numbers: list[Any] = column.cast(pa.float64()).to_pylist()
+        return Repeats(values(distinct).cast(pa.float64()).to_pylist(), places)
     except pa.ArrowInvalid:
-        return _each(column, _probability)
-    return numbers
+        return _each(values(column), _probability)
 
 
 class Outcomes:
@@ -91,17 +92,14 @@ class Outcomes:
         self._seen: dict[bool | str | None, Counter[str]] = {}
         self._met: set[str] = set()
 
-    def read(self, column: pa.Array) -> list[Any]:
-        column = column.fill_null("")
-        meanings = {}
-        for entry in column.value_counts().to_pylist():
-            cell = entry["values"]
-            meaning = meanings[cell] = self._meaning(cell)
+    def read(self, column: pa.Array) -> Repeats:
+        distinct, places = _distinct(column.fill_null(""))
+        meanings = []
+        for cell, count in zip(distinct.to_pylist(), np.bincount(places).tolist(), strict=True):
+            meanings.append(meaning := self._meaning(cell))
             seen = self._seen.setdefault("unread" if isinstance(meaning, str) else meaning, Counter())
-            seen[quote(cell) if quote(cell) in seen or len(seen) < _VALUES_SHOWN else "others"] += entry[
-                "counts"
-            ]
-        return _each(column, meanings.__getitem__)
+            seen[quote(cell) if quote(cell) in seen or len(seen) < _VALUES_SHOWN else "others"] += count
+        return Repeats(meanings, places)
 
     def notes(self) -> list[str]:
         """How each value was read, unless all were plain answers."""
@@ -157,13 +155,18 @@ def _probability(cell: str) -> float | str:
 
 
 def _without(column: pa.Array, texts: list[str]) -> pa.Array:
+    if (pc.min(pc.binary_length(column)).as_py() or 0) > max(map(len, texts)):
+        return column
     absent = pc.is_in(column, pa.array(texts))
     return pc.if_else(absent, None, column) if absent.true_count else column
 
 
-def _each(column: pa.Array, read: Callable[[str], Any]) -> list[Any]:
+def _each(column: pa.Array, read: Callable[[str], Any]) -> Repeats:
     """Calls `read` once for each distinct cell."""
+    distinct, places = _distinct(column)
+    return Repeats([None if cell is None else read(cell) for cell in distinct.to_pylist()], places)
+
+
+def _distinct(column: pa.Array) -> tuple[pa.Array, NDArray[np.int32]]:
     encoded = column.dictionary_encode(null_encoding="encode")
-    distinct = [None if cell is None else read(cell) for cell in encoded.dictionary.to_pylist()]
-    found: list[Any] = np.array(distinct, object)[np.asarray(encoded.indices)].tolist()
-    return found
+    return encoded.dictionary, np.asarray(encoded.indices)

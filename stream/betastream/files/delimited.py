@@ -49,7 +49,7 @@ class _Parsed:
 
 def read_csv(file: Input, wanted: Wanted) -> Iterator[Rows]:
     """Every column is text, trimmed. Rows that are blank or broken are accounted for here."""
-    chunks = file.chunks("replace")
+    chunks = ((lines.start, chunk) for lines, chunk in file.chunks("replace"))
     first_line, chunk = next(chunks, (1, b""))
     if not chunk.strip():
         return
@@ -190,4 +190,12 @@ def _all_equal(pairs: Iterator[tuple[pa.Array, str]]) -> NDArray[np.bool_]:
 
 
 def _trimmed(column: pa.ChunkedArray) -> pa.Array:
-    return pc.utf8_trim_whitespace(column.combine_chunks())
+    cells = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    _, offsets, text = cells.buffers()
+    if len(cells) and text:
+        # Trimming copies, and few columns have a cell that begins or ends with a blank or a wide character.
+        edges = np.frombuffer(offsets, np.int32, len(cells) + 1, 4 * cells.offset)
+        outer = np.frombuffer(text, np.int8).take([edges, edges - 1], mode="clip")
+        if outer.min() > ord(" "):
+            return cells
+    return pc.utf8_trim_whitespace(cells)

@@ -16,11 +16,18 @@ from betastream.files.batch import Batch
 from betastream.files.headings import Lines, Rows, Wanted
 from betastream.files.opening import Input
 
+# Few enough that their objects stay in the processor's cache.
+_CHUNK_CHARACTERS = 400_000
+
 
 def record_batches(file: Input, decoder: Decoder, topic: str, now_ms: int) -> Iterator[Batch]:
     """Each line is read as if it were a record's value on `topic`."""
-    for values, lines in _values(file):
-        decoded = decoder.decode_lines(topic, values, now_ms)
+    for numbers, chunk in file.chunks("surrogateescape", _CHUNK_CHARACTERS):
+        if decoded := decoder.decode_text(topic, chunk, now_ms):
+            lines = np.arange(numbers.start, numbers.stop)
+        else:
+            values, lines = _values(file, numbers.start, chunk)
+            decoded = decoder.decode_lines(topic, values, now_ms)
         origins = (
             np.arange(len(rows)) if rows == range(len(rows)) else np.array(rows) for rows in decoded.origins
         )
@@ -30,7 +37,8 @@ def record_batches(file: Input, decoder: Decoder, topic: str, now_ms: int) -> It
 def read_json_table(file: Input, wanted: Wanted) -> Iterator[Rows]:
     """Top-level keys are the headings."""
     found: list[str] = []
-    for values, lines in _values(file):
+    for numbers, chunk in file.chunks("surrogateescape"):
+        values, lines = _values(file, numbers.start, chunk)
         rows = list(map(_object, values))
         if keys := list(dict.fromkeys(chain(found, *rows))):
             key_of = {role: keys[index] for role, index in wanted.locate(keys, file.account.name).items()}
@@ -43,21 +51,20 @@ def read_json_table(file: Input, wanted: Wanted) -> Iterator[Rows]:
             yield Rows({role: pa.array(cells, pa.string()) for role, cells in texts.items()}, lines[good])
 
 
-def _values(file: Input) -> Iterator[tuple[list[bytes], Lines]]:
-    for first_line, chunk in file.chunks("surrogateescape"):
-        values = chunk.split(b"\n")[:-1]
-        lines = np.arange(first_line, first_line + len(values))
-        if first_line == 1 and b"\0" in chunk[:4]:
-            raise BetastreamError(f"{file.account.name} is {file.not_text()}")
-        if first_line == 1 and values[0].strip() == b"[":
-            raise BetastreamError(
-                f"{file.account.name} holds one JSON array, not an object a line: convert it with jq -c '.[]'"
-            )
-        if not all(map(bytes.strip, values)):
-            filled = [bool(value.strip()) for value in values]
-            file.account.fates[BLANK] += filled.count(False)
-            values, lines = list(filter(bytes.strip, values)), lines[filled]
-        yield values, lines
+def _values(file: Input, first_line: int, chunk: bytes) -> tuple[list[bytes], Lines]:
+    values = chunk.split(b"\n")[:-1]
+    lines = np.arange(first_line, first_line + len(values))
+    if first_line == 1 and b"\0" in chunk[:4]:
+        raise BetastreamError(f"{file.account.name} is {file.not_text()}")
+    if first_line == 1 and values[0].strip() == b"[":
+        raise BetastreamError(
+            f"{file.account.name} holds one JSON array, not an object a line: convert it with jq -c '.[]'"
+        )
+    if not all(map(bytes.strip, values)):
+        filled = [bool(value.strip()) for value in values]
+        file.account.fates[BLANK] += filled.count(False)
+        values, lines = list(filter(bytes.strip, values)), lines[filled]
+    return values, lines
 
 
 def _object(value: bytes) -> dict[str, Any]:

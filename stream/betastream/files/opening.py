@@ -21,9 +21,6 @@ from betastream.files.progress import progress_bar
 
 Format = Literal["jsonl", "csv", "parquet"]
 
-# No more than a line may hold, so that only a chunk's last line can be too long.
-_CHUNK_CHARACTERS = limits.RECORD_BYTES
-
 
 @dataclass(frozen=True)
 class Input:
@@ -37,21 +34,27 @@ class Input:
     def not_text(self) -> str:
         return f"not {self.encoding} text: name its encoding, as in --encoding cp1252 or --encoding utf-16"
 
-    def chunks(self, errors: str) -> Iterator[tuple[int, bytes]]:
-        """Runs of whole lines as UTF-8, each ended by "\\n" alone, with the number of the first.
+    def chunks(self, errors: str, characters: int = limits.RECORD_BYTES) -> Iterator[tuple[range, bytes]]:
+        """Runs of whole lines as UTF-8, each ended by "\\n" alone, with their numbers.
 
         `errors` is the codec's policy for bytes that are not text. A line too long is a bad row.
+        `characters` is no more than a line may hold, so that only a run's last line can be too long.
         """
         text = io.TextIOWrapper(self.stream, self.encoding, errors)
         line = 1
-        while head := text.read(_CHUNK_CHARACTERS):
-            whole, newline, last = head.removeprefix("\ufeff").rpartition("\n")
-            last += text.readline(limits.RECORD_BYTES + 1 - len(last))
-            if not (too_long := len(last.removesuffix("\n")) > limits.RECORD_BYTES) and last:
-                newline += last.removesuffix("\n") + "\n"
-            if chunk := (whole + newline).encode("utf-8", errors):
-                yield line, chunk
-                line += count_lines(chunk)
+        while run := text.read(characters):
+            run = run.removeprefix("\ufeff")
+            last_start = run.rfind("\n") + 1
+            run += text.readline(limits.RECORD_BYTES + 1 - (len(run) - last_start))
+            last = run[last_start:]
+            if too_long := len(last.removesuffix("\n")) > limits.RECORD_BYTES:
+                run = run[:last_start]
+            elif last and not last.endswith("\n"):
+                run += "\n"
+            if chunk := run.encode("utf-8", errors):
+                lines = range(line, line + count_lines(chunk))
+                yield lines, chunk
+                line = lines.stop
             if too_long:
                 self.account.reject(line, f"the line is longer than {limits.RECORD_BYTES:,} characters")
                 line += 1

@@ -10,6 +10,7 @@ from betastream.definitions.mapping import Kind
 from betastream.events.columns import build_block
 from betastream.events.facts import TIMELESS
 from betastream.events.names import Names
+from betastream.events.repeats import Repeats
 from betastream.events.times import NO_TIME, read_times
 from betastream.files import cells
 from betastream.files.account import NO_OUTCOME, Account
@@ -18,7 +19,7 @@ from betastream.files.dates import Dates
 from betastream.files.headings import Rows
 from betastream.files.layout import Holds, Layout
 
-_READERS: dict[str, Callable[[pa.Array], list[Any]]] = {
+_READERS: dict[str, Callable[[pa.Array], list[Any] | Repeats]] = {
     "unit": cells.units,
     "group": cells.groups,
     "probability": cells.probabilities,
@@ -52,12 +53,12 @@ def table_batches(
             columns["outcome"] = outcomes.read(texts["outcome"])
         elif holds == "table":
             dated = read_times(columns["outcome_time"]) != NO_TIME
-            columns["outcome"] = [is_dated or None for is_dated in dated.tolist()]
+            columns["outcome"] = Repeats([None, True], dated.astype(np.intp))
         if "unit" not in columns:
             columns["unit"] = list(map(str, rows.lines.tolist()))
         for role, constant in (("experiment", layout.experiment), ("metric", layout.metric)):
             if constant is not None:
-                columns.setdefault(role, [constant] * len(rows.lines))
+                columns.setdefault(role, Repeats([constant], np.zeros(len(rows.lines), np.intp)))
         batch = Batch(account, rows.lines, [], [], NO_OUTCOME, paired=holds == "table")
         for event in _events(columns, holds):
             _add(batch, *event, names, now_ms)
@@ -72,12 +73,10 @@ def table_batches(
         )
 
 
-def _events(
-    columns: dict[str, list[Any]], holds: Holds
-) -> Iterator[tuple[Kind, dict[str, list[Any]], np.ndarray]]:
+def _events(columns: dict[str, Any], holds: Holds) -> Iterator[tuple[Kind, dict[str, Any], np.ndarray]]:
     """Each kind of event that the rows hold: its fields, and which rows hold one."""
 
-    def fields(roles: dict[str, str], rows: np.ndarray) -> dict[str, list[Any]]:
+    def fields(roles: dict[str, str], rows: np.ndarray) -> dict[str, Any]:
         present = {field: columns[role] for field, role in roles.items() if role in columns}
         if len(rows) == len(everyone):
             return present
@@ -90,20 +89,23 @@ def _events(
     if holds == "table":
         yield "assignment", fields(_ASSIGNMENT, everyone), everyone
         if "withdrawn" in columns:  # a withdrawal enrols nobody, so such a row is two events
-            withdrawn = np.flatnonzero(list(map(bool, columns["withdrawn"])))
+            withdrawn = columns["withdrawn"].rows_where(bool)
             yield "assignment", fields(_ASSIGNMENT | {"withdrawn": "withdrawn"}, withdrawn), withdrawn
-    answers = columns["outcome"]
-    answered = np.flatnonzero([answer is not None for answer in answers]) if None in answers else everyone
+    answered = columns["outcome"].rows_where(lambda answer: answer is not None)
     yield "outcome", fields(_OUTCOME, answered), answered
 
 
 def _take(column: Any, rows: np.ndarray) -> Any:
+    if isinstance(column, Repeats):
+        return Repeats(column.distinct, column.places[rows])
     return column[rows] if isinstance(column, np.ndarray) else list(map(column.__getitem__, rows.tolist()))
 
 
 def _add(
-    batch: Batch, kind: Kind, fields: dict[str, list[Any]], rows: np.ndarray, names: Names, now_ms: int
+    batch: Batch, kind: Kind, fields: dict[str, Any], rows: np.ndarray, names: Names, now_ms: int
 ) -> None:
     block, rejections = build_block(kind, fields, lambda _: TIMELESS, now_ms, names)
-    batch.blocks.append((block, np.delete(rows, [rejection.index for rejection in rejections])))
+    batch.blocks.append(
+        (block, np.delete(rows, [rejection.index for rejection in rejections]) if rejections else rows)
+    )
     batch.rejections.extend(rejection._replace(index=int(rows[rejection.index])) for rejection in rejections)

@@ -14,11 +14,7 @@ _Bytes = NDArray[np.uint8]
 
 
 def join_objects(records: bytes | memoryview, count: int) -> bytearray | None:
-    """The values of `count` encoded records, one a line.
-
-    None unless each begins with { and ends with }, and is plainly within the limits on size and nesting.
-    No JSON value can then span two of them, since } and { never meet across a bare newline inside one.
-    """
+    """The values of `count` encoded records, one a line. None unless they are fit for `parse_joined`."""
     text = bytearray(len(records))
     size = _join(np.frombuffer(records, np.uint8), count, np.frombuffer(text, np.uint8))
     if size < 0:

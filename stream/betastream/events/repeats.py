@@ -1,0 +1,29 @@
+"""A column whose few distinct values need each be read only once."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class Repeats:
+    distinct: list[Any]
+    places: NDArray[np.integer[Any]]
+    """Of each row's value in `distinct`."""
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def __getitem__(self, row: int) -> Any:
+        return self.distinct[self.places[row]]
+
+    def rows_where(self, test: Callable[[Any], bool]) -> NDArray[np.intp]:
+        return np.flatnonzero(np.array(list(map(test, self.distinct)), bool)[self.places])
+
+
+def read_column(column: list[Any] | Repeats, read: Callable[[list[Any]], NDArray[Any]]) -> NDArray[Any]:
+    """`read` turns a list of values into an array of as many."""
+    return read(column.distinct).take(column.places) if isinstance(column, Repeats) else read(column)
