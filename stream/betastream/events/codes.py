@@ -55,7 +55,7 @@ class Codes:
 
     def _look_up(self, column: list[Any]) -> NDArray[np.int32]:
         codes = itemgetter(*column, None)(self._codes)  # with one key alone, it would give no tuple
-        return np.frombuffer(struct.pack(f"{len(codes)}i", *codes), np.int32, len(column))
+        return np.frombuffer(struct.Struct(f"{len(codes)}i").pack(*codes), np.int32, len(column))
 
     def _learn(self, column: list[Any]) -> list[Any]:
         """Give codes to the new names. Returns the column with "" in place of those too long."""

@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Callable, Mapping
+from operator import itemgetter
 from typing import Annotated, Any
 
 import msgspec
@@ -202,7 +203,7 @@ class _Rows:
 
 def _flags(column: list[Any]) -> NDArray[np.uint8]:
     try:
-        return np.frombuffer(bytes(map(_FLAGS.__getitem__, column)), np.uint8)
+        return np.frombuffer(bytes(itemgetter(*column, None, None)(_FLAGS)), np.uint8, len(column))
     except (KeyError, TypeError):
         known = [_FLAGS[value] if value in (True, False, None) else _NOT_A_FLAG for value in column]
         return np.frombuffer(bytes(known), np.uint8)
@@ -215,7 +216,7 @@ def _probabilities(column: list[Any]) -> NDArray[np.float64]:
             fact.NO_PROBABILITY if p is None else p if type(p) in (float, int) and 0 <= p <= 1 else np.nan
             for p in column
         ]
-    return np.frombuffer(struct.pack(f"{len(column)}d", *column))
+    return np.frombuffer(struct.Struct(f"{len(column)}d").pack(*column))
 
 
 def is_empty(column: list[Any] | Repeats) -> bool:

@@ -10,8 +10,9 @@ from betastream.definitions.mapping import Source, own_format
 from betastream.definitions.model import Definitions
 from betastream.events.columns import RecordTimes, build_block
 from betastream.events.facts import TIMELESS, Block
+from betastream.events.lines import count_joined
 from betastream.events.names import Names
-from betastream.events.parsing import Parsed, count_joined, parse, parse_joined, screen
+from betastream.events.parsing import Parsed, parse, parse_joined, screen
 from betastream.events.records import Record, record_time_ms
 from betastream.events.rejections import Rejection, quote
 from betastream.events.schemas import Schemas, SchemasNeeded

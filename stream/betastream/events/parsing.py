@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from typing import Annotated, Any
 
 import msgspec
-import numpy as np
 
 from betastream import limits
 from betastream.events.checks import all_are
@@ -43,19 +42,6 @@ def parse_joined(text: bytes | bytearray, count: int, shape: Shape) -> Parsed | 
     except PARSE_ERRORS:
         return None
     return Parsed(objects, range(count)) if len(objects) == count and _is_utf8(text) else None
-
-
-def count_joined(text: bytes) -> int:
-    """The number of lines, each ended by a newline, if they are fit for `parse_joined`. Otherwise 0."""
-    characters = np.frombuffer(text, np.uint8)
-    ends = np.flatnonzero(characters == ord("\n"))
-    starts = np.append(0, ends[:-1] + 1)
-    fit = (
-        (characters[starts] == ord("{"))
-        & (characters[ends - 1] == ord("}"))
-        & (ends - starts <= _SHORT_BYTES)
-    )
-    return len(ends) if fit.all() else 0
 
 
 def parse(values: Sequence[Any], shape: Shape, arrays: bool) -> Parsed:

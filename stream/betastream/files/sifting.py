@@ -28,16 +28,15 @@ class Sifter:
         self._first_future: str | None = None
 
     def take(self, batch: Batch) -> None:
-        undated = [block.facts["time_ms"] == TIMELESS for block, _ in batch.blocks]
         self.dated = (
             self.dated
-            or not all(mask.all() for mask in undated)
+            or any((block.facts["time_ms"] != TIMELESS).any() for block, _ in batch.blocks)
             or any(rejection.reason == "future_time" for rejection in batch.rejections)
         )
         if self.dated:
             while self._waiting:
                 self._sift(self._waiting.pop(0))
-        if self.dated or not any(map(len, undated)):
+        if self.dated or not any(len(rows) for _, rows in batch.blocks):
             self._sift(batch)
         else:
             self._waiting.append(batch)
@@ -75,12 +74,13 @@ class Sifter:
                 self._first_future = self._first_future or batch.account.where(batch.lines[row])
             else:
                 faults.setdefault(row, detail)
-        for block, rows in batch.blocks:
+        lacking = [_needs_time(block.facts) for block, _ in batch.blocks]
+        for (_, rows), needs_time in zip(batch.blocks, lacking, strict=True):
             has_event[rows] = True
-            faults = dict.fromkeys(rows[_needs_time(block.facts)].tolist(), _UNDATED) | faults
+            faults = dict.fromkeys(rows[needs_time].tolist(), _UNDATED) | faults
         bad[list(faults)] = True
         for index, (block, rows) in enumerate(batch.blocks):
-            keep = (block.facts["time_ms"] <= self._as_of_ms) & ~_needs_time(block.facts)
+            keep = (block.facts["time_ms"] <= self._as_of_ms) & ~lacking[index]
             if batch.paired:
                 standing = counted[rows] if index else ~bad[rows]
                 self._later_outcomes += int((standing & ~keep).sum()) if index else 0
@@ -93,7 +93,7 @@ class Sifter:
         for row in sorted(faults):
             batch.account.reject(int(batch.lines[row]), faults[row])
         fates = {COUNTED: counted & ~bad, LEFT_OUT: has_event & ~counted & ~bad, batch.factless: ~has_event}
-        batch.account.fates.update({fate: int(rows.sum()) for fate, rows in fates.items()})
+        batch.account.fates.update({fate: int(np.count_nonzero(rows)) for fate, rows in fates.items()})
 
     def _note_undated(self, facts: Facts, batch: Batch, rows: NDArray[np.int64]) -> None:
         undated = facts["time_ms"] == TIMELESS
