@@ -14,6 +14,7 @@ import msgspec
 
 from betastream.cli.options import Command, duration
 from betastream.definitions.model import Definitions, Experiment
+from betastream.heap import reuse_freed_buffers
 
 # The readers are imported late, so that --help and usage errors need neither pyarrow nor Numba.
 if TYPE_CHECKING:
@@ -110,6 +111,7 @@ def replay_files(options: dict[str, Any], definitions: Definitions, title: str |
     # exit, would take a quarter of a small run.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    reuse_freed_buffers()
     from betastream.files.replay import Files, replay
     from betastream.files.terminal import printable
 

@@ -6,9 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from betastream.events.facts import ABSENT, OUTCOME, SUCCESS, TIMELESS, Block, Facts
+from betastream.events.routing import concatenate
 from betastream.files.account import COUNTED, LEFT_OUT
 from betastream.files.batch import Batch
 
+# The engine is quicker on large blocks.
+_BLOCK_FACTS = 20_000
 _UNDATED = (
     "it has no time, while other rows have one (only an outcome that names its experiment may go without)"
 )
@@ -21,6 +24,7 @@ class Sifter:
         self._as_of_ms = as_of_ms
         self._add = add
         self._waiting: list[Batch] = []
+        self._standing: list[Block] = []
         self.dated = False
         self._timeless = False
         self._undated: dict[str, tuple[int, str]] = {}
@@ -49,6 +53,7 @@ class Sifter:
             for block, _ in batch.blocks:
                 block.facts["time_ms"] = self._as_of_ms - longest_window_ms - 1
             self._sift(batch)
+        self._pass_on(1)
 
     def remarks(self) -> list[str]:
         remarks = {
@@ -89,11 +94,17 @@ class Sifter:
             if keep.any():
                 facts = block.facts if keep.all() else block.facts.compress(keep)
                 self._note_undated(facts, batch, rows[keep])
-                self._add(Block(facts, block.names))
+                self._standing.append(Block(facts, block.names))
+        self._pass_on(_BLOCK_FACTS)
         for row in sorted(faults):
             batch.account.reject(int(batch.lines[row]), faults[row])
         fates = {COUNTED: counted & ~bad, LEFT_OUT: has_event & ~counted & ~bad, batch.factless: ~has_event}
         batch.account.fates.update({fate: int(np.count_nonzero(rows)) for fate, rows in fates.items()})
+
+    def _pass_on(self, fewest: int) -> None:
+        if sum(len(block.facts) for block in self._standing) >= fewest:
+            self._add(concatenate(self._standing))
+            self._standing = []
 
     def _note_undated(self, facts: Facts, batch: Batch, rows: NDArray[np.int64]) -> None:
         undated = facts["time_ms"] == TIMELESS

@@ -8,6 +8,7 @@ from aiokafka import TopicPartition
 from aiokafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
 from aiokafka.errors import KafkaError, OffsetOutOfRangeError
 
+from betastream.heap import release_freed_buffers
 from betastream.join.layout import NO_CLOCK
 from betastream.kafka.faults import REBUILD, gap, recreated, resized
 from betastream.kafka.fetches import whole_fetches
@@ -16,7 +17,7 @@ from betastream.worker.context import Context
 from betastream.worker.courier import Courier
 from betastream.worker.group import GROUP_OPTIONS, Membership
 from betastream.worker.holding import Holding
-from betastream.worker.memory import Memory, release_freed_buffers
+from betastream.worker.memory import Memory
 from betastream.worker.pacing import now_ms, until_beat_s
 from betastream.worker.recovery import READ_OPTIONS, restore
 from betastream.worker.tidier import Tidier

@@ -17,6 +17,7 @@ from betastream.definitions.model import Definitions
 from betastream.definitions.watch import Watch
 from betastream.errors import BetastreamError
 from betastream.events.names import Names
+from betastream.heap import reuse_freed_buffers
 from betastream.kafka.cluster import Cluster
 from betastream.kafka.probe import Unreachable
 from betastream.kafka.provision import partition_counts, provision
@@ -30,7 +31,7 @@ from betastream.worker.deployment import open_deployment
 from betastream.worker.health import STALLED_S, Health
 from betastream.worker.ingest import Ingest
 from betastream.worker.join import Join
-from betastream.worker.memory import Memory, reuse_freed_buffers
+from betastream.worker.memory import Memory
 from betastream.worker.posterior import Posterior
 from betastream.worker.warm_up import warm_up
 

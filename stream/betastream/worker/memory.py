@@ -1,7 +1,5 @@
 """The memory budget."""
 
-import ctypes
-import platform
 from pathlib import Path
 
 import psutil
@@ -11,31 +9,12 @@ from betastream.worker import metrics
 _CONTAINER_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
 # For fetches, blocks and snapshots on their way through.
 _WORKING_BYTES = 64 << 20
-_GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 
 def default_budget(limit_files: tuple[Path, ...] = _CONTAINER_LIMITS) -> int:
     """The container's limit, or else the machine's memory."""
     limits = [path.read_text().strip() for path in limit_files if path.exists()]
     return min([int(psutil.virtual_memory().total), *(int(limit) for limit in limits if limit.isdigit())])
-
-
-def release_freed_buffers() -> None:
-    if _GLIBC:
-        _GLIBC.malloc_trim(0)
-
-
-def reuse_freed_buffers() -> None:
-    """Have glibc keep up to 64 MiB of them. By default it maps each afresh, at a tenth of our time."""
-    if _GLIBC:
-        trim_threshold, top_pad, mmap_threshold, arena_max = -1, -2, -3, -8
-        for setting in (
-            (trim_threshold, 64 << 20),
-            (top_pad, 1 << 20),
-            (mmap_threshold, 32 << 20),
-            (arena_max, 1),
-        ):
-            _GLIBC.mallopt(*setting)
 
 
 class Memory:
