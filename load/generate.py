@@ -10,8 +10,7 @@ from typing import Any
 import click
 
 from betastream import limits
-from betastream.cli.options import optional_cluster_options
-from betastream.definitions.settings import duration_ms
+from betastream.cli.options import duration, optional_cluster_options
 from betastream.demo.worker import LocalWorker
 from betastream.errors import BetastreamError
 from betastream.kafka.cluster import Cluster
@@ -29,21 +28,14 @@ _SHARE = click.FloatRange(0, 1)
 _MOST_WAITING = 20_000_000
 
 
-def _duration(_: click.Context, __: click.Parameter, text: str) -> int:
-    try:
-        return duration_ms(text)
-    except ValueError as error:
-        raise click.BadParameter(str(error)) from None
-
-
 @click.command(cls=Script)
 @optional_cluster_options
 @click.option("--rate", type=click.IntRange(1), default=10_000, help="Records a second, of all kinds.")
-@click.option("--duration", "duration_ms", default="30s", callback=_duration, help="How long units arrive.")
+@click.option("--duration", "duration_ms", default="30s", type=duration, help="How long units arrive.")
 @click.option("--experiments", type=click.IntRange(1, limits.EXPERIMENTS), default=Mix.experiments)
 @click.option("--arms", type=click.IntRange(2, limits.ARMS), default=Mix.arms, help="In each experiment.")
-@click.option("--delay", "delay_ms", default="1s", callback=_duration, help="The mean wait for an outcome.")
-@click.option("--window", "window_ms", default="10s", callback=_duration, help="The metric's window.")
+@click.option("--delay", "delay_ms", default="1s", type=duration, help="The mean wait for an outcome.")
+@click.option("--window", "window_ms", default="10s", type=duration, help="The metric's window.")
 @click.option("--repeated", type=_SHARE, default=Mix.repeated, help="The share of events sent twice.")
 @click.option("--late", type=_SHARE, default=Mix.late, help="The share of units that report too late.")
 @click.option("--missing", type=_SHARE, default=Mix.missing, help="The share of units that never report.")

@@ -1,5 +1,6 @@
 """Events for each CPU-second with two workers, against one."""
 
+import statistics
 from dataclasses import replace
 
 import click
@@ -14,14 +15,15 @@ from load.workloads import PARTITIONS
 @benchmark
 @click.option("--rate", type=click.IntRange(1), default=200_000, help="Events a second, for all workers.")
 @click.option("--units", type=click.IntRange(1_000), default=1_500_000)
-async def main(bench: Bench, rate: int, units: int) -> None:
+@click.option("--repeats", type=click.IntRange(1), default=3, help="Runs of each, for the median.")
+async def main(bench: Bench, rate: int, units: int, repeats: int) -> None:
     """Feed the standard workload live to one worker, then to two. Start-up is left out."""
-    rates = []
-    for count in 1, 2:
+    rates: dict[int, list[float]] = {1: [], 2: []}
+    for count in [*rates] * repeats:
         async with bench.inputs("standard", units, fill=False) as inputs:
-            rates.append(await _events_per_cpu_second(bench, inputs, count, rate))
-        print(f"{count} worker(s): {rates[-1]:,.0f} events a CPU-second; the counts are right", flush=True)
-    print(f"two against one: {rates[1] / rates[0]:.2f}")
+            rates[count].append(measured := await _events_per_cpu_second(bench, inputs, count, rate))
+        print(f"{count} worker(s): {measured:,.0f} events a CPU-second; the counts are right", flush=True)
+    print(f"two against one: {statistics.median(rates[2]) / statistics.median(rates[1]):.2f}")
 
 
 async def _events_per_cpu_second(bench: Bench, inputs: Inputs, count: int, rate: int) -> float:

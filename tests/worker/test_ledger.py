@@ -124,6 +124,23 @@ def test_with_many_experiments_waiting_counts_go_first_and_checks_follow():
     assert (len(checked[0] | checked[1]), publisher.waiting) == (300, 0)
 
 
+def test_checks_rest_between_snapshots_and_then_catch_up_with_no_new_event():
+    shard = Shard(DEFINITIONS)
+    reporter = Reporter(shard, 0, 1)
+    publisher = Publisher(0, Manifest(1, 1, 0), Ledger(DEFINITIONS, 1), Names(DEFINITIONS), {})
+    seen = []
+    for position, (units, time_ms) in enumerate([(10, 0), (20, 100), (0, 200), (0, 2_000), (0, 4_000)]):
+        for block in blocks_of("", map(assigned, range(units))):
+            shard.add(block)
+        reports = reporter.report(position, DEFINITIONS.stamp())
+        reporter.add_detail(reports, lambda: True)
+        publisher.take(reports[0], None)
+        for made in publisher.changes(NOW_MS + time_ms):
+            snapshot = orjson.loads(made.snapshot)
+            seen.append((snapshot["arms"][0]["assigned"], *snapshot["periods"]["arms"][0]["assigned"]))
+    assert (seen, publisher.waiting) == ([(10, 10), (20, 10), (20, 20)], 0)
+
+
 def test_a_whole_report_repeats_the_detail_unless_the_rules_have_changed():
     shard = Shard(DEFINITIONS)
     shard.add(*blocks_of("", [assigned(1), assigned(1, experiment="f")]))

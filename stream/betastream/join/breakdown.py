@@ -34,6 +34,8 @@ from betastream.tallies import (
     TIMELINE,
 )
 
+_LEAST_PROBABILITY = np.float32(1 / PROBABILITY_SCALE)
+
 
 @kernel
 def break_down(store: Store, cells: Cells, wanted: Array, clock_ms: int, start: int, end: int) -> int:
@@ -46,21 +48,21 @@ def break_down(store: Store, cells: Cells, wanted: Array, clock_ms: int, start: 
         if full(cells):
             return row
         experiment = store.names[code]
-        _note_period(cells, experiment, entry)
         cells.rows[
             cell(cells, code, SILENT, ABSENT, TIMELINE, _step(entry["time_ms"], clock_ms)), ASSIGNED
         ] += 1
         if entry["probability"] >= 0:
-            band = int(-8 * math.log2(max(entry["probability"] + 0.0, 1 / PROBABILITY_SCALE)))
+            band = int(-8 * math.log2(max(entry["probability"], _LEAST_PROBABILITY)))
             at = cell(cells, code, SILENT, arm, PROBABILITY, band)
             cells.rows[at, ASSIGNED] += 1
-            cells.rows[at, HEARD] += round(entry["probability"] * PROBABILITY_SCALE)
-        if entry["flags"] & WITHDRAWN:
-            _spread(cells, experiment, entry, SILENT, arm, enrolment_counts(entry), 1)
-            continue
-        other = store.rules[experiment["first_rule"]]
-        silent = silence(entry, other, clock_ms)
+            cells.rows[at, HEARD] += int(entry["probability"] * PROBABILITY_SCALE + 0.5)
+        other, size = store.rules[experiment["first_rule"]], cells.rows[0, 0]
+        silent = 0 if entry["flags"] & WITHDRAWN else silence(entry, other, clock_ms)
         _spread(cells, experiment, entry, SILENT, arm, enrolment_counts(entry) | silent, 1)
+        if cells.rows[0, 0] > size:
+            _note_period(cells, experiment, entry)
+        if entry["flags"] & WITHDRAWN:
+            continue
         _age(cells, experiment, entry, SILENT, other, NEVER, clock_ms, 1)
         unnamed = store.entries[unnamed_entry(store, row)]["outcomes"] + 0
         metric = next_metric(store.nodes, store.rules, experiment, entry, unnamed, ABSENT)
