@@ -105,7 +105,23 @@ def test_a_flood_of_quiet_experiments_holds_up_neither_a_busy_one_nor_each_other
     for number in range(10_000):
         agenda.add(f"junk-{number}", 1)
     agenda.add("busy", 50)
-    assert [agenda.pop(), agenda.pop()] == [("busy", 50), ("junk-0", 1)]
+    assert [agenda.pop(NOW_MS), agenda.pop(NOW_MS)] == [("busy", 50), ("junk-0", 1)]
+
+
+def test_a_report_of_only_the_busiest_holds_the_clock_until_the_rest_have_followed():
+    shard = Shard(DEFINITIONS, NOW_MS)
+    reporter = Reporter(shard, 0, 1)
+    reporter.report(0, "")
+    shard.add(*blocks_of("", [*map(assigned, range(9)), *(assigned(1, experiment=n) for n in "abc")]))
+    shard.advance(NOW_MS + 1_000)
+    (busiest,), (rest,) = reporter.report(1, "", most=1), reporter.report(1, "", most=3)
+    assert (set(busiest.totals), busiest.clock_ms) == ({"e"}, NOW_MS)
+    assert (set(rest.totals), rest.clock_ms) == (set("abc"), NOW_MS + 1_000)
+
+    shard.define(parse_definitions('[defaults]\nwindow = "1h"\n'))
+    assert len(reporter.report(2, "", most=1)[0].totals) == 4
+    reporter.resend(0)
+    assert len(reporter.report(3, "", most=1)[0].totals) == 4
 
 
 def test_with_many_experiments_waiting_counts_go_first_and_checks_follow():

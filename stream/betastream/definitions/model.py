@@ -51,6 +51,10 @@ class Experiment(msgspec.Struct, frozen=True):
     def metric(self, name: str) -> Metric:
         return self.metrics.get(name, self.other_metrics)
 
+    @property
+    def all_metrics(self) -> tuple[Metric, ...]:
+        return self.other_metrics, *self.metrics.values()
+
     def primary_among(self, metrics: list[str]) -> str | None:
         """The metric that drives the allocation, given those that the experiment has."""
         if self.primary is not None:
@@ -72,6 +76,10 @@ class Definitions(msgspec.Struct, frozen=True):
 
     def experiment(self, name: str) -> Experiment:
         return self.experiments.get(name, self.other_experiments)
+
+    @property
+    def all_experiments(self) -> tuple[Experiment, ...]:
+        return self.other_experiments, *self.experiments.values()
 
     def stamp(self) -> str:
         """Equal for two files that count and decide alike, however they are laid out."""

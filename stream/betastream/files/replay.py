@@ -54,8 +54,9 @@ def replay(
     reader = _Reader(files, names, min(max(now_ms, as_of_ms), _LAST_READ_MS), say)
     for batch in reader.batches():
         sifter.take(batch)
-    experiments = [definitions.other_experiments, *definitions.experiments.values()]
-    sifter.finish(max(rule.window_ms for e in experiments for rule in (e.other_metrics, *e.metrics.values())))
+    sifter.finish(
+        max(metric.window_ms for each in definitions.all_experiments for metric in each.all_metrics)
+    )
     for account in reader.accounts:
         for line in account.summary():
             say(line)

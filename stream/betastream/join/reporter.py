@@ -18,6 +18,8 @@ class Reporter:
         self._definitions = shard.definitions
         self._owed_whole = set(range(partitions))
         self._names_sent = 0
+        self._clock_ms: int | None = None
+        """As of the last report that left nothing out."""
         self._scan: Scan | None = None
         self._details: list[dict[str, Tally]] = [{} for _ in range(partitions)]
         """The latest sent, for whole reports: without them a verdict would lapse until the next scan."""
@@ -29,14 +31,22 @@ class Reporter:
     def resend(self, partition: int) -> None:
         self._owed_whole.add(partition)
 
-    def report(self, position: int, stamp: str) -> list[Report]:
-        """A report for each partition, with no new detail yet."""
+    def report(self, position: int, stamp: str, most: int | None = None) -> list[Report]:
+        """A report for each partition, with no new detail yet.
+
+        With `most`, all but that many of the busiest experiments may wait, and the clock waits with them.
+        """
         shard, self._serial = self._shard, self._serial + 1
+        if self._owed_whole or shard.definitions is not self._definitions:
+            most = None
         if self._owed_whole:
             shard.mark_changed(np.isin(shard.names.used["id"] % self._partitions, list(self._owed_whole)))
+        changed = list(shard.changed_totals(most))
+        if shard.clock_ms != NO_CLOCK and not shard.has_changes:
+            self._clock_ms = shard.clock_ms
         reports = [self._begin(partition, position, stamp) for partition in range(self._partitions)]
         self._owed_whole, self._names_sent = set(), len(shard.names.names)
-        for experiment, tally, changes in shard.changed_totals():
+        for experiment, tally, changes in changed:
             report = reports[partition_of(experiment, self._partitions)]
             report.totals[experiment], report.changes[experiment] = tally, changes
         if shard.definitions is not self._definitions:
@@ -59,7 +69,7 @@ class Reporter:
         return Report(
             shard=self._number,
             position=position,
-            clock_ms=None if shard.clock_ms == NO_CLOCK else shard.clock_ms,
+            clock_ms=self._clock_ms,
             stamp=stamp,
             serial=self._serial,
             whole=whole,

@@ -107,7 +107,7 @@ class Sweep:
     @classmethod
     def of(cls, shard: Shard, held: Unmatched) -> "Sweep | None":
         """None where it is plain, with no scan, that nothing can go."""
-        experiments = (shard.definitions.other_experiments, *shard.definitions.experiments.values())
+        experiments = shard.definitions.all_experiments
         forgets = any(
             experiment.archived or experiment.forget_after_ms is not None for experiment in experiments
         )
@@ -118,9 +118,7 @@ class Sweep:
             return NEVER
         if experiment.forget_after_ms is None:
             return -NEVER
-        window_ms = max(
-            metric.window_ms for metric in (experiment.other_metrics, *experiment.metrics.values())
-        )
+        window_ms = max(metric.window_ms for metric in experiment.all_metrics)
         return self._shard.clock_ms - window_ms - experiment.forget_after_ms
 
     def carry_out(self) -> Shard:
@@ -151,8 +149,7 @@ class Sweep:
         touched[touched] = np.isin(units[touched], units[enrolled & self._forgotten])
         orphaned = touched.copy()
         orphaned[touched] = ~np.isin(units[touched], units[enrolled & ~self._forgotten])
-        definitions = self._shard.definitions
-        experiments = (definitions.other_experiments, *definitions.experiments.values())
+        experiments = self._shard.definitions.all_experiments
         wait_ms = max(experiment.forget_after_ms or 0 for experiment in experiments)
         old = nodes["time_ms"] < self._shard.clock_ms - wait_ms
         return touched[nodes["entry"]], orphaned[nodes["entry"]] & old

@@ -158,18 +158,26 @@ class Shard:
         counted[self.names.codes(list(self.frozen.experiments))] = True
         names["unreported"] += counted & wanted
 
-    def changed_totals(self) -> Iterator[tuple[str, Tally, int]]:
-        """The totals of each experiment that has changed since the last call, and how many times it did."""
+    @property
+    def has_changes(self) -> bool:
+        return bool(self.names.used["unreported"].any())
+
+    def changed_totals(self, most: int | None = None) -> Iterator[tuple[str, Tally, int]]:
+        """The totals of experiments that have changed since they were last given, and how many times.
+
+        With `most`, only that many: those that have changed most.
+        """
         names = self.names.used
-        changed = names["unreported"] > 0
-        if not changed.any():
+        codes = names["unreported"].nonzero()[0]
+        if most is not None and len(codes) > most:
+            codes = np.sort(codes[np.argpartition(-names["unreported"][codes], most)[:most]])
+        if not len(codes):
             return
-        names["unscanned"] = np.minimum(names["unscanned"] + names["unreported"], 1 << 30)
-        changes = names["unreported"][changed].tolist()
-        names["unreported"] = 0
-        for (name, tally), count in zip(
-            self.tallies(self._totals, changed, detail=False), changes, strict=True
-        ):
+        changes, wanted = names["unreported"][codes], np.zeros(len(names), bool)
+        names["unscanned"][codes] = np.minimum(names["unscanned"][codes] + changes, 1 << 30)
+        names["unreported"][codes], wanted[codes] = 0, True
+        totals = self.tallies(self._totals, wanted, detail=False)
+        for (name, tally), count in zip(totals, changes.tolist(), strict=True):
             yield name, tally, count
 
     def tallies(self, counters: Counters, wanted: Array, detail: bool) -> Iterator[tuple[str, Tally]]:

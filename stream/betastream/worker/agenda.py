@@ -4,7 +4,7 @@ import heapq
 from collections import deque
 from itertools import chain, islice
 
-_ROUND = 100
+_ROUND, _ROUND_MS = 100, 300
 
 
 class Agenda:
@@ -16,6 +16,7 @@ class Agenda:
     def __init__(self) -> None:
         self._changes: dict[str, int] = {}
         self._round: deque[str] = deque()
+        self._planned_ms = 0
 
     def __len__(self) -> int:
         return len(self._changes)
@@ -26,11 +27,12 @@ class Agenda:
     def add(self, experiment: str, changes: int) -> None:
         self._changes[experiment] = self._changes.get(experiment, 0) + changes
 
-    def pop(self) -> tuple[str, int]:
+    def pop(self, now_ms: int) -> tuple[str, int]:
         """The next experiment, and how many changes it has had."""
-        if not self._round:
+        if not self._round or now_ms - self._planned_ms > _ROUND_MS:
+            self._planned_ms = now_ms
             oldest = list(islice(self._changes, _ROUND))
             busiest = heapq.nlargest(_ROUND, self._changes, key=self._changes.__getitem__)
-            self._round += dict.fromkeys(chain.from_iterable(zip(busiest, oldest, strict=True)))
+            self._round = deque(dict.fromkeys(chain.from_iterable(zip(busiest, oldest, strict=True))))
         experiment = self._round.popleft()
         return experiment, self._changes.pop(experiment)

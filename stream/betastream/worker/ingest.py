@@ -39,7 +39,8 @@ _COMMIT_S = 1
 _LOG_REJECTIONS_S = 60
 
 # A worker that is keeping up lets records gather for this long, so that every stage works on batches.
-_GATHER_S = 0.07
+# Conversions count only when a window closes, so they are in no hurry.
+_GATHER_S = {"exclude": 0.07, "failure": 0.2}
 # Time for every broker to answer, so that one turn takes in all their replies.
 _REPLIES_S = 0.003
 _FETCH_OPTIONS = {"fetch_max_bytes": 16 << 20, "max_partition_fetch_bytes": 2 << 20}
@@ -136,7 +137,7 @@ class Ingest:
                 return []
             if fetches and not group.lag({partition: fetch.end for partition, (fetch,) in fetches}):
                 consumer.pause(*consumer.assignment())
-                gather_s = _GATHER_S if self._context.is_alone else until_beat_s("ingest")
+                gather_s = self._gather_s if self._context.is_alone else until_beat_s("ingest")
                 self._gather_until = time.monotonic() + gather_s
             return fetches
         except OffsetOutOfRangeError as error:
@@ -219,6 +220,10 @@ class Ingest:
         context, topics = self._context, self._context.topics
         self._definitions = context.definitions
         self._decoder = Decoder(context.definitions, context.names, topics.assignments, topics.outcomes)
+        rules = {
+            metric.missing for each in context.definitions.all_experiments for metric in each.all_metrics
+        }
+        self._gather_s = min(map(_GATHER_S.__getitem__, rules))
         self._inputs = self._decoder.topics | {topics.resent}
 
     async def _take_up(self, group: Membership) -> None:

@@ -62,7 +62,7 @@ class Join:
             while not self.stopping:
                 await self._turn()
             await self._read()
-            await self._courier.send(list(self._holdings.values()), self._stamp)
+            await self._courier.send(list(self._holdings.values()), self._stamp, last=True)
             await asyncio.gather(*(holding.saver.save() for holding in self._holdings.values()))
             await self._group.commit(self._positions)
 

@@ -118,7 +118,7 @@ class Publisher:
             put_off = bool(self._put_off) and (not self.agenda or turn % _PUT_OFF_EVERY == _PUT_OFF_EVERY - 1)
             if not (put_off or self.agenda) or passed_over > _BEHIND_EXPERIMENTS:
                 return
-            name, changes = (self._put_off if put_off else self.agenda).pop()
+            name, changes = (self._put_off if put_off else self.agenda).pop(now_ms)
             if put_off and name not in self.ledger.unassessed:
                 continue
             last = self._published.get(name)
