@@ -6,6 +6,7 @@ more than all our work on the records. Tests compare the two paths on the pinned
 
 import asyncio
 import io
+import time
 from collections.abc import Iterator
 from types import SimpleNamespace
 from typing import Any
@@ -34,9 +35,13 @@ def fetch_together(consumer: Any) -> None:
 
 
 def _plan_fetches(self: Any, assignment: Any, plan: Any = fetcher.Fetcher._get_actions_per_node) -> Any:
-    """A fetch leaves out partitions whose records are not yet taken. They must not wait long for its end."""
+    """A fetch leaves out partitions whose records are not yet taken. They must not wait long for its end.
+
+    Records that have lain for a second may never be taken, as Faust leaves those of its own changelog.
+    """
     usual_ms = self._fetch_max_wait_ms
-    self._fetch_max_wait_ms = min(usual_ms, 20) if self._records else usual_ms
+    if any(time.monotonic() - held._created < 1 for held in self._records.values()):
+        self._fetch_max_wait_ms = min(usual_ms, 20)
     try:
         return plan(self, assignment)
     finally:

@@ -188,8 +188,6 @@ class Join:
             (self._group.consumer.pause if self._full else self._group.consumer.resume)(*self._positions)
 
     async def _read(self) -> None:
-        if not (self._context.is_alone or self._context.backlog.get("join") or self._courier.is_quiet):
-            await asyncio.sleep(until_beat_s("join"))
         wait_s, first_at = 0.02 if self._courier.news or self.stopping else 0.5, None
         while first_at is None or time.monotonic() - first_at < _GATHER_S:
             try:
@@ -199,7 +197,6 @@ class Join:
                 continue
             if not fetched:
                 break
-            wait_s, first_at = _STRAGGLERS_S, first_at or time.monotonic()
             for partition, (fetch,) in fetched.items():
                 holding = self._holdings[partition.partition]
                 if fetch.start != holding.progress.position:
@@ -208,6 +205,9 @@ class Join:
                 for record in fetch.records():
                     holding.take(record)
                 self._courier.news = True
+            if first_at is None and not (self._context.is_alone or self._context.backlog.get("join")):
+                await asyncio.sleep(until_beat_s("join"))
+            wait_s, first_at = _STRAGGLERS_S, first_at or time.monotonic()
         self._context.backlog["join"] = lag = self._group.lag(self._positions)
         metrics.LAG.labels("join").set(lag)
 

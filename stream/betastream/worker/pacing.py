@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Literal
 
-_BEAT_S = 0.12
-_PHASES_S = {"ingest": 0, "join": 0.05, "posterior": 0.085}
+_BEAT_S = 0.14
+# When in a beat each stage starts, and for how long after that it may still do so.
+_PHASES_S = {"ingest": (0, 0), "join": (0.05, 0.04)}
 # One freak turn must not put a chore off for minutes.
 _LONGEST_WAIT_S = 10
 
@@ -15,13 +16,15 @@ def now_ms() -> int:
     return time.time_ns() // 1_000_000
 
 
-def until_beat_s(stage: Literal["ingest", "join", "posterior"]) -> float:
+def until_beat_s(stage: Literal["ingest", "join"]) -> float:
     """Several workers run each stage at the same instants of the wall clock, one stage after another.
 
     Otherwise each added worker's ingest would set off another round of reports and snapshots in all the
     others. Clocks that disagree cost only latency.
     """
-    return (_PHASES_S[stage] - time.time()) % _BEAT_S
+    start_s, leeway_s = _PHASES_S[stage]
+    late_s = (time.time() - start_s) % _BEAT_S
+    return 0 if late_s < leeway_s else _BEAT_S - late_s
 
 
 class Allowance:

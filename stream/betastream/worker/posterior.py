@@ -19,7 +19,7 @@ from betastream.worker import metrics
 from betastream.worker.context import Context, acknowledged
 from betastream.worker.control import Resend
 from betastream.worker.faust_app import arms_table, make_app, tallies_topic
-from betastream.worker.pacing import Allowance, now_ms, until_beat_s
+from betastream.worker.pacing import Allowance, now_ms
 from betastream.worker.parcels import Parcel, Unwrapper, wrap
 from betastream.worker.publisher import Publication, Publisher, Row
 
@@ -28,6 +28,8 @@ _ASK_AGAIN_S = 3
 _SILENCE_S = 3
 _PATIENCE_S = 15
 _SLICE_S = 0.03
+# Workers report a little apart. Waiting for the rest saves a round of snapshots.
+_STRAGGLERS_S = 0.05
 # While Faust restores the table, its requests can wait 1.5 s behind a fetch of tallies. Any record ends that.
 _KNOCK_S = 0.2
 
@@ -40,6 +42,8 @@ class _Partition:
     asked_at: float = 0
     heard_at: float = field(default_factory=time.monotonic)
     whole_at: float | None = None
+    unheard: set[int] = field(default_factory=set)
+    """Shards that have not reported in this round."""
 
 
 class Posterior:
@@ -74,6 +78,7 @@ class Posterior:
         partition.heard_at = time.monotonic()
         if partition.first_request is not None and parcel.answers >= partition.first_request:
             for report in parcel.reports:
+                partition.unheard.discard(report.shard)
                 partition.publisher.take(report, parcel.read_ms)
 
     async def run(self) -> None:
@@ -113,8 +118,13 @@ class Posterior:
         with suppress(TimeoutError):
             async with asyncio.timeout(_CHORES_S * 1.1 if idle else _SLICE_S):
                 await self._wake.wait()
-        # For the parcels that follow close behind.
-        await asyncio.sleep(0.001 if self._context.is_alone else until_beat_s("posterior"))
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_STRAGGLERS_S):
+                while self._wake.is_set() and any(each.unheard for each in self._partitions.values()):
+                    self._wake.clear()
+                    await self._wake.wait()
+        for partition in self._partitions.values():
+            partition.unheard = set(range(self._context.manifest.shards))
 
     def _follow_assignment(self) -> None:
         """The table is ours to use only once Faust has restored it after a rebalance."""
