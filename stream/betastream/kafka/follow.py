@@ -44,10 +44,11 @@ async def _connect(
     while True:
         try:
             if partitions := (await visible_partitions(cluster)).get(topic):
+                # With several, a busy partition may have to wait for the end of a fetch of the quiet ones.
+                wait_ms = _WAIT_MS if len(partitions) == 1 else 500
+                options = {"fetch_max_wait_ms": wait_ms, "consumer_timeout_ms": _WAIT_MS}
                 consumer = await stack.enter_async_context(
-                    cluster.consumer(
-                        max_poll_records=_BATCH, fetch_max_wait_ms=_WAIT_MS, consumer_timeout_ms=_WAIT_MS
-                    )
+                    cluster.consumer(max_poll_records=_BATCH, **options)
                 )
                 # Once it is fetching, this would wait behind a fetch.
                 ends = await consumer.end_offsets(partitions)
