@@ -129,12 +129,16 @@ SHAPES = {
 
 
 def batches_of(make, events, size):
+    """Each has its topic, its records, and their values as one text, as the worker reads them."""
     rng = random.Random(0)
     made = [make(rng) for _ in range(events // 2)]
     batches = []
     for topic, of_topic in zip(("assignments", "outcomes"), zip(*made, strict=True), strict=False):
         records = [Record(event if isinstance(event, bytes) else orjson.dumps(event)) for event in of_topic]
-        batches += [(topic, records[start : start + size]) for start in range(0, len(records), size)]
+        for start in range(0, len(records), size):
+            batch = records[start : start + size]
+            text = b"".join(record.value + b"\n" for record in batch)
+            batches.append((topic, batch, (bytearray(text), len(batch))))
     return batches
 
 
@@ -142,14 +146,14 @@ def nanoseconds_each(work, batches):
     """Takes each batch's best time over the passes, which a busy machine disturbs least."""
     best = [math.inf] * len(batches)
     for _ in range(PASSES):
-        for place, (topic, records) in enumerate(batches):
+        for place, batch in enumerate(batches):
             started = time.process_time_ns()
-            work(topic, records)
+            work(*batch)
             best[place] = min(best[place], time.process_time_ns() - started)
-    return sum(best) / sum(len(records) for _, records in batches)
+    return sum(best) / sum(len(records) for _, records, _ in batches)
 
 
-def parse_only(_topic, records):
+def parse_only(_topic, records, _joined):
     for record in records:
         try:  # noqa: SIM105  # suppress() would cost more than the parse
             orjson.loads(record.value)
@@ -161,12 +165,16 @@ def measure(make, config, size, events):
     batches = batches_of(make, events, size)
     definitions = parse_definitions(config)
     decoder = Decoder(definitions, Names(definitions), "assignments", "outcomes")
+
+    def decode(topic, records, joined):
+        return decoder.decode(topic, records, NOW_MS, joined=joined)
+
     fates = Counter()
-    for topic, records in batches:
-        for (_, fate), count in decoder.decode(topic, records, NOW_MS).tally.items():
+    for batch in batches:
+        for (_, fate), count in decode(*batch).tally.items():
             fates[fate] += count
     gc.freeze()
-    ours = nanoseconds_each(lambda topic, records: decoder.decode(topic, records, NOW_MS), batches)
+    ours = nanoseconds_each(decode, batches)
     return ours, nanoseconds_each(parse_only, batches), fates["accepted"] / fates.total()
 
 
