@@ -5,6 +5,7 @@ import orjson
 from betastream.definitions.model import Definitions
 from betastream.engine import Engine
 from betastream.events.decode import Decoder
+from betastream.events.lines import count_joined
 from betastream.events.names import Names
 from betastream.kafka.values import join_objects
 
@@ -26,3 +27,4 @@ def warm_up() -> None:
     engine.snapshots()
     _ = engine.unmatched
     join_objects(b"", 0)
+    count_joined(b"{}\n")
