@@ -115,11 +115,9 @@ class Decoder:
 
     def decode_text(self, topic: str, text: bytes, now_ms: int) -> Decoded | None:
         """As `decode_lines`, for lines not yet split. None unless each is a plain, sound object."""
-        if not (
-            parsed := (count := count_joined(text)) and parse_joined(text, count, self._topics[topic].shape)
-        ):
-            return None
-        return self._select(self._topics[topic], parsed, None, None, now_ms, False, Decoded())
+        sources, count = self._topics[topic], count_joined(text)
+        parsed = parse_joined(text, count, sources.shape) if count else None
+        return self._select(sources, parsed, None, None, now_ms, False, Decoded()) if parsed else None
 
     def _parse(
         self, topic: _Topic, values: Sequence[bytes | None], decoded: Decoded
