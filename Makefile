@@ -3,8 +3,10 @@ PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3
 	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$python && break; done)
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.lock
+KERNEL_TESTS := tests/test_jit.py tests/join tests/posterior tests/events/test_lines.py tests/events/test_times.py \
+	tests/events/test_wire.py tests/worker/test_batches.py
 
-.PHONY: demo test lint setup lock
+.PHONY: demo test test-bounds lint setup lock
 
 # SECONDS=N ends it by itself.
 demo: .venv/installed
@@ -12,6 +14,10 @@ demo: .venv/installed
 
 test: .venv/installed-dev
 	$(BIN)/pytest
+
+# The tests that reach the compiled loops with no broker, with every index checked.
+test-bounds: .venv/installed-dev
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest $(KERNEL_TESTS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check

@@ -2,8 +2,10 @@
 
 import functools
 import inspect
+import re
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -17,12 +19,7 @@ F = TypeVar("F", bound=Callable[..., object])
 
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}
 _PACKAGE = Path(__file__).parent
-_LAYOUTS = [
-    _PACKAGE / "tallies.py",
-    _PACKAGE / "events" / "facts.py",
-    _PACKAGE / "join" / "layout.py",
-    _PACKAGE / "limits.py",
-]
+_IMPORT = re.compile(r"^from betastream([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
 class _Notice(event.Listener):  # type: ignore[misc]
@@ -46,16 +43,20 @@ def kernel(function: F) -> F:
     """Compile on first call, and keep the machine code on disk.
 
     A kernel cannot allocate: its caller passes every array in. That lets Numba drop reference
-    counting, which otherwise costs more than the work in these loops.
+    counting, which otherwise costs more than the work in these loops. It checks no index, unless
+    NUMBA_BOUNDSCHECK=1 is set, as in `make test-bounds`.
     """
     # Numba notices an edit only in the kernel's own file, and would run stale code after one to a
     # subroutine or a constant. It names its cache files after the function.
-    function.__qualname__ += "_" + _digest(Path(inspect.getfile(function)).parent)
-    return cast(F, numba.njit(cache=True, **_OPTIONS)(function))
+    function.__qualname__ += "_" + digest(Path(inspect.getfile(function)))
+    compiled = numba.njit(**_OPTIONS)(function)
+    with suppress(RuntimeError):  # no folder may be written to, so each process compiles for itself
+        compiled.enable_caching()
+    return cast(F, compiled)
 
 
 def subroutine(function: F) -> F:
-    """Compile into the kernels of the same folder that call it. From Python it runs as it is written."""
+    """Compile into the kernels that call it. From Python it runs as it is written."""
     return cast(F, register_jitable(**_OPTIONS)(function))
 
 
@@ -84,7 +85,20 @@ prefetch: Callable[[Any, Any], None] = intrinsic(_prefetch)
 
 
 @functools.cache
-def _digest(folder: Path) -> str:
-    sources = [path.read_bytes() for path in sorted(folder.glob("*.py"))]
-    called = [source for source in sources if b"\n@subroutine" in source or b"\n@inlined" in source]
-    return xxh3_64_hexdigest(b"".join(called + [path.read_bytes() for path in _LAYOUTS]))[:8]
+def digest(path: Path, package: Path = _PACKAGE) -> str:
+    """Of all that a module's kernels are made from: it, and what it imports of ours, directly or not."""
+    sources = [path]
+    for source in sources:
+        sources += [imported for imported in _imports(source, package) if imported not in sources]
+    texts = b"".join(source.read_bytes() for source in sources)
+    return xxh3_64_hexdigest(texts, seed=numba.config.BOUNDSCHECK or 0)[:8]
+
+
+@functools.cache
+def _imports(path: Path, package: Path) -> list[Path]:
+    found = []
+    for module, names in _IMPORT.findall(path.read_text("utf-8")):
+        place = package.joinpath(*module.split("."))
+        found += [place.with_suffix(".py"), place / "__init__.py"]
+        found += [place / f"{name}.py" for name in re.findall(r"\w+", names)]
+    return [each for each in dict.fromkeys(found) if each.is_file()]

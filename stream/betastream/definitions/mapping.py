@@ -8,7 +8,7 @@ Kind = Literal["assignment", "outcome"]
 Scalar = str | bool | int | float
 
 FIELDS: dict[Kind, tuple[str, ...]] = {
-    "assignment": ("experiment", "unit", "arm", "timestamp", "probability", "group", "withdrawn"),
+    "assignment": ("experiment", "unit", "arm", "timestamp", "probability", "split", "group", "withdrawn"),
     "outcome": ("unit", "success", "experiment", "metric", "timestamp", "arm", "correction"),
 }
 
