@@ -12,6 +12,7 @@ from uuid import UUID
 import pytest
 
 from betastream import Allocator
+from betastream.client.draw import split_of
 from betastream.errors import BetastreamError
 
 EVEN = {"checkout": {"blue": 1, "control": 1}}
@@ -53,6 +54,7 @@ def test_an_assignment_and_its_outcome_are_logged_as_the_contract_has_them(alloc
 
     (assigned,) = log.assignments
     assert assigned.pop("timestamp") > 1e12
+    assert assigned.pop("split") == split_of({"blue": 0.5, "control": 0.5})
     assert assigned == {"experiment": "checkout", "unit": "42", "arm": arm, "probability": 0.5, "group": "uk"}
     assert probability == 0.5
     assert log.outcomes == [
@@ -80,7 +82,7 @@ def test_a_returning_user_keeps_an_arm_that_has_lost_all_its_weight(allocator, l
     assert allocator.assign("checkout", "ann", stored) == ("blue", None)
     assert allocator.assign("checkout", "bob", None) == ("control", 1)
     allocator.flush()
-    assert "probability" not in log.assignments[0]
+    assert not {"probability", "split"} & set(log.assignments[0])
 
 
 def test_the_highest_version_wins(allocator):
@@ -89,9 +91,11 @@ def test_the_highest_version_wins(allocator):
     assert allocator.weights("checkout") == {"blue": 0.75, "control": 0.25}
 
 
-def test_a_snapshot_that_has_not_met_every_arm_yet_does_not_starve_the_others(allocator):
-    allocator.update(snapshot(1, blue=1))
-    assert allocator.weights("checkout") == {"blue": 0.5, "control": 0.5}
+def test_a_new_founding_wins_whatever_its_version(allocator):
+    allocator.update(snapshot(900, blue=0.75, control=0.25) | {"founded": 800})
+    allocator.update(snapshot(102, blue=0.25, control=0.75) | {"founded": 100})
+    allocator.update(snapshot(101, blue=0.5, control=0.5) | {"founded": 100})
+    assert allocator.weights("checkout") == {"blue": 0.25, "control": 0.75}
 
 
 def test_with_no_snapshot_and_no_fallback_there_is_no_arm_and_it_is_reported(allocator, caplog):
@@ -156,6 +160,8 @@ def test_it_works_from_asyncio(log):
         ({"url": "http://127.0.0.1:1"}, "give brokers or a sink"),
         ({"sink": print, "url": "127.0.0.1:1"}, "url must start with"),
         ({"sink": print, "fallback": {"checkout": "control"}}, "fallback of 'checkout'"),
+        ({"sink": print, "fallback": {"checkout": {0: 1, "0": 1}}}, "have one name"),
+        ({"sink": print, "fallback": {"checkout": {9.99: 1}}}, "not float"),
         ({"sink": print, "buffer": 0}, "at least 1"),
     ],
 )

@@ -3,18 +3,20 @@ import re
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
 import pytest
 from scipy.stats import chi2_contingency, chisquare
 from xxhash import xxh64_intdigest
 
-from betastream.client.draw import Lottery
+from betastream.client.draw import Lottery, shares_of, split_of
 
+PAGE = Path(__file__).parents[2].joinpath("docs", "client.md").read_text(encoding="utf-8")
 UNITS = [str(number).encode() for number in range(40_000)]
 
 
 def arms_under(weights, experiment="checkout"):
     lottery = Lottery(experiment, weights)
-    return [lottery.draw(unit).arm for unit in UNITS]
+    return [lottery.draw(unit)[0].arm for unit in UNITS]
 
 
 def documented_hash(experiment, arm, unit):
@@ -33,10 +35,9 @@ def test_the_draw_is_the_documented_formula():
 
 
 def test_the_documented_vectors_hold():
-    page = Path(__file__).parents[2].joinpath("docs", "client.md").read_text(encoding="utf-8")
     rows = [
         line.replace("`", "").split("|")[1:-1]
-        for line in page.splitlines()
+        for line in PAGE.splitlines()
         if re.search(r"\| `\w{16}`", line)
     ]
     assert len(rows) >= 4
@@ -44,7 +45,7 @@ def test_the_documented_vectors_hold():
         assert documented_hash(experiment, "blue", unit.encode()) == int(blue, 16)
         assert documented_hash(experiment, "control", unit.encode()) == int(control, 16)
         lotteries = [Lottery(experiment, {"blue": w, "control": 1 - w}) for w in (0.1, 0.5, 0.9)]
-        assert [lottery.draw(unit.encode()).arm for lottery in lotteries] == arms
+        assert [lottery.draw(unit.encode())[0].arm for lottery in lotteries] == arms
 
 
 @pytest.mark.parametrize("weights", [[0.5, 0.5], [0.2, 0.75, 0.05], [0.02] * 50])
@@ -78,3 +79,49 @@ def test_a_change_to_one_arm_moves_only_the_units_that_must_move(after):
 def test_impossible_weights_are_refused(weights):
     with pytest.raises(ValueError, match="weights must be"):
         Lottery("checkout", weights)
+
+
+def split(weights):
+    return split_of(shares_of({f"arm-{i}": weight for i, weight in enumerate(weights)}))
+
+
+def test_the_documented_splits_hold():
+    rows = re.findall(r"^\| ([\d.]+) \| ([\d.]+) \| (-?\d) \| (-?\d) \| `(\w{8})` \|$", PAGE, re.M)
+    assert len(rows) >= 3
+    for blue, control, blue_band, control_band, label in rows:
+        hashes = (
+            xxh64_intdigest(text.encode()) for text in (f"blue\0{blue_band}", f"control\0{control_band}")
+        )
+        assert (next(hashes) ^ next(hashes)) >> 32 == int(label, 16)
+        assert split_of({"control": float(control), "unserved": 0, "blue": float(blue)}) == label
+
+
+@pytest.mark.parametrize("arms", [2, 3, 10])
+def test_weights_in_which_any_share_differs_threefold_never_share_a_split(arms):
+    by_split = {}
+    for shares in np.random.default_rng(arms).dirichlet([arms / 2] * arms, 3_000):
+        by_split.setdefault(split(shares), []).append(shares)
+    assert 2 < max((np.max(alike, 0) / np.min(alike, 0)).max() for alike in by_split.values()) <= 3
+
+
+def test_with_fifty_arms_a_cautious_fallback_a_clear_leader_and_a_dropped_arm_each_have_their_own_split():
+    others = [1] * 49
+    weights = [[1, *others], [0.3, *others], [0.1, *others], [0, *others], [49, *others], [*others, 49]]
+    assert len(set(map(split, weights))) == len(weights)
+
+
+@pytest.mark.parametrize("arms", [2, 3, 10, 20, 50])
+def test_thompson_weights_pass_through_few_splits_in_a_period(arms):
+    """Among equal arms, where they wander most. A period is a 32nd of the run, and has 25 snapshots."""
+    random, floor = np.random.default_rng(arms), min(0.05, 0.4 / arms)
+    noise = random.standard_normal((1_000, arms))
+    units, successes, weights, labels = np.zeros(arms), np.zeros(arms), np.full(arms, 1 / arms), []
+    for _ in range(32 * 25):
+        units += (new := random.multinomial(10 * arms, weights))
+        successes += random.binomial(new, 0.1)
+        mean = (successes + 1) / (units + 2)
+        best = (mean + noise * np.sqrt(mean * (1 - mean) / (units + 3))).argmax(1)
+        weights = floor + (1 - arms * floor) * np.bincount(best, minlength=arms) / len(best)
+        labels.append(split(weights))
+    counts = [len(set(period)) for period in np.reshape(labels, (32, 25))]
+    assert np.median(counts) <= 4 and np.mean(np.array(counts) > 8) <= 0.2

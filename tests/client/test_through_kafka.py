@@ -33,6 +33,20 @@ from betastream import Allocator
 
 Allocator(sys.argv[1], name=sys.argv[2]).assign("checkout", "ann", "blue")
 """
+POOL = """
+import multiprocessing, sys
+from betastream import Allocator
+
+allocator = Allocator(sys.argv[1], name=sys.argv[2], fallback={"checkout": {"blue": 1, "control": 1}})
+
+def visit(unit):
+    return allocator.assign("checkout", unit).arm
+
+if __name__ == "__main__":
+    for method in ("fork", "spawn", "forkserver"):
+        with multiprocessing.get_context(method).Pool(2) as pool:
+            pool.map(visit, [f"{method}-{n}" for n in range(1000)])
+"""
 
 
 def units_logged(brokers, name):
@@ -59,6 +73,37 @@ def test_forked_children_log_their_own_events_once(brokers, name):
     send(brokers, f"{name}.snapshots", [snapshot(1, blue=0.5, control=0.5)])
     subprocess.run([sys.executable, "-c", FORKING_SERVER, brokers, name], check=True, timeout=90)
     assert units_logged(brokers, name) == ["child", "connected", "parent", "pool", "waiting-at-the-fork"]
+
+
+def test_a_pool_that_terminates_its_children_loses_nothing(brokers, name, tmp_path):
+    create_topic(brokers, f"{name}.assignments")
+    (tmp_path / "pool.py").write_text(POOL)
+    subprocess.run([sys.executable, tmp_path / "pool.py", brokers, name], check=True, timeout=120)
+    assert len(set(units_logged(brokers, name))) == 3_000
+
+
+def test_a_burst_fits_a_topic_that_takes_only_small_batches(brokers, name, caplog):
+    create_topic(brokers, f"{name}.assignments", config={"max.message.bytes": "3000"})
+    with Allocator(brokers, name=name, fallback=EVEN) as allocator:
+        for unit in range(5_000):
+            allocator.assign("checkout", "\N{GRINNING FACE}" * 1_000 if unit == 17 else unit)
+        assert not allocator.flush(60)
+        assert allocator.status() == (4_999, 0, 1)
+    assert len(units_logged(brokers, name)) == 4_999
+    assert "larger than the max.message.bytes" in caplog.text
+
+
+def test_a_topic_that_refuses_every_event_holds_up_no_other(brokers, name, caplog):
+    create_topic(brokers, f"{name}.assignments")
+    create_topic(brokers, f"{name}.outcomes", config={"cleanup.policy": "compact"})
+    with Allocator(brokers, name=name, fallback=EVEN) as allocator:
+        for unit in ("ann", "bob"):
+            allocator.assign("checkout", unit)
+            allocator.record("checkout", unit, True)
+            allocator.flush(60)
+        assert allocator.status() == (2, 0, 2)
+    assert units_logged(brokers, name) == ["ann", "bob"]
+    assert f"{name}.outcomes refuses them" in caplog.text
 
 
 def test_a_script_that_ends_before_it_has_connected_still_logs(brokers, name):

@@ -3,23 +3,23 @@
 import asyncio
 import logging
 import threading
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from datetime import datetime
 from functools import partial
-from numbers import Integral
 from time import time_ns
 from typing import Any, NamedTuple, Self
-from uuid import UUID
 
 import msgspec
 
 from betastream.client import lifetime
 from betastream.client.background import Background, Job
 from betastream.client.draw import Assignment
+from betastream.client.fallback import Snapshot
 from betastream.client.feeds import HttpFeed, TopicFeed
+from betastream.client.names import Name, arm_text, text
 from betastream.client.outbox import Assigned, Outbox, Outcome
-from betastream.client.senders import Sink, send_to_kafka, send_to_sink
-from betastream.client.weights import Snapshot, Weights
+from betastream.client.senders import KafkaSender, Sink, send_to_sink
+from betastream.client.weights import Weights
 from betastream.errors import BetastreamError
 from betastream.kafka.cluster import Cluster
 from betastream.kafka.security import Security
@@ -27,8 +27,6 @@ from betastream.kafka.topics import Topics
 from betastream.limits import UNIT_CHARACTERS
 
 log = logging.getLogger("betastream.client")
-
-Name = str | int | UUID | bytes
 
 _NO_ARM = Assignment(None, None)
 _REPORT_S = 5
@@ -48,7 +46,8 @@ class Allocator:
 
     Weights come from the HTTP API at `url` if that is given, and else from the snapshot topic. Events go
     to `sink` if that is given, and else to the input topics. `fallback` gives experiments' weights until
-    their first snapshot. `security` holds Kafka settings, over those in the environment.
+    their first snapshot, and the only arms to serve where none are declared. `security` holds Kafka
+    settings, over those in the environment.
     """
 
     def __init__(
@@ -56,7 +55,7 @@ class Allocator:
         brokers: str | Cluster | None = None,
         *,
         name: str = "betastream",
-        fallback: Mapping[str, Mapping[str, float]] | None = None,
+        fallback: Mapping[Any, Mapping[Any, float]] | None = None,
         security: Mapping[str, str] | None = None,
         url: str | None = None,
         token: str | None = None,
@@ -70,10 +69,11 @@ class Allocator:
         self._capacity = buffer
         self._weights = Weights(fallback or {})
         self._lotteries = self._weights.lotteries
+        self._send: Callable[[Outbox], Awaitable[None]]
         if sink:
             self._send = partial(send_to_sink, sink)
         elif cluster:
-            self._send = partial(send_to_kafka, cluster, topics)
+            self._send = KafkaSender(cluster, topics).run
         else:
             raise BetastreamError("an Allocator needs somewhere to log its events: give brokers or a sink")
         self._jobs: dict[str, Job] = {"report drops": self._keep_reporting}
@@ -94,23 +94,28 @@ class Allocator:
         """
         assignment = _NO_ARM
         try:
+            kept = None
             if earlier is not None and earlier not in ("", b""):
-                assignment = Assignment(_text(earlier), None)
-            # What follows is `_text`, with its common case kept inline for speed.
-            if type(unit) is not str or not 0 < len(unit) <= UNIT_CHARACTERS:
-                unit = _text(unit)
-            if type(experiment) is not str or experiment not in self._lotteries:
-                experiment = _text(experiment)
+                kept = arm_text(earlier)
+                assignment = Assignment(self._weights.typed(experiment, kept), None)
+            if type(experiment) is not str or (lottery := self._lotteries.get(experiment)) is None:
+                experiment = text(experiment)
                 self._weights.want(experiment)
+                lottery = self._lotteries.get(experiment)
+            # What follows is `text`, with its common case kept inline for speed.
+            if type(unit) is not str or not 0 < len(unit) <= UNIT_CHARACTERS:
+                unit = text(unit)
             key = unit.encode()
-            if assignment is _NO_ARM:
-                if experiment not in self._lotteries:
-                    self._outbox.drop(f"{experiment!r} has neither a snapshot nor a fallback")
-                    return assignment
-                assignment = self._lotteries[experiment].draw(key)
-            arm, probability = assignment
-            label = None if group is None or group == "" else _text(group)
-            self._outbox.put(Assigned(experiment, unit, arm, time_ns() // 1_000_000, probability, label))
+            if kept is not None:
+                arm, probability, split = kept, None, None
+            elif lottery is not None:
+                assignment, arm, probability, split = lottery.draw(key)
+            else:
+                self._outbox.drop(self._weights.why_none(experiment))
+                return assignment
+            label = None if group is None or group == "" else text(group)
+            time_ms = time_ns() // 1_000_000
+            self._outbox.put(Assigned(experiment, unit, arm, time_ms, probability, split, label))
         except (TypeError, ValueError) as error:
             self._outbox.drop(f"assign was given a bad argument: {error}")
         return assignment
@@ -130,14 +135,15 @@ class Allocator:
             if success not in (False, True):
                 raise ValueError("success must be True or False")
             time_ms = time_ns() // 1_000_000 if at is None else int(datetime.timestamp(at) * 1_000)
-            names = [None if name is None else _text(name) for name in (experiment, metric, arm)]
-            self._outbox.put(Outcome(_text(unit), bool(success), time_ms, *names))
+            experiment, metric = (None if name is None else text(name) for name in (experiment, metric))
+            received = None if arm is None else arm_text(arm)
+            self._outbox.put(Outcome(text(unit), bool(success), time_ms, experiment, metric, received))
         except (TypeError, ValueError, OverflowError) as error:
             self._outbox.drop(f"record was given a bad argument: {error}")
 
-    def weights(self, experiment: str) -> dict[str, float]:
+    def weights(self, experiment: Name) -> dict[Any, float]:
         """Those in force: empty if there are none."""
-        lottery = self._lotteries.get(experiment)
+        lottery = self._lotteries.get(text(experiment))
         return dict(lottery.weights) if lottery else {}
 
     def update(self, snapshot: Mapping[str, Any]) -> None:
@@ -147,9 +153,9 @@ class Allocator:
     def status(self) -> Status:
         return Status(self._outbox.sent, self._outbox.waiting(), self._outbox.dropped)
 
-    def wait_for(self, experiment: str, timeout_s: float = 10) -> bool:
+    def wait_for(self, experiment: Name, timeout_s: float = 10) -> bool:
         """Block until the experiment has a snapshot, and say whether it has. For start-up, not requests."""
-        return self._weights.wait_for(experiment, timeout_s)
+        return self._weights.wait_for(text(experiment), timeout_s)
 
     def flush(self, timeout_s: float = 10) -> bool:
         """Block until all that was logged so far is delivered, and say whether it was."""
@@ -157,14 +163,13 @@ class Allocator:
 
     def close(self, timeout_s: float = 10) -> None:
         """Flush, and count what is left as dropped. It is called at exit."""
-        if not lifetime.forget(self):
-            return
         try:
             self.flush(timeout_s)
         finally:
             self._background.stop(timeout_s=1)
             self._outbox.close()
             self._report()
+            lifetime.forget(self)
 
     def __enter__(self) -> Self:
         return self
@@ -200,20 +205,3 @@ class Allocator:
         if dropped > self._reported:
             log.warning("dropped %d events (%s)", dropped - self._reported, self._outbox.why_dropped)
             self._reported = dropped
-
-
-def _text(name: object) -> str:
-    """A name as the contract has it. Bytes are allowed since that is how Redis returns a stored arm."""
-    if isinstance(name, str):
-        text = str.__str__(name)
-    elif isinstance(name, bytes):
-        text = name.decode()
-    elif isinstance(name, int | UUID | Integral) and not isinstance(name, bool):
-        text = str(name)
-    else:
-        raise TypeError(f"a name must be text, an integer or a UUID, not {type(name).__name__}")
-    if not 0 < len(text) <= UNIT_CHARACTERS:
-        raise ValueError(f"a name must have 1 to {UNIT_CHARACTERS} characters")
-    # Half a surrogate pair would otherwise fail later, and take a whole batch with it.
-    text.encode()
-    return text

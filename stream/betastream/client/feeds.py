@@ -7,10 +7,12 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from betastream.client.weights import Snapshot, Weights
+from betastream.client.fallback import Snapshot
+from betastream.client.weights import Weights
 from betastream.errors import BetastreamError
 from betastream.kafka.cluster import Cluster
 from betastream.kafka.follow import follow
+from betastream.versions import is_stale
 
 log = logging.getLogger("betastream.client")
 
@@ -33,7 +35,7 @@ class TopicFeed:
         async with aclosing(follow(self._cluster, self._topic)) as batches:
             async for records in batches:
                 for snapshot in filter(None, (_read(record.value) for record in records)):
-                    if snapshot.version >= newest.get(snapshot.experiment, snapshot).version:
+                    if not is_stale(snapshot, newest.get(snapshot.experiment, snapshot)):
                         newest[snapshot.experiment] = snapshot
                 caught_up = caught_up or not records
                 while caught_up and newest:

@@ -2,6 +2,7 @@
 
 import threading
 from collections import deque
+from collections.abc import Sequence
 
 import msgspec
 
@@ -12,6 +13,7 @@ class Assigned(msgspec.Struct, omit_defaults=True, gc=False):
     arm: str | None
     timestamp: int
     probability: float | None = None
+    split: str | None = None
     group: str | None = None
 
 
@@ -31,12 +33,14 @@ _BATCH = 20_000
 
 
 class Outbox:
-    """A bounded queue with many writers and one sender. An event leaves it only once it is delivered."""
+    """A bounded queue with many writers and one sender. An event stays until delivered or refused."""
 
     def __init__(self, capacity: int) -> None:
         self.sent = 0
         self.dropped = 0
         self.why_dropped = ""
+        self._settled = 0
+        """Those sent, and those that were refused for good."""
         self._capacity = capacity
         self._room = capacity
         self._queue: deque[Event] = deque()
@@ -61,8 +65,12 @@ class Outbox:
         with self._progress:
             return len(self._queue) + len(self._sending)
 
+    def is_behind(self) -> bool:
+        """Whether enough are waiting that the sender should not linger for more."""
+        return len(self._queue) >= min(_BATCH, self._capacity) // 4 or bool(self._sending)
+
     def next_batch(self) -> list[Event]:
-        """The oldest events: the same ones again until `delivered` is called."""
+        """The oldest events: the same ones again until `settle` is called."""
         with self._progress:
             if not self._sending:
                 size = min(len(self._queue), _BATCH)
@@ -70,17 +78,22 @@ class Outbox:
                 self._sending = [self._queue.popleft() for _ in range(size)]
             return self._sending
 
-    def delivered(self) -> None:
+    def settle(self, delivered: int, again: Sequence[Event] = ()) -> None:
+        """The batch is done with, but for the events to be tried `again`."""
         with self._progress:
-            self.sent += len(self._sending)
-            self._sending = []
-            self._room = self._capacity
-            self._progress.notify_all()
+            # Otherwise `close` has counted them as dropped.
+            if self._sending:
+                self.sent += delivered
+                self._settled += len(self._sending) - len(again)
+                self._sending = list(again)
+                self._room = self._capacity - len(again)
+                self._progress.notify_all()
 
     def flush(self, timeout_s: float) -> bool:
         with self._progress:
-            target = self.sent + self.waiting()
-            return self._progress.wait_for(lambda: self.sent >= target, timeout_s)
+            target, refused = self._settled + self.waiting(), self._settled - self.sent
+            settled = self._progress.wait_for(lambda: self._settled >= target, timeout_s)
+            return settled and self._settled - self.sent == refused
 
     def close(self) -> None:
         """Drop what is left, and all that comes later."""

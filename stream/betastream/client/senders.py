@@ -2,12 +2,12 @@
 
 import asyncio
 import random
-from collections.abc import Awaitable, Callable, Iterator, Sequence
-from functools import partial
+from collections import Counter
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import msgspec
-from aiokafka import AIOKafkaProducer
+from aiokafka import AIOKafkaProducer, errors
 
 from betastream.client.outbox import Assigned, Event, Outbox, Outcome
 from betastream.kafka.cluster import Cluster
@@ -19,57 +19,101 @@ Sink = Callable[[list[dict[str, Any]], list[dict[str, Any]]], object]
 _LINGER_S = 0.05
 _BATCH_BYTES = 512 << 10
 _REQUEST_TIMEOUT_MS = 10_000
+_TOO_LARGE = (errors.MessageSizeTooLargeError, errors.RecordListTooLargeError)
+# aiokafka calls INVALID_RECORD unknown, as it does a broker's passing fault. So these get a few tries.
+_INVALID = (
+    errors.UnknownError,
+    errors.CorruptRecordException,
+    errors.InvalidTimestampError,
+    errors.PolicyViolationError,
+    errors.UnsupportedForMessageFormatError,
+)
+_RETRIES = 2
 _encode = msgspec.json.Encoder().encode
 
 
-async def send_to_kafka(cluster: Cluster, topics: Topics, outbox: Outbox) -> None:
-    # Repeats change no count, and an idempotent producer could not be stopped while Kafka is away.
-    async with cluster.producer(
-        enable_idempotence=False, max_batch_size=_BATCH_BYTES, request_timeout_ms=_REQUEST_TIMEOUT_MS
-    ) as producer:
-        await _drain(outbox, partial(_produce, producer, topics))
-
-
 async def send_to_sink(sink: Sink, outbox: Outbox) -> None:
-    async def deliver(assignments: Sequence[Event], outcomes: Sequence[Event]) -> None:
-        sink(msgspec.to_builtins(assignments), msgspec.to_builtins(outcomes))
-
-    await _drain(outbox, deliver)
-
-
-async def _drain(
-    outbox: Outbox, deliver: Callable[[Sequence[Event], Sequence[Event]], Awaitable[None]]
-) -> None:
     while True:
-        if events := outbox.next_batch():
-            assignments = [event for event in events if type(event) is Assigned]
-            await deliver(assignments, [event for event in events if type(event) is Outcome])
-            outbox.delivered()
-        await asyncio.sleep(0 if outbox.waiting() > len(events) else _LINGER_S)
+        events = await _next_events(outbox)
+        sink(*map(msgspec.to_builtins, _by_kind(events)))
+        outbox.settle(len(events))
 
 
-async def _produce(
-    producer: AIOKafkaProducer, topics: Topics, assignments: Sequence[Event], outcomes: Sequence[Event]
-) -> None:
-    """Whole batches go to any partition: `send` costs several times as much, and keys never matter."""
-    receipts = []
-    try:
-        for topic, events in ((topics.assignments, assignments), (topics.outcomes, outcomes)):
-            for batch in _batches(producer, events):
-                partition = random.choice(list(await producer.partitions_for(topic)))
-                receipts.append(await producer.send_batch(batch, topic, partition=partition))
-    finally:
+class KafkaSender:
+    """Waits out whatever may pass, and drops what Kafka will never take, so that it holds up nothing else."""
+
+    def __init__(self, cluster: Cluster, topics: Topics) -> None:
+        self._cluster = cluster
+        self._topics = topics.assignments, topics.outcomes
+        self._batch_bytes = _BATCH_BYTES
+        self._refusals: Counter[str] = Counter()
+        """The tries on which each topic called a batch invalid, since it last took one."""
+
+    async def run(self, outbox: Outbox) -> None:
+        while True:
+            batch_bytes = self._batch_bytes
+            # Repeats change no count, and an idempotent producer could not be stopped while Kafka is away.
+            async with self._cluster.producer(
+                enable_idempotence=False, max_batch_size=batch_bytes, request_timeout_ms=_REQUEST_TIMEOUT_MS
+            ) as producer:
+                while batch_bytes == self._batch_bytes:
+                    await self._send(producer, outbox, await _next_events(outbox))
+
+    async def _send(self, producer: AIOKafkaProducer, outbox: Outbox, events: list[Event]) -> None:
+        """Whole batches go to any partition: `send` costs several times as much, and keys never matter."""
+        sending, receipts = [], []
+        unsent: list[Event] = []
+        failure: BaseException | None = None
+        for topic, of_topic in zip(self._topics, _by_kind(events), strict=True):
+            try:
+                for batch, held in _batches(producer, of_topic):
+                    partition = random.choice(list(await producer.partitions_for(topic)))
+                    receipts.append(await producer.send_batch(batch, topic, partition=partition))
+                    sending.append((topic, batch.size(), held))
+                    of_topic = of_topic[len(held) :]
+            except errors.KafkaError as error:
+                unsent, failure = unsent + of_topic, error
+        delivered, refusing = 0, set()
         results = await asyncio.gather(*receipts, return_exceptions=True)
-    for result in results:
-        if isinstance(result, BaseException):
-            raise result
+        for (topic, size, held), result in zip(sending, results, strict=True):
+            if not isinstance(result, BaseException):
+                delivered += len(held)
+                del self._refusals[topic]
+            elif isinstance(result, _TOO_LARGE) and len(held) > 1:
+                self._batch_bytes = min(self._batch_bytes, size // 2)
+                unsent += held
+            elif isinstance(result, _TOO_LARGE):
+                outbox.drop(f"one is larger than the max.message.bytes of {topic}")
+            elif isinstance(result, _INVALID) and self._refusals[topic] >= _RETRIES:
+                outbox.drop(f"{topic} refuses them ({type(result).__name__}): check its settings", len(held))
+            else:
+                if isinstance(result, _INVALID):
+                    refusing.add(topic)
+                unsent, failure = unsent + held, result
+        self._refusals.update(refusing)
+        outbox.settle(delivered, unsent)
+        if failure:
+            raise failure
 
 
-def _batches(producer: AIOKafkaProducer, events: Sequence[Event]) -> Iterator[Any]:
-    batch = producer.create_batch()
+async def _next_events(outbox: Outbox) -> list[Event]:
+    await asyncio.sleep(0 if outbox.is_behind() else _LINGER_S)
+    while not (events := outbox.next_batch()):
+        await asyncio.sleep(_LINGER_S)
+    return events
+
+
+def _by_kind(events: list[Event]) -> list[list[Event]]:
+    return [[event for event in events if type(event) is kind] for kind in (Assigned, Outcome)]
+
+
+def _batches(producer: AIOKafkaProducer, events: list[Event]) -> Iterator[tuple[Any, list[Event]]]:
+    """Each batch, and the events that it holds."""
+    batch, start = producer.create_batch(), 0
     for value in map(_encode, events):
         while batch.append(key=None, value=value, timestamp=None) is None:
-            yield batch
-            batch = producer.create_batch()
+            end = start + batch.record_count()
+            yield batch, events[start:end]
+            batch, start = producer.create_batch(), end
     if events:
-        yield batch
+        yield batch, events[start:]
