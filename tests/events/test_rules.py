@@ -46,9 +46,16 @@ def test_an_integer_is_its_decimal_text():
 
 
 def test_true_and_one_point_zero_are_not_the_name_one_even_once_that_is_known():
-    decoded = decode("assignments", [ASSIGNMENT | {"arm": arm} for arm in (1, True, 1.0, "1")])
+    decoded = decode("assignments", [ASSIGNMENT | {"group": group} for group in (1, True, 1.0, "1")])
     assert reasons(decoded) == {1: "invalid_field", 2: "invalid_field"}
-    assert facts_in(decoded) == [assignment("e", "u", "1")] * 2
+    assert facts_in(decoded) == [assignment("e", "u", "a", group="1")] * 2
+
+
+def test_an_arm_that_is_true_or_false_is_that_word():
+    decoded = decode("assignments", [ASSIGNMENT | {"arm": arm} for arm in (1, True, 0, False, "true")])
+    assert facts_in(decoded) == [assignment("e", "u", arm) for arm in ("1", "true", "0", "false", "true")]
+    received = OUTCOME | {"experiment": "e", "arm": False}
+    assert facts_in(decode("outcomes", [received])) == [outcome("u", True, "e", arm="false")]
 
 
 def test_a_withdrawal_needs_no_arm_and_brings_none():
@@ -70,7 +77,8 @@ BAD_ASSIGNMENTS = {
     ],
     "missing_field": [{}, *(ASSIGNMENT | {field: None} for field in ASSIGNMENT)],
     "invalid_field": [
-        *(ASSIGNMENT | {field: bad} for field in (*ASSIGNMENT, "group") for bad in ("", True, 1.5, [], {})),
+        *(ASSIGNMENT | {field: bad} for field in (*ASSIGNMENT, "group") for bad in ("", 1.5, [], {})),
+        *(ASSIGNMENT | {field: True} for field in ("experiment", "unit", "group")),
         *(ASSIGNMENT | {"probability": bad} for bad in (-0.1, 1.1, "0.5", True, 10**19)),
         *(with_extra(b'0,"%s":%d' % (field, 10**4000)) for field in (b"probability", b"unit", b"withdrawn")),
         ASSIGNMENT | {"withdrawn": "true"},
@@ -177,6 +185,8 @@ def reference(topic, value):
         return found
 
     def name(field, required=False):
+        if field == "arm" and isinstance(event.get(field), bool):
+            return json.dumps(event[field])
         found = read(field, lambda v: type(v) in (str, int) and v != "", required)
         return None if found is None else str(found)
 

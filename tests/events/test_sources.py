@@ -31,12 +31,14 @@ EXAMPLES = {
     ],
     "Segment": [
         assignment("checkout", "u1", "blue", TEN),
+        assignment("checkout", "u2", "control", TEN),
         outcome("u1", True, metric="purchase", time_ms=TEN + HOUR),
     ],
     "GrowthBook": [assignment("checkout", "d1", "1"), outcome("d1", True, metric="Signed Up")],
     "PostHog": [
         assignment("checkout", "u1", "blue", TEN),
         assignment("checkout", "u2", "control", TEN),
+        assignment("pricing", "u3", "control", TEN),
         outcome("u1", True, metric="purchase", time_ms=TEN + HOUR),
     ],
     "Unleash": [assignment("checkout", "u1", "blue")],

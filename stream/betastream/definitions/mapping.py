@@ -11,6 +11,7 @@ FIELDS: dict[Kind, tuple[str, ...]] = {
     "assignment": ("experiment", "unit", "arm", "timestamp", "probability", "split", "group", "withdrawn"),
     "outcome": ("unit", "success", "experiment", "metric", "timestamp", "arm", "correction"),
 }
+FLAGS = ("success", "correction", "withdrawn")
 
 
 class Path(msgspec.Struct, frozen=True):
@@ -37,6 +38,8 @@ class Condition(msgspec.Struct, frozen=True):
     field: Field
     texts: frozenset[str | None]
     wanted: bool = True
+    pattern: str | None = None
+    """A regular expression. Any text that matches it whole counts as one of `texts`."""
 
 
 class Source(msgspec.Struct, frozen=True):
@@ -47,6 +50,10 @@ class Source(msgspec.Struct, frozen=True):
     arrays: bool = True
     """A record may hold an array of events."""
     registry: str | None = None
+    project: Field | None = None
+    """Tells apart the projects that a tool sends to one topic, which should not be counted together."""
+    connect: bool = False
+    """Kafka Connect wrote the records, and has its own ways to spell a decimal."""
 
 
 def own_format(topic: str, kind: Kind) -> Source:

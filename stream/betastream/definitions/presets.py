@@ -8,6 +8,9 @@ from msgspec.structs import replace
 from betastream.definitions.mapping import FIELDS, Condition, Field, Kind, Path, Scalar, Source
 from betastream.definitions.paths import read_path
 
+_MAPPED = "mapped"
+_STRUCTURED = r"(?is)application/cloudevents.*"
+
 
 def _at(*paths: str) -> Field:
     return Field(tuple(map(read_path, paths)))
@@ -21,50 +24,76 @@ def _is_not(path: str, *texts: str | None) -> Condition:
     return Condition(_at(path), frozenset(texts), wanted=False)
 
 
+def _properties(*names: str) -> Field:
+    return _at(*(f"properties.{name}" for name in names))
+
+
 @dataclass(frozen=True)
 class Tracker:
-    """A tool that sends named events, one of which shows that a user saw a variant."""
+    """A tool that sends named events, some of which show that a user saw a variant."""
 
     event: str
-    exposure: str
+    exposures: tuple[str, ...]
     assignment: dict[str, Field]
     shared: dict[str, Field]
+    enrols: tuple[Condition, ...] = ()
+    """What else must hold of an exposure."""
     not_arms: tuple[str | None, ...] = ()
+    """What the tool gives a user who is outside the experiment."""
+    holdout: str | None = None
+    """A pattern for more of those."""
     not_conversions: tuple[str, ...] = ()
     """The tool's own housekeeping."""
     ids: tuple[str, ...] = ()
     """Where there are two, the user must choose."""
     kinds: tuple[Kind, ...] = ("assignment", "outcome")
+    project: Field | None = None
 
     def source(self, topic: str, kind: Kind, conversions: dict[str, Scalar] | None) -> Source:
         """`conversions` maps events to metrics. None makes every other event a metric of its own."""
         if kind == "assignment":
-            conditions = [_is(self.event, self.exposure)]
-            if self.not_arms:
-                conditions.append(Condition(self.assignment["arm"], frozenset(self.not_arms), wanted=False))
-            return Source(topic, kind, self.shared | self.assignment, tuple(conditions))
-        chosen = (
-            _is_not(self.event, None, self.exposure, *self.not_conversions)
-            if conversions is None
-            else _is(self.event, *conversions)
-        )
-        metric = replace(_at(self.event), translations=conversions or {})
-        return Source(
-            topic, kind, self.shared | {"metric": metric, "success": Field(default=True)}, (chosen,)
-        )
+            fields = self.assignment
+            conditions = (_is(self.event, *self.exposures), *self.enrols)
+        else:
+            metric = replace(_at(self.event), translations=conversions or {})
+            fields = {"metric": metric, "success": Field(default=True)}
+            conditions = (
+                _is_not(self.event, None, *self.exposures, *self.not_conversions)
+                if conversions is None
+                else _is(self.event, *conversions),
+            )
+        return Source(topic, kind, self.shared | fields, conditions, project=self.project)
+
+    def expand(self, source: Source) -> list[Source]:
+        """Leaves out users who are outside the experiment, unless `arm` maps their variant to an arm."""
+        if source.kind == "assignment" and self.not_arms:
+            arm = source.fields["arm"]
+            variant = Field(
+                self.assignment["arm"].paths,
+                _MAPPED if arm.paths and arm.default is not None else None,
+                dict.fromkeys(arm.translations, _MAPPED),
+            )
+            inside = Condition(variant, frozenset(self.not_arms), wanted=False, pattern=self.holdout)
+            source = replace(source, conditions=(*source.conditions, inside))
+        return [source]
 
 
 TRACKERS = {
     "segment": Tracker(
         "event",
-        "Experiment Viewed",
-        {"experiment": _at("properties.experiment_id"), "arm": _at("properties.variation_id")},
+        ("Experiment Viewed",),
+        # Its spec has snake case. Its integrations send camel case, and that for VWO no variation's id.
+        {
+            "experiment": _properties("experiment_id", "experimentId", "experiment_name", "experimentName"),
+            "arm": _properties("variation_id", "variationId", "variation_name", "variationName"),
+        },
         {"timestamp": _at("timestamp")},
+        enrols=(_is_not("properties.isInCampaignHoldback", "true"),),
         ids=("userId", "anonymousId"),
     ),
     "growthbook": Tracker(
         "event_name",
-        "Experiment Viewed",
+        ("Experiment Viewed",),
         {"experiment": _at("properties_json.experimentId"), "arm": _at("properties_json.variationId")},
         {},
         not_conversions=("Feature Evaluated",),
@@ -72,20 +101,28 @@ TRACKERS = {
     ),
     "posthog": Tracker(
         "event",
-        "$feature_flag_called",
+        ("$feature_flag_called", "$experiment_exposure"),
         {
-            "experiment": _at("properties.$feature_flag"),
-            "arm": replace(_at("properties.$feature_flag_response"), translations={"true": "true"}),
+            "experiment": _properties("$feature_flag"),
+            "arm": _properties(
+                "$feature_flag_variant_key", "$feature_flag_variant", "$feature_flag_response"
+            ),
         },
         {"unit": _at("distinct_id"), "timestamp": _at("timestamp")},
-        not_arms=(None, "false"),
-        not_conversions=("$identify", "$groupidentify", "$create_alias", "$set"),
+        # Such a call gives the flag's value, not a variant. If it enrols the user, an exposure comes with it.
+        enrols=(_is_not("properties.$feature_flag_config_version", "2"),),
+        not_arms=(None, "", "false"),
+        holdout=r"holdout-\d+",
+        not_conversions=("$identify", "$groupidentify", "$create_alias", "$merge_dangerously", "$set"),
+        project=_at("team_id"),
     ),
     "unleash": Tracker(
         "eventType",
-        "getVariant",
+        ("getVariant",),
         {"experiment": _at("featureName"), "arm": _at("variant")},
         {"unit": _at("context.userId")},
+        # Where the flag is off, the variant is the caller's fallback, which may bear an arm's name.
+        enrols=(_is_not("enabled", "false"),),
         not_arms=("disabled",),
         kinds=("assignment",),
     ),
@@ -117,9 +154,13 @@ def _cloudevents(source: Source) -> list[Source]:
             return [path]
         return [Path(tuple(rest)) if first == "data" and rest else Path((f"ce_{first}",), in_header=True)]
 
+    structured = Condition(_at("header:content-type"), frozenset(), pattern=_STRUCTURED)
+    otherwise = replace(structured, wanted=False)
     return [
-        _only(source, _is("header:ce_type", None)),
-        _only(_moved(source, binary), _is_not("header:ce_type", None)),
+        _only(source, structured),
+        # With no attributes in the headers, as in a file, they can only be in the value.
+        _only(source, otherwise, _is("header:ce_type", None)),
+        _only(_moved(source, binary), otherwise, _is_not("header:ce_type", None)),
     ]
 
 
@@ -128,7 +169,7 @@ def _connect(source: Source) -> list[Source]:
     fields = source.fields | {"timestamp": replace(source.fields["timestamp"], days=True)}
     return [
         _moved(
-            replace(source, fields=fields),
+            replace(source, fields=fields, connect=True),
             lambda path: [path] if path.in_header else [Path(("payload", *path.keys)), path],
         )
     ]
@@ -144,8 +185,8 @@ def _debezium(source: Source) -> list[Source]:
     return _connect(_only(source, _is("op", "c", "r"))) + _connect(_only(update, _is("op", "u")))
 
 
-def _only(source: Source, condition: Condition) -> Source:
-    return replace(source, conditions=(condition, *source.conditions))
+def _only(source: Source, *conditions: Condition) -> Source:
+    return replace(source, conditions=conditions + source.conditions)
 
 
 def _moved(source: Source, move: Callable[[Path], list[Path]]) -> Source:

@@ -8,13 +8,12 @@ from typing import Annotated, Any
 import msgspec
 from msgspec.structs import replace
 
-from betastream.definitions.mapping import FIELDS, Condition, Field, Kind, Path, Scalar, Source, as_text
+from betastream.definitions.mapping import FIELDS, FLAGS, Condition, Field, Path, Scalar, Source, as_text
 from betastream.definitions.paths import read_path
 from betastream.definitions.presets import ENVELOPES, PLAIN, TRACKERS, Tracker
 from betastream.definitions.settings import Name, SettingError, Table
 
 _Topic = Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z0-9._-]{1,249}\Z")]
-_FLAGS = ("success", "correction", "withdrawn")
 _REQUIRED = {"assignment": ("experiment", "unit"), "outcome": ("unit", "success")}
 _PATHS = "a path, or a list of paths to try in turn"
 
@@ -35,14 +34,21 @@ def read_sources(table: Table) -> list[Source]:
     sources = [
         replace(
             base,
-            fields=base.fields | _fields(table, base.kind, with_assignments=base is not bases[0]),
+            fields=base.fields | _fields(table, base, with_assignments=base is not bases[0]),
             conditions=base.conditions + conditions,
             registry=registry,
+            project=None if _chosen(base.project, conditions) else base.project,
         )
         for base in bases
     ]
     table.finish()
-    return [expanded for source in sources for expanded in envelope.expand(source)]
+    expand = TRACKERS[preset].expand if preset in TRACKERS else envelope.expand
+    return [expanded for source in sources for expanded in expand(source)]
+
+
+def _chosen(field: Field | None, conditions: tuple[Condition, ...]) -> bool:
+    """Whether `where` lists the values that the field may have."""
+    return any(condition.wanted and condition.field == field for condition in conditions)
 
 
 def _tracked(table: Table, topic: str, tracker: Tracker) -> list[Source]:
@@ -62,31 +68,34 @@ def _tracked(table: Table, topic: str, tracker: Tracker) -> list[Source]:
     return [tracker.source(topic, kind, conversions) for kind in kinds]
 
 
-def _fields(table: Table, kind: Kind, with_assignments: bool) -> dict[str, Field]:
+def _fields(table: Table, base: Source, with_assignments: bool) -> dict[str, Field]:
     """In a table that stands for both kinds of event, `experiment` and `arm` describe the assignments."""
-    names = [name for name in FIELDS[kind] if not (with_assignments and name in ("experiment", "arm"))]
-    return {name: field for name in names if (field := _field(table, kind, name)) is not None}
+    names = [name for name in FIELDS[base.kind] if not (with_assignments and name in ("experiment", "arm"))]
+    return {name: field for name in names if (field := _field(table, base, name)) is not None}
 
 
-def _field(table: Table, kind: Kind, name: str) -> Field | None:
+def _field(table: Table, base: Source, name: str) -> Field | None:
     written = table.take(name, Any)
     if written is None:
         return None
     constant: Any = Name
     expected = "a name"
-    if name in _FLAGS:
+    if name in FLAGS:
         constant, expected = bool, "true or false"
     elif name == "probability":
         constant, expected = Annotated[float, msgspec.Meta(ge=0, le=1)], "a number from 0 to 1"
     if isinstance(written, bool | int | float) and constant is not Name:
         return Field(default=table.take(name, constant, expected=f"a path, or {expected}"))
-    if written == [] and name in _REQUIRED[kind]:
+    if written == [] and name in _REQUIRED[base.kind]:
         raise table.error(name, "needs a path, since every event must have it")
     if not isinstance(written, dict):
         return Field(_paths(table, name))
+    if name == "arm":
+        constant |= bool
     details = table.table(name)
+    mapped_in_place = "map" in written and "from" not in written and name in base.fields
     field = Field(
-        _paths(details, "from"),
+        base.fields[name].paths if mapped_in_place else _paths(details, "from"),
         details.take("value", constant, None, expected),
         details.take("map", dict[str, constant], {}, f"a table of values, each with {expected}"),
     )

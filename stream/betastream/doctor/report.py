@@ -33,7 +33,7 @@ def diagnose(sample: Sample, definitions: Definitions, now_ms: int) -> dict[str,
         "join": _join(joined, all(topic.whole for topic in sample.topics.values())),
         "metrics": sorted(metrics, key=lambda metric: -metric["units"])[:_MOST_METRICS],
     }
-    return report | {"findings": list(_findings(report))}
+    return report | {"findings": [*sample.warnings, *_findings(report)]}
 
 
 def _topic(name: str, topic: TopicSample) -> dict[str, Any]:

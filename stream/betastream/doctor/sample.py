@@ -53,6 +53,7 @@ class TopicSample:
 class Sample:
     topics: dict[str, TopicSample] = field(default_factory=dict)
     absent: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
     since_ms: int | None = None
     """Outcomes written before this time may have been left out. None if all were read."""
 
@@ -61,9 +62,10 @@ async def take_sample(
     cluster: Cluster, topics: Topics, definitions: Definitions, most: int, now_ms: int
 ) -> Sample:
     """Up to `most` records of each topic, shared among its partitions by their sizes."""
-    decoder = Decoder(definitions, Names(definitions), topics.assignments, topics.outcomes)
-    declared = {source.topic for source in definitions.sources}
     sample = Sample()
+    names = Names(definitions)
+    decoder = Decoder(definitions, names, topics.assignments, topics.outcomes, sample.warnings.append)
+    declared = {source.topic for source in definitions.sources}
     async with scanner(cluster) as reader:
         # Those who map their own topics need ours only once a worker runs.
         sample.absent = sorted(topic for topic in declared or decoder.topics if not reader.sees(topic))

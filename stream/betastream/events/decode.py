@@ -1,14 +1,17 @@
 """Records in, blocks out. Our own format is the default source, and takes the same path as any other."""
 
+import logging
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from betastream.definitions.mapping import Source, own_format
 from betastream.definitions.model import Definitions
+from betastream.events import decimals
 from betastream.events.columns import RecordTimes, build_block
+from betastream.events.doubts import Doubts
 from betastream.events.facts import TIMELESS, Block
 from betastream.events.lines import count_joined
 from betastream.events.names import Names
@@ -20,6 +23,8 @@ from betastream.events.selection import Candidates, paths_of
 from betastream.events.shapes import Shape
 
 __all__ = ["Decoded", "Decoder", "SchemasNeeded"]
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -58,9 +63,12 @@ class Decoded:
 class _Topic:
     """The sources of one topic, which share one parse of each record."""
 
-    def __init__(self, sources: list[Source]) -> None:
+    def __init__(self, sources: list[Source], warn: Callable[[str], None]) -> None:
         self.sources = sources
-        self.shape = Shape(keys for source in sources for keys in paths_of(source))
+        self.connect = any(source.connect for source in sources)
+        paths = [keys for source in sources for keys in paths_of(source)]
+        self.shape = Shape(paths, [decimals.SCHEMA] * self.connect)
+        self.doubts = Doubts(warn)
         self.arrays = any(source.arrays for source in sources)
         self.registry = next((source.registry for source in sources if source.registry), None)
         kinds = {source.kind for source in sources}
@@ -71,14 +79,20 @@ class Decoder:
     """Pure and synchronous, but for the names that it admits."""
 
     def __init__(
-        self, definitions: Definitions, names: Names, assignments_topic: str, outcomes_topic: str
+        self,
+        definitions: Definitions,
+        names: Names,
+        assignments_topic: str,
+        outcomes_topic: str,
+        warn: Callable[[str], None] = log.warning,
     ) -> None:
+        """`warn` is told, once each, of signs that a source's events are valid but not what was meant."""
         sources = defaultdict(list)
         for source in definitions.sources:
             sources[source.topic].append(source)
         sources.setdefault(assignments_topic, [own_format(assignments_topic, "assignment")])
         sources.setdefault(outcomes_topic, [own_format(outcomes_topic, "outcome")])
-        self._topics = {topic: _Topic(of_topic) for topic, of_topic in sources.items()}
+        self._topics = {topic: _Topic(of_topic, warn) for topic, of_topic in sources.items()}
         self._names = names
         self.topics = set(sources)
         self.schemas = Schemas()
@@ -140,7 +154,8 @@ class Decoder:
         explain: bool,
         decoded: Decoded,
     ) -> Decoded:
-        candidates = Candidates(topic.shape.columns(parsed.objects), parsed.owners, records)
+        found = topic.shape.columns(parsed.objects)
+        candidates = Candidates(decimals.read_all(found) if topic.connect else found, parsed.owners, records)
         matches = [candidates.matching(source) for source in topic.sources]
         matched = len(matches[0]) if len(matches) == 1 else len(set().union(*matches))
         decoded.count("unknown", "skipped", len(parsed.objects) - matched + parsed.empty_arrays)
@@ -155,9 +170,15 @@ class Decoder:
                 rows = [row for row, owner in zip(rows, owners, strict=True) if owner not in faults]
                 owners = _pick(parsed.owners, rows)
             if rows:
-                columns = {name: candidates.column(field, rows) for name, field in source.fields.items()}
-                built = build_block(source.kind, columns, _times_of(records, owners), now_ms, self._names)
-                decoded.add(source.kind, *built, owners)
+                columns = candidates.fields(source, rows)
+                if source.project:
+                    topic.doubts.see_projects(source, candidates.column(source.project, rows))
+                if source.connect:
+                    columns = decimals.with_numbers(columns)
+                    topic.doubts.see_units(source, columns["unit"])
+                times = _times_of(records, owners)
+                block, bad = build_block(source.kind, columns, times, now_ms, self._names)
+                decoded.add(source.kind, block, decimals.advised(bad) if source.connect else bad, owners)
 
         if decoded.rejections:
             firsts = {rejection.index: rejection for rejection in reversed(decoded.rejections)}

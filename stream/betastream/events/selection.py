@@ -1,5 +1,6 @@
 """Applies a source to parsed records: picks those that it matches, and takes its fields from them."""
 
+import re
 from collections.abc import Sequence
 from itertools import compress
 from operator import not_
@@ -16,10 +17,12 @@ from betastream.events.shapes import Keys
 _DAY_SECONDS = 86_400
 _MOST_DAYS = 1_000_000  # as seconds or less, no more than twelve days into 1970
 _are_texts = all_are(str | None)
+_are_spellings = all_are(str | int | None)
 
 
 def paths_of(source: Source) -> list[Keys]:
     fields = [*source.fields.values(), *(condition.field for condition in source.conditions)]
+    fields += [source.project] if source.project else []
     return [path.keys for field in fields for path in field.paths if not path.in_header]
 
 
@@ -51,6 +54,12 @@ class Candidates:
                     break
         _, path, value = max(failures, key=lambda failure: (failure[0], failure[2] is not None))
         return f"{spell_path(path)} is {'absent' if value is None else quote(value)}"
+
+    def fields(self, source: Source, rows: Sequence[int]) -> dict[str, list[Any]]:
+        columns = {name: self.column(field, rows) for name, field in source.fields.items()}
+        if "arm" in columns and not _are_spellings(arms := columns["arm"]):
+            columns["arm"] = [as_text(arm) if type(arm) is bool else arm for arm in arms]
+        return columns
 
     def column(self, field: Field, rows: Sequence[int]) -> list[Any]:
         column: list[Any] = []
@@ -89,9 +98,12 @@ def _passing(condition: Condition, column: list[Any], rows: Sequence[int]) -> Se
     texts = (
         column if _are_texts(column) else [v if v is None or type(v) is str else as_text(v) for v in column]
     )
-    if condition.texts.issuperset(texts):
+    listed = condition.texts
+    if condition.pattern:
+        listed |= {text for text in set(texts) if text and re.fullmatch(condition.pattern, text)}
+    if listed.issuperset(texts):
         return rows if condition.wanted else []
-    if condition.texts.isdisjoint(texts):
+    if listed.isdisjoint(texts):
         return [] if condition.wanted else rows
-    among = map(condition.texts.__contains__, texts)
+    among = map(listed.__contains__, texts)
     return list(compress(rows, among if condition.wanted else map(not_, among)))

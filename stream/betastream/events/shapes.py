@@ -32,10 +32,13 @@ class _Unreadable:
 class Shape:
     """The keys that are read from an object, and the shapes of the objects under them."""
 
-    def __init__(self, paths: Iterable[Keys]) -> None:
+    def __init__(self, paths: Iterable[Keys], unparsed: Iterable[str] = ()) -> None:
+        """The keys `unparsed` give their JSON as msgspec.Raw, unless a path needs them."""
         below: defaultdict[str, list[Keys]] = defaultdict(list)
         for key, *rest in paths:
             below[key] += [tuple(rest)] if rest else []
+        self._unparsed = [key for key in unparsed if key not in below]
+        below |= {key: [] for key in self._unparsed}
         self._keys = list(below)
         self._inner = {key: Shape(rest) for key, rest in below.items() if rest}
         self._type: Any = msgspec.defstruct(
@@ -66,7 +69,7 @@ class Shape:
 
     def _type_of(self, key: str) -> Any:
         if key not in self._inner:
-            return Any
+            return msgspec.Raw if key in self._unparsed else Any
         return self._inner[key]._type | str | int | float | bool | list[Any] | None
 
     def _open(self, value: object) -> Any:

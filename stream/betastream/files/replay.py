@@ -60,6 +60,8 @@ def replay(
     for account in reader.accounts:
         for line in account.summary():
             say(line)
+    for warning in reader.warnings:
+        say(f"Warning: {warning}")
     for remark in [*sifter.remarks(), *_engine_remarks(engine), *lookalikes(names)]:
         say(f"Note: {remark}")
     return Replayed(engine, sifter.dated, sum(account.fates[BAD] for account in reader.accounts))
@@ -77,6 +79,7 @@ class _Reader:
     def __init__(self, files: Files, names: Names, now_ms: int, say: Callable[[str], None]) -> None:
         self._files, self._names, self._now_ms, self._say = files, names, now_ms, say
         self.accounts: list[Account] = []
+        self.warnings: list[str] = []
 
     def batches(self) -> Iterator[Batch]:
         layout = self._files.layout
@@ -90,7 +93,7 @@ class _Reader:
                     yield from table_batches(rows, holds, layout, file.account, self._names, self._now_ms)
         # A file holds plain JSON, even if its topic's records go through a registry.
         sources = tuple(replace(source, registry=None) for source in self._names.definitions.sources)
-        mapped = Decoder(Definitions(sources=sources), self._names, "", "")
+        mapped = Decoder(Definitions(sources=sources), self._names, "", "", self.warnings.append)
         for topic, path in self._files.dumps:
             with self._opened(path) as file:
                 if file.format == "parquet":
