@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import subprocess
+import sys
 import time
 
 import pytest
@@ -9,6 +11,8 @@ from click.testing import CliRunner
 
 from betastream.cli import main
 from betastream.kafka.cluster import Cluster
+from betastream.kafka.provision import provision
+from betastream.kafka.topics import Topics
 from tests.events.test_registry import CONFIG, TOPIC, as_avro, exposure
 from tests.support import create_topic, get_snapshot, list_topics, read_topic, send, wait_for
 
@@ -100,6 +104,13 @@ def test_a_wrong_name_is_one_clear_line_and_creates_nothing(brokers, name, run, 
     (line,) = run(command, status=1).splitlines()
     assert f"there is no topic {name}." in line
     assert topics_of(brokers, name) == set()
+
+
+def test_commands_end_on_a_deployment_that_holds_nothing(brokers, name):
+    asyncio.run(provision(Cluster(brokers), Topics(name), 1))
+    for command, said in (("dead-letters", "Open dead letters: 0"), ("doctor", f"{name}.outcomes")):
+        words = [sys.executable, "-m", "betastream", command, "--brokers", brokers, "--name", name]
+        assert said in subprocess.check_output(words, text=True, timeout=100)
 
 
 def test_dead_letters_count_once_the_mapping_is_fixed(brokers, name, run, start_worker):

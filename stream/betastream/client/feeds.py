@@ -2,21 +2,23 @@
 
 import asyncio
 import logging
-from contextlib import aclosing
 from urllib.parse import urlsplit
 
 import msgspec
+from aiokafka import ConsumerRecord
 
 from betastream.client.fallback import Snapshot
 from betastream.client.weights import Weights
 from betastream.errors import BetastreamError
 from betastream.kafka.cluster import Cluster
-from betastream.kafka.follow import follow
+from betastream.kafka.mirror import mirror
 from betastream.versions import is_stale
 
 log = logging.getLogger("betastream.client")
 
 _POLL_S = 1
+# Long, since every process of an application asks, and they all find the topic quiet together.
+_QUIET_S = 15
 _TIMEOUT_S = 5
 _CONNECTIONS = 4
 _decode = msgspec.json.Decoder(Snapshot).decode
@@ -32,14 +34,17 @@ class TopicFeed:
         # Taken one by one, the topic's old snapshots would each steer traffic for a moment.
         newest: dict[str, Snapshot] = {}
         caught_up = False
-        async with aclosing(follow(self._cluster, self._topic)) as batches:
-            async for records in batches:
-                for snapshot in filter(None, (_read(record.value) for record in records)):
-                    if not is_stale(snapshot, newest.get(snapshot.experiment, snapshot)):
-                        newest[snapshot.experiment] = snapshot
-                caught_up = caught_up or not records
-                while caught_up and newest:
-                    _take(self._weights, newest.popitem()[1])
+
+        def take(records: list[ConsumerRecord]) -> None:
+            nonlocal caught_up
+            for snapshot in filter(None, (_read(record.value) for record in records)):
+                if not is_stale(snapshot, newest.get(snapshot.experiment, snapshot)):
+                    newest[snapshot.experiment] = snapshot
+            caught_up = caught_up or not records
+            while caught_up and newest:
+                _take(self._weights, newest.popitem()[1])
+
+        await mirror(self._cluster, self._topic, take, _QUIET_S)
 
 
 class HttpFeed:

@@ -2,21 +2,22 @@
 
 import asyncio
 import logging
-from contextlib import aclosing
 from datetime import datetime
 
-from aiokafka import TopicPartition
+from aiokafka import ConsumerRecord, TopicPartition
 from aiokafka.errors import KafkaError
 
 from betastream.errors import BetastreamError
 from betastream.kafka.cluster import Cluster
-from betastream.kafka.follow import follow
+from betastream.kafka.mirror import mirror
+from betastream.versions import is_stale
 from betastream.web.replies import await_or_refuse, not_yet
 from betastream.web.timeline import Point, Series, Timeline, read_point
 
 log = logging.getLogger(__name__)
 
 SCAN_S = 20
+_QUIET_S = 5
 
 
 class Archive:
@@ -33,22 +34,19 @@ class Archive:
         while True:
             await self._wanted.wait()
             try:
-                await self._follow()
+                await mirror(self._cluster, self._topic, self._take, _QUIET_S)
             except (BetastreamError, KafkaError) as error:
                 log.error("cannot read %s: %s", self._topic, error)
             self._timeline = Timeline()
             self._caught_up.clear()
             self._wanted.clear()
 
-    async def _follow(self) -> None:
-        async with aclosing(follow(self._cluster, self._topic)) as batches:
-            async for records in batches:
-                if not records:
-                    self._caught_up.set()
-                for record in records:
-                    if read := read_point(record.partition, record.offset, record.value):
-                        self._timeline.add(*read)
-                await asyncio.sleep(0)
+    def _take(self, records: list[ConsumerRecord]) -> None:
+        if not records:
+            self._caught_up.set()
+        for record in records:
+            if read := read_point(record.partition, record.offset, record.value):
+                self._timeline.add(*read)
 
     async def series(self, experiment: str) -> Series:
         self._wanted.set()
@@ -81,6 +79,6 @@ class Archive:
                         _, point = read
                         if point.time > time:
                             return best
-                        if point.version >= best.version:
+                        if not is_stale(point, best):
                             best = point
         return best

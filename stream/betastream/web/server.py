@@ -4,17 +4,18 @@ import asyncio
 import logging
 import os
 from collections.abc import AsyncIterator, Callable
-from contextlib import aclosing, asynccontextmanager
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Protocol
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
+from aiokafka import ConsumerRecord
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 
 from betastream.errors import BetastreamError
 from betastream.kafka.cluster import Cluster
-from betastream.kafka.follow import follow
+from betastream.kafka.mirror import mirror
 from betastream.kafka.topics import Topics
 from betastream.web.access import NO_TOKEN_SET, Access
 from betastream.web.api import Api
@@ -85,13 +86,16 @@ async def serving(
 
 
 async def _follow_snapshots(cluster: Cluster, topics: Topics, store: Store, caught_up: asyncio.Event) -> None:
-    async with aclosing(follow(cluster, topics.snapshots)) as batches:
-        async for records in batches:
-            if not records:
-                caught_up.set()
-            for record in records:
-                store.take(record.key, record.value)
-            await asyncio.sleep(0)
+    def take(records: list[ConsumerRecord]) -> None:
+        if not records:
+            caught_up.set()
+        for record in records:
+            store.take(record.key, record.value)
+
+    while True:
+        await mirror(cluster, topics.snapshots, take)
+        caught_up.clear()
+        store.snapshots.clear()
 
 
 @asynccontextmanager

@@ -12,6 +12,7 @@ import orjson
 import xxhash
 
 from betastream import limits
+from betastream.versions import is_stale
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +34,7 @@ class _Head(msgspec.Struct, gc=False):
     experiment: str
     version: int
     arms: list[_Arm]
+    founded: int | None = None
     winner: str | None = None
     checks: dict[str, _Check] = {}
     incomplete: bool = False
@@ -45,6 +47,7 @@ class Stored(msgspec.Struct, gc=False):
     """One snapshot, and the fields that the list sorts and filters by."""
 
     experiment: str
+    founded: int | None
     version: int
     assigned: int
     decided: bool
@@ -83,13 +86,14 @@ class Store:
             return
         held = self.snapshots.get(head.experiment)
         if held is not None:
-            if held.version > head.version:
+            if is_stale(head, held):
                 return
             del self.snapshots[head.experiment]
         elif len(self.snapshots) >= self._capacity:
             del self.snapshots[next(iter(self.snapshots))]
         self.snapshots[head.experiment] = Stored(
             head.experiment,
+            head.founded,
             head.version,
             assigned=sum(arm.assigned for arm in head.arms),
             decided=head.winner is not None,

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import msgspec
 
+from betastream.versions import is_stale
 from betastream.web.history import SCHEMA
 from betastream.web.store import MOST_EXPERIMENTS
 
@@ -21,6 +22,7 @@ class _Head(msgspec.Struct, gc=False):
     experiment: str
     time: Annotated[datetime, msgspec.Meta(tz=True)]
     version: int
+    founded: int | None = None
 
 
 _decode_head = msgspec.json.Decoder(_Head).decode
@@ -32,6 +34,7 @@ class Point(msgspec.Struct, gc=False):
     partition: int
     offset: int
     body: bytes
+    founded: int | None = None
 
 
 def read_point(partition: int, offset: int, value: bytes | None) -> tuple[str, Point] | None:
@@ -42,7 +45,7 @@ def read_point(partition: int, offset: int, value: bytes | None) -> tuple[str, P
         return None
     if head.schema != SCHEMA or value is None:
         return None
-    return head.experiment, Point(head.time, head.version, partition, offset, value)
+    return head.experiment, Point(head.time, head.version, partition, offset, value, head.founded)
 
 
 @dataclass
@@ -79,8 +82,11 @@ class Timeline:
             if len(self.series) >= MOST_EXPERIMENTS:
                 del self.series[next(iter(self.series))]
             series = self.series[experiment] = Series()
-        elif point.version < series.points[-1].version:
+        elif is_stale(point, series.points[-1]):
             return  # from a worker that was paused and replaced
+        elif point.founded != series.points[-1].founded:
+            # Points dated after a rebuild that followed them came from a fast clock, and would hide its own.
+            series.points = [each for each in series.points if each.time <= point.time]
         else:
             # Workers' clocks differ, and the search by time needs order.
             point.time = max(point.time, series.points[-1].time)
