@@ -5,6 +5,7 @@ python -m load.decode [--events N]
 
 import argparse
 import gc
+import io
 import math
 import random
 import time
@@ -12,12 +13,19 @@ import uuid
 from collections import Counter
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cache
 
+import fastavro
 import orjson
+from google.protobuf import json_format, message_factory
+from google.protobuf.descriptor_pb2 import FileDescriptorSet
 
 from betastream.definitions.reader import parse_definitions
+from betastream.events.binary.avro_schema import plan_avro
+from betastream.events.binary.protobuf_schema import plan_protobuf
 from betastream.events.decode import Decoder
 from betastream.events.names import Names
+from betastream.registry.protoc import compile_proto
 
 NOW_MS = 1_800_000_000_000
 BATCH = 1_024
@@ -50,6 +58,29 @@ preset = "segment"
 unit = "userId"
 conversions = ["Order Completed"]
 """
+# Never asked: `measure` gives the decoder its schemas.
+REGISTERED = "".join(
+    f'[[sources]]\ntopic = "{kind}s"\nkind = "{kind}"\nregistry = "http://127.0.0.1"\n'
+    for kind in ("assignment", "outcome")
+)
+AVRO_FIELDS = {
+    "experiment": "string",
+    "unit": "string",
+    "timestamp": {"type": "long", "logicalType": "timestamp-millis"},
+    "arm": ["null", "string"],
+    "probability": ["null", "double"],
+    "success": ["null", "boolean"],
+}
+AVRO = {"type": "record", "name": "Event", "fields": [{"name": n, "type": t} for n, t in AVRO_FIELDS.items()]}
+PROTOBUF = """
+syntax = "proto3";
+import "google/protobuf/timestamp.proto";
+message Event {
+  string experiment = 1; string unit = 2; google.protobuf.Timestamp timestamp = 3;
+  string arm = 4; double probability = 5; bool success = 6;
+}
+"""
+AVRO_ID, PROTOBUF_ID = 1, 2
 
 
 @dataclass(slots=True)
@@ -117,6 +148,28 @@ def fat(rng):
     return [event]
 
 
+def avro(rng):
+    values = []
+    for event in standard(rng):
+        body = io.BytesIO()
+        fastavro.schemaless_writer(
+            body, AVRO, event | {"timestamp": datetime.fromisoformat(event["timestamp"])}
+        )
+        values.append(AVRO_ID.to_bytes(5) + body.getvalue())
+    return values
+
+
+@cache
+def compiled():
+    descriptors = compile_proto(PROTOBUF, {})
+    return descriptors, message_factory.GetMessages(FileDescriptorSet.FromString(descriptors).file)["Event"]
+
+
+def protobuf(rng):
+    messages = (json_format.ParseDict(event, compiled()[1]()) for event in standard(rng))
+    return [PROTOBUF_ID.to_bytes(5) + b"\0" + message.SerializeToString() for message in messages]
+
+
 SHAPES = {
     "standard": (standard, "", BATCH),
     "mapped": (mapped, MAPPED, BATCH),
@@ -124,6 +177,8 @@ SHAPES = {
     "wide": (wide, "", BATCH),
     "web": (web, "", BATCH),
     "fat": (fat, SEGMENT, BATCH),
+    "avro": (avro, REGISTERED, BATCH),
+    "protobuf": (protobuf, REGISTERED, BATCH),
     "ten a call": (standard, "", 10),
 }
 
@@ -138,7 +193,7 @@ def batches_of(make, events, size):
         for start in range(0, len(records), size):
             batch = records[start : start + size]
             text = b"".join(record.value + b"\n" for record in batch)
-            batches.append((topic, batch, (bytearray(text), len(batch))))
+            batches.append((topic, batch, (bytearray(text), len(batch)) if text[0] else None))
     return batches
 
 
@@ -165,6 +220,9 @@ def measure(make, config, size, events):
     batches = batches_of(make, events, size)
     definitions = parse_definitions(config)
     decoder = Decoder(definitions, Names(definitions), "assignments", "outcomes")
+    for schemas in decoder.schemas.values():
+        schemas.known[AVRO_ID] = plan_avro([orjson.dumps(AVRO)], schemas.paths)
+        schemas.known[PROTOBUF_ID] = plan_protobuf(compiled()[0], schemas.paths, schemas.never_zero)
 
     def decode(topic, records, joined):
         return decoder.decode(topic, records, NOW_MS, joined=joined)
@@ -175,7 +233,8 @@ def measure(make, config, size, events):
             fates[fate] += count
     gc.freeze()
     ours = nanoseconds_each(decode, batches)
-    return ours, nanoseconds_each(parse_only, batches), fates["accepted"] / fates.total()
+    bare = math.nan if decoder.schemas else nanoseconds_each(parse_only, batches)
+    return ours, bare, fates["accepted"] / fates.total()
 
 
 def main():

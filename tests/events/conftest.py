@@ -9,6 +9,7 @@ class Registry(BaseHTTPRequestHandler):
     def do_GET(self):
         server = self.server
         server.asked.append(self.path)
+        server.last_headers = self.headers
         if server.outages:
             status, body = server.outages.pop()
         elif server.authorization != self.headers["Authorization"]:

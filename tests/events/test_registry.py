@@ -1,14 +1,21 @@
 import asyncio
 import io
 import json
-from datetime import UTC, datetime
+import ssl
+import uuid
+from datetime import UTC, datetime, timedelta
+from ipaddress import ip_address
 
 import fastavro
 import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
 
 from betastream.errors import BetastreamError
 from betastream.events.decode import SchemasNeeded
-from betastream.events.registry import decode_now, fetch_schemas
+from betastream.events.schemas import HEADER
+from betastream.registry.client import decode_now, fetch_schemas
 from tests.events.decoding import NOW_MS, assignment, decode, decoder_for, facts_in, reasons, record
 from tests.events.test_sources import TEN, example
 
@@ -48,7 +55,7 @@ def decoder(registry):
     registry.schemas |= {
         "/schemas/ids/1": {"schema": json.dumps(exposure())},
         "/schemas/ids/2": {"schema": "{}", "schemaType": "JSON"},
-        "/schemas/ids/3": {"schema": "message M {}", "schemaType": "PROTOBUF"},
+        "/schemas/ids/3": {"schema": "<schema/>", "schemaType": "XML"},
         "/schemas/ids/4": {
             "schema": json.dumps(exposure("User")),
             "references": [{"name": "User", "subject": "shared/user", "version": 7}],
@@ -114,3 +121,78 @@ def test_credentials_come_from_the_environment_or_files_and_are_never_repeated(
     registry.authorization = "Bearer abc"
     monkeypatch.setenv("BETASTREAM_REGISTRY_TOKEN", "abc")
     assert facts_in(read(decoder, [as_avro(4)])) == [EXPECTED]
+
+
+def test_a_token_goes_with_confluents_cluster_and_pool(decoder, registry, monkeypatch):
+    registry.authorization = "Bearer abc"
+    for name, value in {"TOKEN": "abc", "LOGICAL_CLUSTER": "lsrc-1", "IDENTITY_POOL_ID": "pool-2"}.items():
+        monkeypatch.setenv(f"BETASTREAM_REGISTRY_{name}", value)
+    assert facts_in(read(decoder, [as_avro(1)])) == [EXPECTED]
+    sent = registry.last_headers
+    assert (sent["target-sr-cluster"], sent["Confluent-Identity-Pool-Id"]) == ("lsrc-1", "pool-2")
+
+
+def in_header(frame, body):
+    return record(body, headers=[("trace", b"1"), (HEADER, frame)])
+
+
+def test_a_schema_id_in_a_header_is_read_whatever_the_body_starts_with(decoder, registry):
+    guid = uuid.uuid4()
+    registry.schemas[f"/schemas/guids/{guid}"] = registry.schemas["/schemas/ids/1"]
+    body = as_avro(1)[5:]
+    # An empty string is a zero byte, which also starts a frame.
+    nameless = [in_header(b"\1" + guid.bytes, b"\0\2\6%03d" % n + body[-9:]) for n in range(300)]
+    values = [in_header(b"\1" + guid.bytes, body), in_header(framed(1, b""), body), as_avro(1)]
+    values += [in_header(framed(2, b""), AS_JSON.value), in_header(b"junk", body), in_header(b"junk", None)]
+    decoded = read(decoder, values + nameless)
+    assert facts_in(decoded) == [EXPECTED] * 4
+    assert reasons(decoded) == {4: "malformed"} | dict.fromkeys(range(6, 306), "invalid_field")
+    assert len(registry.asked) == 3
+
+
+def test_a_registry_that_has_no_guids_does_not_hold_a_worker_up(decoder, registry):
+    value = in_header(b"\1" + bytes(16), b"x")
+    registry.outages = [(404, {"error_code": 404})]
+    with pytest.raises(BetastreamError, match="status 404"):
+        read(decoder, [value])
+    registry.outages, registry.schemas["/schemas/types"] = [(404, {"error_code": 404})], ["JSON", "AVRO"]
+    assert reasons(read(decoder, [value])) == {0: "unknown_schema"}
+
+
+def bare_certificate(name, key, issuer_key, extension):
+    """As `openssl x509 -req` makes them, with no key identifiers and no key usage."""
+    now = datetime.now(UTC)
+    issuer, subject = (x509.Name.from_rfc4514_string(f"CN={each}") for each in ("authority", name))
+    builder = x509.CertificateBuilder(
+        issuer, subject, key.public_key(), x509.random_serial_number(), now - timedelta(1), now + timedelta(1)
+    )
+    signed = builder.add_extension(extension, critical=False).sign(issuer_key, hashes.SHA256())
+    return signed.public_bytes(serialization.Encoding.PEM)
+
+
+def test_a_private_authority_is_trusted_under_the_strict_defaults_of_newer_pythons(
+    decoder, registry, monkeypatch, tmp_path
+):
+    authority, key = ec.generate_private_key(ec.SECP256R1()), ec.generate_private_key(ec.SECP256R1())
+    address = x509.SubjectAlternativeName([x509.IPAddress(ip_address("127.0.0.1"))])
+    private = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    served, trusted = tmp_path / "served.pem", tmp_path / "trusted.pem"
+    served.write_bytes(bare_certificate("registry", key, authority, address) + key.private_bytes(*private))
+    trusted.write_bytes(
+        bare_certificate("authority", authority, authority, x509.BasicConstraints(True, None))
+    )
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(served)
+    registry.socket = tls.wrap_socket(registry.socket, server_side=True)
+
+    def strict(default=ssl.create_default_context, **options):
+        context = default(**options)
+        context.verify_flags |= ssl.VERIFY_X509_STRICT
+        return context
+
+    monkeypatch.setattr(ssl, "create_default_context", strict)
+    decoder = decoder_for(CONFIG.replace("registry.example.com", f"127.0.0.1:{registry.server_port}"))
+    with pytest.raises(BetastreamError, match="is not trusted"):
+        read(decoder, [as_avro(1)])
+    monkeypatch.setenv("BETASTREAM_REGISTRY_CA_FILE", str(trusted))
+    assert facts_in(read(decoder, [as_avro(1)])) == [EXPECTED]

@@ -147,6 +147,6 @@ def _registry(table: Table) -> str | None:
     if "@" in url:
         cause = "must hold no credentials: set BETASTREAM_REGISTRY_USERNAME and BETASTREAM_REGISTRY_PASSWORD"
         raise table.error("registry", cause)
-    if find_spec("fastavro") is None:
+    if find_spec("grpc_tools") is None:
         raise table.error("registry", "needs an extra: pip install 'betastream[registry]'")
     return url.rstrip("/")

@@ -12,10 +12,10 @@ from betastream.errors import BetastreamError
 from betastream.events.decode import Decoded, Decoder
 from betastream.events.names import Names
 from betastream.events.records import NO_RECORD_TIME, Record, record_time_ms
-from betastream.events.registry import decode_now
 from betastream.kafka.cluster import Cluster
 from betastream.kafka.scan import scanner
 from betastream.kafka.topics import Topics
+from betastream.registry.client import decode_now
 
 
 @dataclass

@@ -47,7 +47,7 @@ def decimal(unscaled: bytes, scale: int) -> int | float | bytes:
     return digits / one if digits % one else digits // one
 
 
-def read_all(columns: dict[Keys, list[Any]]) -> dict[Keys, list[Any]]:
+def read_all(columns: dict[Keys, list[Any]]) -> None:
     """Puts numbers in place of the decimals whose scale the record gives."""
     start = 0
     for schema, run in groupby(columns.get((SCHEMA,), ())):
@@ -59,7 +59,6 @@ def read_all(columns: dict[Keys, list[Any]]) -> dict[Keys, list[Any]]:
     for column in columns.values():
         if dict in set(map(type, column)):
             column[:] = [_from_object(value) if type(value) is dict else value for value in column]
-    return columns
 
 
 def with_numbers(fields: dict[str, list[Any]]) -> dict[str, list[Any]]:

@@ -4,6 +4,7 @@ import logging
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from betastream.events.records import Record, record_time_ms
 from betastream.events.rejections import Rejection, quote
 from betastream.events.schemas import Schemas, SchemasNeeded
 from betastream.events.selection import Candidates, paths_of
-from betastream.events.shapes import Shape
+from betastream.events.shapes import Keys, Shape
 
 __all__ = ["Decoded", "Decoder", "SchemasNeeded"]
 
@@ -60,6 +61,16 @@ class Decoded:
             self.origins.append(owners)
 
 
+@dataclass
+class _Found:
+    """Objects of one format, as columns."""
+
+    columns: dict[Keys, list[Any]]
+    owners: Sequence[int]
+    unscreened: Sequence[bytes | None] | None = None
+    """The JSON that they came from, by owner, if it is yet to be held to the limits."""
+
+
 class _Topic:
     """The sources of one topic, which share one parse of each record."""
 
@@ -70,9 +81,37 @@ class _Topic:
         self.shape = Shape(paths, [decimals.SCHEMA] * self.connect)
         self.doubts = Doubts(warn)
         self.arrays = any(source.arrays for source in sources)
-        self.registry = next((source.registry for source in sources if source.registry), None)
+        registry = next((source.registry for source in sources if source.registry), None)
+        self.schemas = Schemas(registry, sources) if registry else None
         kinds = {source.kind for source in sources}
         self.kind = kinds.pop() if len(kinds) == 1 else "unknown"
+
+    def read_joined(self, text: bytes | bytearray, count: int) -> list[_Found] | None:
+        parsed = parse_joined(text, count, self.shape)
+        return [_Found(self.shape.columns(parsed.objects), parsed.owners)] if parsed else None
+
+    def read(
+        self, values: Sequence[bytes | None], records: Sequence[Record] | None, decoded: Decoded
+    ) -> list[_Found]:
+        if not self.schemas:
+            return [self._found(parse(values, self.shape, self.arrays), values, decoded)]
+        unwrapped = self.schemas.unwrap(values, records)
+        decoded.reject(self.kind, unwrapped.rejections)
+        for table in unwrapped.tables:
+            self.shape.complete(table.columns, len(table.owners))
+        found = [_Found(table.columns, table.owners) for table in unwrapped.tables]
+        if texts := unwrapped.texts:
+            parsed, indices = parse(list(texts.values()), self.shape, self.arrays), list(texts)
+            parsed.owners = list(map(indices.__getitem__, parsed.owners))
+            parsed.rejections = [each._replace(index=indices[each.index]) for each in parsed.rejections]
+            found.append(self._found(parsed, list(map(texts.get, range(len(values)))), decoded))
+        return found
+
+    def _found(self, parsed: Parsed, values: Sequence[bytes | None], decoded: Decoded) -> _Found:
+        decoded.count(self.kind, "tombstone", parsed.valueless)
+        decoded.count("unknown", "skipped", parsed.empty_arrays)
+        decoded.reject(self.kind, parsed.rejections)
+        return _Found(self.shape.columns(parsed.objects), parsed.owners, values)
 
 
 class Decoder:
@@ -95,7 +134,7 @@ class Decoder:
         self._topics = {topic: _Topic(of_topic, warn) for topic, of_topic in sources.items()}
         self._names = names
         self.topics = set(sources)
-        self.schemas = Schemas()
+        self.schemas = {name: topic.schemas for name, topic in self._topics.items() if topic.schemas}
 
     def decode(
         self,
@@ -116,59 +155,62 @@ class Decoder:
             decoded.reject("unknown", [Rejection(i, "unknown_source", detail) for i in range(len(records))])
             return decoded
         sources = self._topics[topic]
-        values = None
-        if not (parsed := joined and parse_joined(*joined, sources.shape)):
-            values, parsed = self._parse(sources, [record.value for record in records], decoded)
-        return self._select(sources, parsed, values, records, now_ms, explain, decoded)
+        found = joined and sources.read_joined(*joined)
+        found = found or sources.read([record.value for record in records], records, decoded)
+        return self._take(sources, found, records, now_ms, explain, decoded)
 
     def decode_lines(self, topic: str, lines: Sequence[bytes], now_ms: int) -> Decoded:
         """For values that come with no record. Events that state no time are TIMELESS."""
-        decoded = Decoded()
-        values, parsed = self._parse(self._topics[topic], lines, decoded)
-        return self._select(self._topics[topic], parsed, values, None, now_ms, False, decoded)
+        sources, decoded = self._topics[topic], Decoded()
+        return self._take(sources, sources.read(lines, None, decoded), None, now_ms, False, decoded)
 
     def decode_text(self, topic: str, text: bytes, now_ms: int) -> Decoded | None:
         """As `decode_lines`, for lines not yet split. None unless each is a plain, sound object."""
         sources, count = self._topics[topic], count_joined(text)
-        parsed = parse_joined(text, count, sources.shape) if count else None
-        return self._select(sources, parsed, None, None, now_ms, False, Decoded()) if parsed else None
+        found = sources.read_joined(text, count) if count else None
+        return self._take(sources, found, None, now_ms, False, Decoded()) if found else None
 
-    def _parse(
-        self, topic: _Topic, values: Sequence[bytes | None], decoded: Decoded
-    ) -> tuple[Sequence[bytes | None], Parsed]:
-        unreadable: list[Rejection] = []
-        if topic.registry:
-            values, unreadable = self.schemas.unwrap(topic.registry, values)
-        parsed = parse(values, topic.shape, topic.arrays)
-        decoded.count(topic.kind, "tombstone", parsed.valueless - len(unreadable))
-        decoded.reject(topic.kind, unreadable + parsed.rejections)
-        return values, parsed
-
-    def _select(
+    def _take(
         self,
         topic: _Topic,
-        parsed: Parsed,
-        unscreened: Sequence[bytes | None] | None,
+        found: list[_Found],
         records: Sequence[Record] | None,
         now_ms: int,
         explain: bool,
         decoded: Decoded,
     ) -> Decoded:
-        found = topic.shape.columns(parsed.objects)
-        candidates = Candidates(decimals.read_all(found) if topic.connect else found, parsed.owners, records)
+        for each in found:
+            self._select(topic, each, records, now_ms, explain, decoded)
+        if decoded.rejections:
+            firsts = {rejection.index: rejection for rejection in reversed(decoded.rejections)}
+            decoded.rejections = sorted(firsts.values())
+        return decoded
+
+    def _select(
+        self,
+        topic: _Topic,
+        found: _Found,
+        records: Sequence[Record] | None,
+        now_ms: int,
+        explain: bool,
+        decoded: Decoded,
+    ) -> None:
+        if topic.connect:
+            decimals.read_all(found.columns)
+        candidates = Candidates(found.columns, found.owners, records)
         matches = [candidates.matching(source) for source in topic.sources]
         matched = len(matches[0]) if len(matches) == 1 else len(set().union(*matches))
-        decoded.count("unknown", "skipped", len(parsed.objects) - matched + parsed.empty_arrays)
+        decoded.count("unknown", "skipped", len(found.owners) - matched)
         if explain:
-            skipped = set(range(len(parsed.objects))).difference(*matches)
+            skipped = set(range(len(found.owners))).difference(*matches)
             decoded.skips.update(candidates.why_skipped(topic.sources, row) for row in skipped)
 
         for source, rows in zip(topic.sources, matches, strict=True):
-            owners = _pick(parsed.owners, rows)
-            if unscreened and (faults := screen(unscreened, owners)):
+            owners = _pick(found.owners, rows)
+            if found.unscreened and (faults := screen(found.unscreened, owners)):
                 decoded.reject(source.kind, [faults[owner] for owner in owners if owner in faults])
                 rows = [row for row, owner in zip(rows, owners, strict=True) if owner not in faults]
-                owners = _pick(parsed.owners, rows)
+                owners = _pick(found.owners, rows)
             if rows:
                 columns = candidates.fields(source, rows)
                 if source.project:
@@ -179,11 +221,6 @@ class Decoder:
                 times = _times_of(records, owners)
                 block, bad = build_block(source.kind, columns, times, now_ms, self._names)
                 decoded.add(source.kind, block, decimals.advised(bad) if source.connect else bad, owners)
-
-        if decoded.rejections:
-            firsts = {rejection.index: rejection for rejection in reversed(decoded.rejections)}
-            decoded.rejections = sorted(firsts.values())
-        return decoded
 
 
 def _pick(owners: Sequence[int], rows: Sequence[int]) -> Sequence[int]:

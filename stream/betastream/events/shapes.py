@@ -67,6 +67,18 @@ class Shape:
                 columns[key, *keys] = column
         return columns
 
+    def complete(self, columns: dict[Keys, list[Any]], rows: int, above: Keys = ()) -> None:
+        """Makes columns that came from no JSON as `columns` would give them: one for each path."""
+        for key in self._keys:
+            column = columns.setdefault((*above, key), [None] * rows)
+            if key not in self._inner:
+                continue
+            self._inner[key].complete(columns, rows, (*above, key))
+            if str in set(map(type, column)):
+                for keys, opened in self._inner[key].columns([type(v) is str and v for v in column]).items():
+                    pairs = zip(opened, columns[*above, key, *keys], strict=True)
+                    columns[*above, key, *keys] = [other if one is None else one for one, other in pairs]
+
     def _type_of(self, key: str) -> Any:
         if key not in self._inner:
             return msgspec.Raw if key in self._unparsed else Any

@@ -1,0 +1,1 @@
+"""Avro and Protobuf bodies in, columns out. `plan.py` says how."""

@@ -1,0 +1,1 @@
+"""Gets schemas from a Schema Registry, for the decoder, which does no I/O."""
