@@ -1,6 +1,7 @@
 """Our reader, on bodies that Protobuf's own library wrote."""
 
 import random
+import uuid
 from base64 import b64encode
 from contextlib import suppress
 from functools import cache
@@ -17,6 +18,7 @@ from tests.events.binary import check_damage_is_contained, rows_of, through
 from tests.events.decoding import assignment, facts_in, outcome, reasons, record
 from tests.events.test_registry import framed
 from tests.events.test_sources import HOUR, TEN
+from tests.support import create_topic, get_snapshot, send, wait_for
 
 USER = 'syntax = "proto3"; package people; message User { string id = 1; }'
 SHOP = """
@@ -210,3 +212,18 @@ def test_random_messages_are_read_as_the_library_reads_them():
         with suppress(DecodeError):  # the library also checks the fields that we step over
             agreed.append(row == expected(value))
     assert sum(agreed) == len(agreed) > 100
+
+
+def test_a_worker_reads_protobuf_whose_schema_is_named_in_a_header(brokers, name, start_worker, registry):
+    text = 'syntax = "proto3"; message M { string experiment = 1; string unit = 2; bool arm = 3; }'
+    guid = uuid.uuid4()
+    registry.schemas[f"/schemas/guids/{guid}"] = {"schema": text, "schemaType": "PROTOBUF"}
+    create_topic(brokers, topic := f"{name}-seen")
+    bodies = [written("M", text, experiment="e", unit=f"u{n}", arm=n < 2) for n in range(5)]
+    send(brokers, topic, bodies, headers=[(HEADER, b"\1" + guid.bytes + FIRST)])
+    worker = start_worker(f'[[sources]]\ntopic = "{topic}"\nkind = "assignment"\nregistry = "{registry.url}"')
+
+    def assigned():
+        return {arm["arm"]: arm["assigned"] for arm in (get_snapshot(worker, "e") or {}).get("arms", ())}
+
+    wait_for(lambda: assigned() == {"true": 2, "false": 3})

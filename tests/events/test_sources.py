@@ -96,6 +96,11 @@ def test_filters_compare_text(condition, kept):
     assert [origin for origins in decoded.origins for origin in origins] == kept
 
 
+def test_a_whole_number_in_a_filter_matches_it_with_a_point():
+    decoded = decode("t", [ASSIGNMENT | {"a": a} for a in (2.0, 2.5)], ASSIGNMENTS + "where = { a = 2 }")
+    assert list(decoded.origins[0]) == [0]
+
+
 def test_the_first_path_that_holds_a_value_wins_and_zero_is_a_value():
     config = ASSIGNMENTS + """arm = { from = ['x["a.b/c"]', "header:arm"], value = "none" }"""
     values = [{"x": {"a.b/c": 0}}, {"x": {"a.b/c": None}}]

@@ -110,7 +110,7 @@ TRACKERS = {
         },
         {"unit": _at("distinct_id"), "timestamp": _at("timestamp")},
         # Such a call gives the flag's value, not a variant. If it enrols the user, an exposure comes with it.
-        enrols=(_is_not("properties.$feature_flag_config_version", "2"),),
+        enrols=(_is_not("properties.$feature_flag_config_version", "2", "2.0"),),
         not_arms=(None, "", "false"),
         holdout=r"holdout-\d+",
         not_conversions=("$identify", "$groupidentify", "$create_alias", "$merge_dangerously", "$set"),

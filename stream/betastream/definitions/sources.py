@@ -134,7 +134,10 @@ def _tests(table: Table, above: tuple[str, ...] = ()) -> Iterator[tuple[Path, fr
             yield from _tests(table.table(key), path.keys)
         else:
             values = table.take(key, Scalar | list[Scalar], expected="a value or a list of values")
-            yield path, frozenset(map(as_text, values if isinstance(values, list) else [values]))
+            values = values if isinstance(values, list) else [values]
+            # Exports write 1.0 for 1 in a column that has gaps.
+            pointed = [f"{value}.0" for value in values if type(value) is int]
+            yield path, frozenset([*map(as_text, values), *pointed])
 
 
 def _registry(table: Table) -> str | None:

@@ -51,8 +51,13 @@ def compile_proto(text: str, imports: dict[str, str]) -> bytes:
                 _write(sources, name, _MAP_ENTRY.sub("", each))
             places = [f"-I{sources}", f"-Igoogle/type={Path(date_pb2.__file__).parent}"]
             command = [sys.executable, "-P", "-m", "grpc_tools.protoc", "--include_imports", f"-o{compiled}"]
+            # In its own session, so that Ctrl-C cannot make a sound schema look broken.
             done = subprocess.run(
-                [*command, *places, _MAIN], capture_output=True, timeout=_TIMEOUT_S, check=False
+                [*command, *places, _MAIN],
+                capture_output=True,
+                start_new_session=True,
+                timeout=_TIMEOUT_S,
+                check=False,
             )
             if done.returncode:
                 raise ValueError(done.stderr.decode(errors="replace"))

@@ -48,10 +48,14 @@ def plan_protobuf(compiled: bytes, paths: Iterable[Keys], never_zero: Collection
     """`compiled` is a FileDescriptorSet that ends with the schema.
 
     A field that is not sent has its default value, except at the paths `never_zero`, where it is absent.
+    Raises ValueError.
     """
     files, pool = FileDescriptorSet.FromString(compiled).file, DescriptorPool()
-    for file in files:
-        pool.Add(file)
+    try:
+        for file in files:
+            pool.Add(file)
+    except TypeError as error:  # the library's word for a schema that it refuses
+        raise ValueError(error) from error
     plan = Plan(paths, body.read_protobuf, _FIRST_MESSAGE)
     planner = _Planner(plan, never_zero)
 
