@@ -20,6 +20,20 @@ def patience():
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def no_aws_account():
+    """AWS's signer must never find the machine's own credentials, nor ask a metadata address for them."""
+    with pytest.MonkeyPatch.context() as patch:
+        for variable in [each for each in os.environ if each.startswith("AWS_")]:
+            patch.delenv(variable)
+        patch.setenv("AWS_ACCESS_KEY_ID", "MADEUP")
+        patch.setenv("AWS_SECRET_ACCESS_KEY", "made-up")
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        patch.setenv("AWS_CONFIG_FILE", os.devnull)
+        patch.setenv("AWS_SHARED_CREDENTIALS_FILE", os.devnull)
+        yield
+
+
 @pytest.fixture(scope="session")
 def needs_kafka():
     """For tests that start a broker of their own."""

@@ -5,12 +5,13 @@ from pathlib import Path
 
 import pytest
 import trustme
+from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from cryptography.hazmat.primitives import serialization
 
 from betastream.kafka.local import local_kafka
 from betastream.kafka.security import variable
 from betastream.processes import free_port, is_listening
-from tests.support import wait_for, wait_for_brokers
+from tests.support import administer, wait_for, wait_for_brokers
 
 PASSWORD = "correct-horse"
 _SECURITY = "org.apache.kafka.common.security"
@@ -38,6 +39,13 @@ class Secured:
 
 def environment(settings):
     return {variable(setting): value for setting, value in settings.items()}
+
+
+def topic_settings(brokers, topic):
+    """Those set on the topic itself."""
+    resource = ConfigResource(ConfigResourceType.TOPIC, topic)
+    (response,) = administer(brokers, lambda admin: admin.describe_configs([resource]))
+    return {key: value for key, value, _, source, *_ in response.resources[0][-1] if source == 1}
 
 
 def write_identity(path, certificate, encryption):

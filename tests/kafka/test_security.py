@@ -1,15 +1,21 @@
 """Reading the security settings. No broker is needed."""
 
+import asyncio
+import ssl
+from base64 import urlsafe_b64decode
+
 import pytest
 from click.testing import CliRunner
 
 from betastream.cli import main
 from betastream.errors import BetastreamError
 from betastream.kafka.cluster import Cluster
+from betastream.kafka.msk import IamTokens
 from betastream.kafka.security import Security
 
 SCRAM = {"security.protocol": "SASL_SSL", "sasl.mechanism": "SCRAM-SHA-256", "sasl.username": "ann"}
 OAUTH = {"security.protocol": "SASL_SSL", "sasl.mechanism": "OAUTHBEARER"}
+FROM_FILE = OAUTH | {"sasl.oauthbearer.token.endpoint.url": "file:///token"}
 
 
 def test_a_java_client_properties_file_is_understood(tmp_path):
@@ -27,6 +33,37 @@ def test_a_java_client_properties_file_is_understood(tmp_path):
     assert (security.get("sasl.username"), security.get("sasl.password")) == ("ann", "a=b; c")
     assert Cluster("kafka", security).brokers == "kafka:9092"
     assert security.tls.check_hostname
+
+
+@pytest.mark.parametrize(
+    ("mechanism", "handler"),
+    [
+        (
+            "AWS_MSK_IAM",
+            "client.callback.handler.class=software.amazon.msk.auth.iam.IAMClientCallbackHandler",
+        ),
+        ("OAUTHBEARER", "login.callback.handler.class=software.amazon.msk.auth.iam.IAMOAuthBearerLogin"),
+    ],
+)
+def test_both_of_amazons_files_mean_iam_in_the_brokers_region(tmp_path, monkeypatch, mechanism, handler):
+    monkeypatch.setenv("AWS_REGION", "us-east-1")
+    path = tmp_path / "client.properties"
+    path.write_text(f"security.protocol=SASL_SSL\nsasl.mechanism={mechanism}\nsasl.{handler}")
+    security = Security.gather({}, path)
+    assert security.mechanism == "AWS_MSK_IAM"
+    for host, region in (
+        ("b.c1.kafka-serverless.eu-north-1.amazonaws.com", b"eu-north-1"),
+        ("b", b"us-east-1"),
+    ):
+        assert region in urlsafe_b64decode(asyncio.run(IamTokens(security, host).token()) + "==")
+
+
+def test_a_file_that_allows_only_the_newest_tls_is_obeyed():
+    for enabled, least in (("TLSv1.3", ssl.TLSVersion.TLSv1_3), ("TLSv1.2,TLSv1.3", ssl.TLSVersion.TLSv1_2)):
+        assert (
+            Security({"security.protocol": "SSL", "ssl.enabled.protocols": enabled}).tls.minimum_version
+            == least
+        )
 
 
 def test_what_is_given_beats_the_environment_which_beats_the_file(tmp_path, monkeypatch):
@@ -48,6 +85,11 @@ def test_what_is_given_beats_the_environment_which_beats_the_file(tmp_path, monk
         (SCRAM, "set BETASTREAM_SASL_PASSWORD or BETASTREAM_SASL_PASSWORD_FILE"),
         (SCRAM | {"sasl.mechanism": "GSSAPI"}, "sasl.mechanism must be one of"),
         (SCRAM | {"sasl.password.file": "absent"}, "cannot read the file that sasl.password.file names"),
+        (SCRAM | {"sasl.jaas.config": 'Module required tokenauth="true";'}, "option tokenauth"),
+        (SCRAM | {"ssl.cipher.suites": "TLS_AES_256_GCM_SHA384"}, "ssl.cipher.suites is not supported"),
+        (SCRAM | {"sasl.mechanism": "AWS_MSK_IAM"}, "set BETASTREAM_SASL_AWS_REGION"),
+        (FROM_FILE | {"sasl.oauthbearer.extensions": "pool"}, "must be KEY=VALUE"),
+        (FROM_FILE | {"sasl.oauthbearer.extensions": "a=b\x01auth=c"}, "must be KEY=VALUE"),
         (SCRAM | {"sasl.pasword": "typo"}, "sasl.pasword is not supported"),
         ({"security.protocol": "SSL", "ssl.truststore.location": __file__}, "must hold PEM"),
         ({"security.protocol": "SSL", "ssl.certificate.location": "absent.pem"}, "No such file"),

@@ -8,7 +8,7 @@ import click
 from betastream.cli.options import config_option, name_option
 from betastream.definitions.reader import load_definitions
 from betastream.kafka.acls import Grant, allocator_grants, worker_grants
-from betastream.kafka.topics import DEFAULT_SHARDS, MOST_SHARDS, Topics, TopicSpec
+from betastream.kafka.topics import DEFAULT_SHARDS, MOST_SHARDS, PORTABLE, Topics, TopicSpec
 
 _HEADING = """\
 #!/bin/sh
@@ -16,6 +16,17 @@ _HEADING = """\
 #     sh topics.sh --bootstrap-server HOST:PORT --command-config admin.properties
 # Topics get the cluster's default replication.
 set -e"""
+_ADVISE = """
+# The rest is advice, which some clusters refuse: advise TOPIC SETTING,... ARGUMENTS
+advise() (
+    topic=$1 settings=$2 IFS=,
+    shift 2
+    alter() {{ kafka-configs.sh{address} "$@" --alter --entity-type topics --entity-name "$topic"; }}
+    alter "$@" --add-config "$settings" 2>/dev/null && return
+    for setting in $settings; do
+        alter "$@" --add-config "$setting" 2>/dev/null || echo "$topic goes without $setting"
+    done
+)"""
 
 
 @click.command("topics")
@@ -45,12 +56,17 @@ def command(
         for (tool, *action), *details in commands:
             first = f'{tool}{address} "$@" {shlex.join(action)}'
             click.echo(" \\\n    ".join([first, *map(shlex.join, details)]))
+    click.echo(_ADVISE.format(address=address))
+    for spec in topics.public() + topics.internal(shards):
+        if advice := [f"{key}={value}" for key, value in spec.advised.items() if key not in PORTABLE]:
+            click.echo(f'advise {shlex.join([spec.name, ",".join(advice)])} "$@"')
 
 
 def _create(spec: TopicSpec) -> list[list[str]]:
     """A command's words, line by line."""
     topic = ["--topic", spec.name, "--partitions", str(spec.partitions)]
-    settings = (["--config", f"{key}={value}"] for key, value in (spec.required | spec.advised).items())
+    portable = {key: value for key, value in spec.advised.items() if key in PORTABLE}
+    settings = (["--config", f"{key}={value}"] for key, value in (spec.required | portable).items())
     return [["kafka-topics.sh", "--create", "--if-not-exists", *topic], *settings]
 
 

@@ -17,9 +17,10 @@ from aiokafka.errors import (
 )
 
 from betastream.errors import BetastreamError
+from betastream.kafka.msk import IamTokens
 from betastream.kafka.oauth import Tokens
 from betastream.kafka.probe import Address, Unreachable, find_broker, spell
-from betastream.kafka.security import Security
+from betastream.kafka.security import MSK_IAM, Security
 
 _DEFAULT_PORT = 9092
 _NOT_ALLOWED = (ClusterAuthorizationFailedError, GroupAuthorizationFailedError, TopicAuthorizationFailedError)
@@ -32,7 +33,7 @@ class Cluster:
     def __init__(self, brokers: str, security: Security | None = None) -> None:
         self._addresses = [_parse_address(broker.strip()) for broker in brokers.split(",")]
         self.brokers = ",".join(map(spell, self._addresses))
-        self._connection = _connection_options(security or Security())
+        self._connection = _connection_options(security or Security(), self._addresses[0][0])
 
     def __repr__(self) -> str:
         return f"Cluster({self.brokers!r})"
@@ -116,7 +117,7 @@ def _parse_address(text: str) -> Address:
     return match[1] or match[2], port
 
 
-def _connection_options(security: Security) -> dict[str, Any]:
+def _connection_options(security: Security, host: str) -> dict[str, Any]:
     options: dict[str, Any] = {
         "client_id": "betastream",
         "security_protocol": security.protocol,
@@ -124,6 +125,8 @@ def _connection_options(security: Security) -> dict[str, Any]:
     }
     if security.mechanism == "OAUTHBEARER":
         options.update(sasl_mechanism=security.mechanism, sasl_oauth_token_provider=Tokens(security))
+    elif security.mechanism == MSK_IAM:
+        options.update(sasl_mechanism="OAUTHBEARER", sasl_oauth_token_provider=IamTokens(security, host))
     elif security.mechanism:
         options.update(
             sasl_mechanism=security.mechanism,

@@ -20,12 +20,13 @@ class Broker:
     """One node, both broker and controller. It can be stopped or killed, and started again on its data."""
 
     def __init__(
-        self, folder: Path, port: int, properties: Mapping[str, object], scram: Sequence[str]
+        self, folder: Path, port: int, properties: Mapping[str, object], scram: Sequence[str], jars: str
     ) -> None:
         self.folder = folder
         self.port = port
         self.properties = {**properties, "log.dirs": folder / "data"}
         self.scram = scram
+        self.jars = jars
         self.child: Child | None = None
 
     def start(self) -> None:
@@ -41,7 +42,7 @@ class Broker:
         # Java reads this file with the same escapes as JSON has.
         settings.write_text("".join(json.dumps(f"{k}={v}")[1:-1] + "\n" for k, v in self.properties.items()))
         jvm = [java(), "-Xmx1g", "-XX:+UseSerialGC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
-        jvm += ["-cp", classpath(BROKER)]
+        jvm += ["-cp", self.jars]
         if not (self.folder / "data" / "meta.properties").exists():
             _format(jvm, settings, self.scram)
         self.child = Child("Kafka", [*jvm, "kafka.Kafka", str(settings)], self.folder / "kafka.log")
@@ -94,14 +95,17 @@ def local_kafka(
     properties: Mapping[str, object] | None = None,
     listeners: Mapping[str, int] | None = None,
     scram: Sequence[str] = (),
+    jars: str | None = None,
 ) -> Iterator[LocalKafka]:
     """A running cluster. Raises KafkaUnavailable where there is no Java or the jars cannot be fetched.
 
     `port` is the first node's, and by default any free one. Without `data`, the data is discarded at the end.
     `properties` override ours. `listeners` gives the first node more ports, such as {"SSL": 9093}.
     `scram` holds its first users, each as "SCRAM-SHA-256=[name=alice,password=secret]".
+    `jars` is a class path with another release of Kafka, or with plug-ins beside it.
     """
     java()
+    jars = jars or classpath(BROKER)
     ports = [port or free_port(), *(free_port() for _ in range(nodes - 1))]
     controllers = [free_port() for _ in ports]
     with ExitStack() as stack:
@@ -112,7 +116,7 @@ def local_kafka(
             more = listeners if listeners and node == 1 else {}
             ours = _properties(node, {"PLAINTEXT": node_port, **more}, controllers)
             ours.update(properties or {})
-            brokers.append(Broker(folder.resolve() / f"node-{node}", node_port, ours, scram))
+            brokers.append(Broker(folder.resolve() / f"node-{node}", node_port, ours, scram, jars))
         kafka = LocalKafka(brokers)
         stack.callback(kafka.stop if data else kafka.kill)
         kafka.start()

@@ -1,5 +1,6 @@
 """Tokens for SASL OAUTHBEARER: from a file, or by the client credentials grant (RFC 6749, section 4.4)."""
 
+import re
 import time
 from base64 import b64encode
 from pathlib import Path
@@ -11,6 +12,7 @@ from betastream.errors import BetastreamError
 from betastream.kafka.security import Security
 
 _ENDPOINT = "sasl.oauthbearer.token.endpoint.url"
+_EXTENSIONS = "sasl.oauthbearer.extensions"
 _TIMEOUT_S = 4
 _RENEW_AT = 0.8
 
@@ -22,10 +24,7 @@ class NoToken(OSError):
 class Tokens(AbstractTokenProvider):  # type: ignore[misc]
     def __init__(self, security: Security) -> None:
         self._url = urlsplit(security.require(_ENDPOINT))
-        pairs = (
-            pair.partition("=") for pair in (security.get("sasl.oauthbearer.extensions") or "").split(",")
-        )
-        self._extensions = {key.strip(): value.strip() for key, _, value in pairs if key}
+        self._extensions = _read_extensions(security.get(_EXTENSIONS) or "")
         self._token = ""
         self._renew_at = 0.0
         if self._url.scheme == "file":
@@ -78,3 +77,16 @@ class Tokens(AbstractTokenProvider):  # type: ignore[misc]
         except (aiohttp.ClientError, TimeoutError, ValueError, LookupError, TypeError) as error:
             # Only the kind of error: its text may quote the request or the reply.
             raise NoToken(f"{endpoint} gave no token ({type(error).__name__})") from None
+
+
+def _read_extensions(text: str) -> dict[str, str]:
+    """A backslash keeps a comma in a value, as in librdkafka. RFC 7628, section 3.1, gives their form."""
+    extensions = {}
+    for pair in filter(str.strip, re.split(r"(?<!\\),", text)):
+        match = re.fullmatch(r"\s*([A-Za-z]+)\s*=\s*([!-~][ -~]*?)\s*", pair)
+        if not match or match[1] == "auth":
+            raise BetastreamError(
+                f"each of {_EXTENSIONS} must be KEY=VALUE in ASCII, with a key of letters other than `auth`"
+            )
+        extensions[match[1]] = match[2].replace(r"\,", ",")
+    return extensions

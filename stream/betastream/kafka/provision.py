@@ -5,15 +5,15 @@ from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from aiokafka import errors
-from aiokafka.admin import AIOKafkaAdminClient, NewTopic
+from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
 from betastream.errors import BetastreamError
 from betastream.kafka.cluster import Cluster
+from betastream.kafka.creation import create
 from betastream.kafka.faults import REBUILD
 from betastream.kafka.topics import DEFAULT_SHARDS, RECORD_BYTES, Topics, TopicSpec
 
-_REPLICAS = 3
 _CREATION_S = 30
 _LEAST_BYTES = 1_000_000
 
@@ -31,11 +31,11 @@ async def provision(cluster: Cluster, topics: Topics, shards: int | None = None)
         existing = found.get(topics.facts) or found.get(topics.units)
         specs = [*topics.public(), *topics.internal(existing or shards or DEFAULT_SHARDS)]
         written = [spec for spec in specs if RECORD_BYTES in spec.advised]
-        record_bytes = {spec.name: int(spec.advised[RECORD_BYTES]) for spec in written}
-        record_bytes |= await _check_settings(admin, [spec for spec in written if spec.name in found])
+        record_bytes = await _check_settings(admin, [spec for spec in written if spec.name in found])
         if absent := [spec for spec in specs if spec.name not in found]:
-            await _create(admin, absent)
+            await create(admin, absent)
             found = await _await_leaders(admin, [spec.name for spec in specs])
+            record_bytes |= await _check_settings(admin, [spec for spec in written if spec in absent])
     for name, size in record_bytes.items():
         if size < _LEAST_BYTES and name not in (topics.dead_letters, topics.resent):
             raise BetastreamError(f"topic {name} has {RECORD_BYTES}={size} and needs at least {_LEAST_BYTES}")
@@ -64,25 +64,6 @@ async def _describe(admin: AIOKafkaAdminClient, names: Collection[str]) -> list[
     ]
 
 
-async def _create(admin: AIOKafkaAdminClient, specs: list[TopicSpec]) -> None:
-    replicas = min(_REPLICAS, len((await admin.describe_cluster())["brokers"]))
-    in_sync = {"min.insync.replicas": str(max(replicas - 1, 1))}
-    response = await admin.create_topics(
-        [
-            NewTopic(s.name, s.partitions, replicas, topic_configs=in_sync | s.advised | s.required)
-            for s in specs
-        ]
-    )
-    for name, code, *message in response.topic_errors:
-        error = errors.for_code(code)
-        if error not in (errors.NoError, errors.TopicAlreadyExistsError):
-            cause = message[0] if message and message[0] else error.__name__
-            raise BetastreamError(
-                f"topic {name} is absent and cannot be created ({cause}): "
-                "`betastream topics` prints what to create and the ACLs needed"
-            )
-
-
 async def _await_leaders(admin: AIOKafkaAdminClient, names: list[str]) -> dict[str, int]:
     for _ in range(_CREATION_S * 20):
         led = {
@@ -98,18 +79,27 @@ async def _await_leaders(admin: AIOKafkaAdminClient, names: list[str]) -> dict[s
 
 async def _check_settings(admin: AIOKafkaAdminClient, specs: list[TopicSpec]) -> dict[str, int]:
     """Returns the largest batch that each takes."""
-    required, record_bytes = {spec.name: spec.required for spec in specs}, {}
-    resources = [ConfigResource(ConfigResourceType.TOPIC, name) for name in required]
-    for response in await admin.describe_configs(resources) if resources else []:
-        for code, _, _, name, settings in response.resources:
-            if errors.for_code(code) is errors.TopicAuthorizationFailedError:
-                raise errors.TopicAuthorizationFailedError(name)
-            for key, value, *_ in settings:
-                if key == RECORD_BYTES:
-                    record_bytes[name] = int(value)
-                if value != required[name].get(key, value):
-                    raise BetastreamError(
-                        f"topic {name} has {key}={value} and needs {key}={required[name][key]}: "
-                        "alter it, or choose another --name"
-                    )
+    record_bytes = {}
+    for spec in specs:
+        settings = await _settings(admin, spec.name)
+        for key, needed in spec.required.items():
+            if settings.get(key, needed) != needed:
+                raise BetastreamError(
+                    f"topic {spec.name} has {key}={settings[key]} and needs {key}={needed}: "
+                    "alter it, or choose another --name"
+                )
+        record_bytes[spec.name] = int(settings.get(RECORD_BYTES, _LEAST_BYTES))
     return record_bytes
+
+
+async def _settings(admin: AIOKafkaAdminClient, topic: str) -> dict[str, str]:
+    for _ in range(_CREATION_S * 20):
+        (response,) = await admin.describe_configs([ConfigResource(ConfigResourceType.TOPIC, topic)])
+        ((code, _, _, _, settings),) = response.resources
+        if not code:
+            return {key: value for key, value, *_ in settings}
+        # The broker that we asked may not have heard of a new topic yet.
+        if errors.for_code(code) is not errors.UnknownTopicOrPartitionError:
+            break
+        await asyncio.sleep(0.05)
+    raise errors.for_code(code)(topic)

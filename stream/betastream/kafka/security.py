@@ -1,12 +1,13 @@
 """TLS and SASL settings, under the names that Kafka's own clients give them."""
 
 import os
-import re
 import ssl
 from collections.abc import Mapping
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from betastream.errors import BetastreamError
+from betastream.kafka.properties import jaas_settings, security_lines
 
 SETTINGS = {
     "security.protocol": "PLAINTEXT (the default), SSL, SASL_SSL or SASL_PLAINTEXT.",
@@ -14,17 +15,23 @@ SETTINGS = {
     "ssl.certificate.location": "A PEM file with our certificate, for mutual TLS.",
     "ssl.key.location": "A PEM file with its key, if that is not in the same file.",
     "ssl.endpoint.identification.algorithm": "https (the default) checks the broker's name; none does not.",
-    "sasl.mechanism": "PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER.",
+    "ssl.enabled.protocols": "TLSv1.3 refuses TLS 1.2. The default is TLSv1.2,TLSv1.3.",
+    "sasl.mechanism": "PLAIN, SCRAM-SHA-256, SCRAM-SHA-512, OAUTHBEARER or AWS_MSK_IAM.",
     "sasl.username": "For PLAIN and SCRAM.",
     "sasl.oauthbearer.token.endpoint.url": "https://... grants tokens; file:///... holds one.",
     "sasl.oauthbearer.client.id": "Our name at the token endpoint.",
     "sasl.oauthbearer.scope": "The scope to ask it for.",
     "sasl.oauthbearer.extensions": "KEY=VALUE pairs to send with the token, comma-separated.",
+    "sasl.aws.region": "For AWS_MSK_IAM, if neither the broker's name nor AWS_REGION gives it.",
+    "sasl.aws.profile": "The AWS profile to sign with, in place of the default credentials.",
+    "sasl.aws.role.arn": "A role to assume with the default credentials.",
+    "sasl.aws.role.session.name": "The name of that session. The default is betastream.",
 }
 SECRETS = ("sasl.password", "ssl.key.password", "sasl.oauthbearer.client.secret")
+MSK_IAM = "AWS_MSK_IAM"
 
 _PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_SSL", "SASL_PLAINTEXT")
-_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER")
+_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", MSK_IAM)
 # Ours are librdkafka's names. These are the Java client's, where they differ.
 _ALIASES = {
     "sasl.mechanisms": "sasl.mechanism",
@@ -33,19 +40,26 @@ _ALIASES = {
     "sasl.oauthbearer.client.credentials.client.id": "sasl.oauthbearer.client.id",
     "sasl.oauthbearer.client.credentials.client.secret": "sasl.oauthbearer.client.secret",
 }
-_JAAS_OPTIONS = {
-    "username": "sasl.username",
-    "password": "sasl.password",
-    "clientId": "sasl.oauthbearer.client.id",
-    "clientSecret": "sasl.oauthbearer.client.secret",
-    "scope": "sasl.oauthbearer.scope",
-}
-# They tell other clients how to do what we do in one way only.
-_IMPLIED = (
-    "ssl.truststore.type",
-    "ssl.keystore.type",
+# They tune other clients, or tell them how to do what we do in one way only. None narrows whom we trust.
+_HARMLESS = (
+    "security.providers",
+    "ssl.protocol",
+    "ssl.provider",
+    "ssl.*store.type",
+    "ssl.*store.password",
+    "ssl.*manager.algorithm",
+    "ssl.secure.random.implementation",
+    "sasl.*.callback.handler.class",
+    "sasl.login.*",
+    "sasl.kerberos.*",
     "sasl.oauthbearer.method",
-    "sasl.login.callback.handler.class",
+    "sasl.oauthbearer.header.urlencode",
+    "sasl.oauthbearer.jwt.*.class",
+    # These are for a broker, which checks the token.
+    "sasl.oauthbearer.clock.skew.seconds",
+    "sasl.oauthbearer.expected.*",
+    "sasl.oauthbearer.jwks.*",
+    "sasl.oauthbearer.*.claim.name",
 )
 
 
@@ -72,7 +86,7 @@ class Security:
         """What is given, over the environment, over a client.properties file."""
         names = [*SETTINGS, *SECRETS, *(f"{secret}.file" for secret in SECRETS)]
         environment = {name: value for name in names if (value := os.environ.get(variable(name)))}
-        from_file = _read_properties(properties) if properties else {}
+        from_file = security_lines(_read(properties, str(properties))) if properties else {}
         return cls(_canonical(from_file) | _canonical(environment) | _canonical(given))
 
     def get(self, name: str) -> str | None:
@@ -99,6 +113,8 @@ class Security:
             raise BetastreamError(f"cannot use ssl.ca.location {authorities}: {cause}") from None
         # Python 3.13 alone refuses certificates that keytool and Kafka's own guide make.
         context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+        if "TLSv1.2" not in (self.get("ssl.enabled.protocols") or "TLSv1.2"):
+            context.minimum_version = ssl.TLSVersion.TLSv1_3
         # Java spells `none` as an empty value.
         if self.get("ssl.endpoint.identification.algorithm") == "":
             context.check_hostname = False
@@ -138,20 +154,12 @@ def _canonical(settings: Mapping[str, str]) -> dict[str, str]:
             # The path is not repeated, in case the secret itself was put there.
             known[secret] = _read(Path(value), f"the file that {name} names").rstrip("\r\n")
         elif name == "sasl.jaas.config":
-            for option, _, text in re.findall(r"""(\w+)\s*=\s*(["'])((?:\\.|.)*?)\2""", value):
-                if option in _JAAS_OPTIONS:
-                    known[_JAAS_OPTIONS[option]] = re.sub(r"\\(.)", r"\1", text)
-        elif name not in _IMPLIED:
+            known |= jaas_settings(value)
+        elif not any(fnmatchcase(name, pattern) for pattern in _HARMLESS):
             raise BetastreamError(f"the Kafka setting {name} is not supported: docs/clusters.md lists ours")
+    if settings.get("sasl.login.callback.handler.class", "").startswith("software.amazon.msk.auth.iam."):
+        known["sasl.mechanism"] = MSK_IAM
     return known
-
-
-def _read_properties(path: Path) -> dict[str, str]:
-    """The security settings of a client.properties file. Its other lines are for other programs."""
-    text = re.sub(r"\\\n[ \t]*", "", _read(path, str(path)))
-    return dict(
-        re.findall(r"^[ \t]*((?:security|ssl|sasl)\.[\w.]+)[ \t]*[=:]?[ \t]*(.*?)[ \t]*$", text, re.M)
-    )
 
 
 def _read(path: Path, title: str) -> str:

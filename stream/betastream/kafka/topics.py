@@ -10,6 +10,8 @@ DEFAULT_SHARDS, MOST_SHARDS = 8, 1024
 INPUT_PARTITIONS = 4
 TALLY_PARTITIONS = 2
 RECORD_BYTES = "max.message.bytes"
+PORTABLE = ("retention.ms", "retention.bytes", RECORD_BYTES)
+"""Advice that managed clusters take too. MSK Serverless takes none of the rest."""
 
 _MINUTE_MS = 60_000
 _DAY_MS = 86_400_000
@@ -17,7 +19,7 @@ _ROOMY = {RECORD_BYTES: str(2 << 20)}
 # For a record an experiment, rewritten many times a second: a new reader must not wade through hours of them.
 _RAPID = {
     "segment.ms": str(_MINUTE_MS),
-    "segment.bytes": str(32 << 20),
+    "segment.bytes": str(50 << 20),  # the least that Confluent Cloud takes
     "min.compaction.lag.ms": "0",
     RECORD_BYTES: str(limits.SNAPSHOT_BYTES),
 }
@@ -30,7 +32,7 @@ class TopicSpec:
     required: dict[str, str] = field(default_factory=dict)
     """Settings without which results would be wrong. A worker checks them."""
     advised: dict[str, str] = field(default_factory=dict)
-    """Settings that we create the topic with, and that an operator may change."""
+    """Settings that we create the topic with where the cluster lets us. An operator may change them."""
 
 
 class Topics:
