@@ -59,6 +59,18 @@ count_by = {pick("received", "assigned")}
 """
 
 
+def blind_sources(topic: str) -> str:
+    """Definitions to add, under which no record of that topic is an event."""
+    return f"""
+[[sources]]
+topic = "{topic}"
+kind = "outcome"
+where = {{ type = "never sent" }}
+unit = "unit"
+success = "success"
+"""
+
+
 def unit_story(random: Random, number: int, now_ms: int) -> list[Send]:
     """All that one unit sends: out of order, some of it twice, now and then with rubbish between."""
     if random.random() < 0.2:

@@ -1,16 +1,19 @@
 """Every fault of the chaos run. Each returns once it is over, and may overlap with any other."""
 
 import asyncio
+import sys
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from random import Random
+from subprocess import PIPE
 from typing import Any, TypeVar
 
 from aiokafka.admin import NewPartitions
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
-from aiokafka.errors import for_code
+from aiokafka.errors import GroupIdNotFound, for_code
+from aiokafka.protocol.admin import DeleteGroupsRequest
 
 from betastream.errors import BetastreamError
 from betastream.kafka.cluster import Cluster
@@ -19,12 +22,14 @@ from betastream.kafka.topics import Topics
 from load import admin
 from load.chaos import events
 from load.chaos.fleet import Seat, stopped
-from load.chaos.sender import BROKER_TROUBLE
+from load.chaos.sender import BROKER_TROUBLE, send_latin1_header
 
 T = TypeVar("T")
 
 _SESSION_TIMEOUT_S = 10
 _PATIENCE_S = 120
+# Longer than any timeout of the workers and their libraries.
+_LONG_OUTAGE_S = 100
 _EAGER_COMPACTION = {
     "cleanup.policy": "compact",
     "segment.ms": "2000",
@@ -119,6 +124,20 @@ async def kill_brokers(stage: Stage, random: Random) -> None:
         await asyncio.to_thread(stage.kafka.start)
 
 
+async def long_outage(stage: Stage, random: Random) -> None:
+    """One worker is started during it. None may need a restart from then on, until the brokers are back."""
+    async with stage.brokers:
+        (await stage.victim(random)).kill()
+        # A broker that shuts down first tells its clients that their partitions have no leader.
+        await asyncio.to_thread(random.choice((stage.kafka.kill, stage.kafka.stop)))
+        before = [seat.restarts.copy() for seat in stage.seats]
+        await asyncio.sleep(_LONG_OUTAGE_S)
+        for seat, earlier in zip(stage.seats, before, strict=True):
+            if died := list(seat.restarts - earlier):
+                raise BetastreamError(f"a worker did not ride out the outage: {died[0]}")
+        await asyncio.to_thread(stage.kafka.start)
+
+
 async def lose_leader(stage: Stage, random: Random) -> None:
     """Kill the leader of a partition of `facts`, for long enough that another is elected."""
 
@@ -172,6 +191,51 @@ async def rewind(stage: Stage, random: Random) -> None:
         await patiently(commit_zeros)
 
 
+async def expire_offsets(stage: Stage, random: Random) -> None:
+    async with stopped(stage.seats):
+        await patiently(lambda: delete_group(stage.cluster, stage.topics.ingest_group))
+
+
+async def delete_group(cluster: Cluster, group: str) -> None:
+    """Kafka drops its offsets, as when they expire. It refuses while the group has members."""
+    async with cluster.admin() as client:
+        reply = await client._send_request(DeleteGroupsRequest([group]), await client.find_coordinator(group))
+    for _, code in reply.results:
+        if code and for_code(code) is not GroupIdNotFound:
+            raise for_code(code)
+
+
+async def reread(stage: Stage, random: Random) -> None:
+    command = [sys.executable, "-m", "betastream", "reread", f"--since={random.choice(('10s', '1m', '1d'))}"]
+    command += [f"--brokers={stage.cluster.brokers}", f"--name={stage.topics.name}"]
+
+    async def ask() -> None:
+        process = await asyncio.create_subprocess_exec(*command, stdout=PIPE, stderr=PIPE)
+        _, complaint = await process.communicate()
+        if process.returncode:
+            raise BetastreamError(complaint.decode())
+
+    await patiently(ask)
+
+
+async def poison(stage: Stage, random: Random) -> None:
+    """Large valid events that compress to almost nothing, and a header's name that is not UTF-8.
+
+    The second goes to an input that the judge does not read, since its own client would stop there.
+    """
+    units = [f"large-{random.getrandbits(64):x}" for _ in range(40)]
+
+    async def send() -> None:
+        options = {"compression_type": "zstd", "max_batch_size": 64 << 20, "linger_ms": 500}
+        async with stage.cluster.producer(**options) as producer:
+            for unit in units:
+                event = events.enrolment("trial", unit, int(time.time() * 1000))
+                await producer.send(stage.topics.assignments, event[:-1] + b" " * 850_000 + b"}", partition=0)
+        await send_latin1_header(stage.cluster, stage.topics.resent, [b"{"])
+
+    await patiently(send)
+
+
 async def abort(stage: Stage, random: Random) -> None:
     """One transaction that commits and one that aborts, each of new units that would change the counts."""
     identity = f"chaos-{random.getrandbits(64):x}"
@@ -217,6 +281,17 @@ async def edit(stage: Stage, random: Random) -> None:
             await asyncio.sleep(random.uniform(0, 3))
 
 
+async def split_sources(stage: Stage, random: Random) -> None:
+    """For a while some workers, or all, have sources that skip every outcome."""
+    async with stage.editing:
+        seats = random.sample(stage.seats, random.randint(1, len(stage.seats)))
+        for text in stage.definitions + events.blind_sources(stage.topics.outcomes), stage.definitions:
+            for seat in seats:
+                seat.config.write_text(text)
+                await asyncio.sleep(random.uniform(0, 1))
+            await asyncio.sleep(4)
+
+
 @contextmanager
 def _slowed(seat: Seat, delay_s: float) -> Iterator[None]:
     seat.link.delay_s += delay_s
@@ -239,9 +314,9 @@ async def _has_gap(cluster: Cluster, topic: str) -> bool:
 
 Fault = Callable[[Stage, Random], Coroutine[Any, Any, None]]
 
-# How many of each there are in a hundred faults.
-_SHARES: dict[Fault, int] = {
-    kill: 12,
+# About how many of each there are in a hundred faults.
+_SHARES: dict[Fault, float] = {
+    kill: 11,
     kill_in_recovery: 6,
     terminate: 10,
     pause: 7,
@@ -249,13 +324,18 @@ _SHARES: dict[Fault, int] = {
     kill_all: 3,
     kill_brokers: 1,
     lose_leader: 2,
-    slow_link: 13,
-    cut_link: 13,
+    long_outage: 0.3,
+    slow_link: 10,
+    cut_link: 11,
     compact: 4,
     rewind: 2,
-    abort: 10,
+    expire_offsets: 1,
+    reread: 2,
+    poison: 1,
+    abort: 8,
     add_partition: 3,
-    edit: 12,
+    edit: 10,
+    split_sources: 3,
 }
 FAULTS = {fault.__name__.replace("_", "-"): fault for fault in _SHARES}
 

@@ -86,7 +86,10 @@ class Judge:
             for written_ms, name, version, units in self._claims
             if units > (sent := bisect_right(self._enrolled_ms.get(name, []), written_ms))
         ]
-        return overcounts + self._reversals
+        alarms = [
+            f"{name}: it says that it is incomplete" for name, kept in self.kept.items() if kept["incomplete"]
+        ]
+        return overcounts + self._reversals + alarms
 
     async def watch(self, brokers: str, topic: str) -> None:
         async with _consumer(brokers, topic) as consumer:

@@ -4,9 +4,11 @@ import asyncio
 import heapq
 import itertools
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from random import Random
 
+import google_crc32c
 from aiokafka.errors import KafkaError
 
 from betastream.errors import BetastreamError
@@ -15,6 +17,17 @@ from load.chaos.events import Send, unit_story
 
 BROKER_TROUBLE = (KafkaError, BetastreamError, OSError)
 _TICK_S = 0.1
+
+
+async def send_latin1_header(cluster: Cluster, topic: str, values: Sequence[bytes]) -> None:
+    """One batch whose records have a header's name in Latin-1, which aiokafka cannot be asked to write."""
+    async with cluster.producer(enable_idempotence=False) as producer:
+        batch = producer.create_batch()
+        for value in values:
+            batch.append(key=None, value=value, timestamp=None, headers=[("gr??e", b"1")])
+        data = bytes(batch._build()).replace(b"gr??e", "größe".encode("latin-1"))
+        batch._buffer = data[:17] + google_crc32c.value(data[21:]).to_bytes(4) + data[21:]
+        await (await producer.send_batch(batch, topic, partition=0))
 
 
 class Sender:

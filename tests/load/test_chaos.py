@@ -16,6 +16,7 @@ def snapshot(version, units, as_of="1970-01-01T00:00:05Z"):
         "experiment": "e",
         "version": version,
         "as_of": as_of,
+        "incomplete": False,
         "arms": [{"arm": "a", "assigned": units, "conflicts": 0, "withdrawn": 0}],
         "metrics": {"default": {"arms": [{"arm": "a", "alpha": 1, "beta": 1, **row}]}},
     }
@@ -51,6 +52,7 @@ def test_the_judge_catches_a_clock_that_goes_back():
 
 def test_counts_stay_exact_through_a_short_chaos_run(needs_kafka, tmp_path):
     faults = "kill", "terminate", "pause", "cut-link", "rewind", "abort", "add-partition", "edit"
+    faults += "split-sources", "expire-offsets", "poison", "reread"
     command = [sys.executable, "-m", "load.chaos", "--seed=1", "--nodes=1", f"--logs={tmp_path}"]
     command += [f"--faults={len(faults)}", *(f"--only={fault}" for fault in faults)]
 

@@ -29,6 +29,14 @@ def test_the_last_change_before_a_pause_reaches_the_history_with_its_own_time(sn
     assert thinner.overdue(HOUR_MS) == []
 
 
+def test_a_held_point_can_be_released_ahead_of_its_turn_and_only_once(snapshot):
+    thinner = Thinner()
+    thinner.point(snapshot | {"version": 1}, 0)
+    thinner.point(snapshot | {"version": 2}, 100)
+    assert [orjson.loads(record)["version"] for _, record in thinner.release()] == [2]
+    assert thinner.release() == thinner.overdue(HOUR_MS) == []
+
+
 def test_a_busy_experiment_slows_to_one_point_in_five_minutes(snapshot):
     thinner = Thinner()
     kept = [at for at in range(0, 8 * HOUR_MS, 1_000) if thinner.point(snapshot, at)]

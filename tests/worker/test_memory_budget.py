@@ -9,19 +9,35 @@ from aiokafka import TopicPartition
 from betastream.kafka.cluster import Cluster
 from betastream.worker.memory import default_budget
 from load import fill
-from tests.support import wait_for
+from tests.support import get_snapshot, wait_for
 from tests.worker.steps import arm_of, assigned, metric, probe
 
 UNITS = 1_200_000
 ROOM_BYTES = 150 << 20
 
 
-def test_the_default_budget_is_the_containers_limit(tmp_path):
-    limited, unlimited = tmp_path / "limited", tmp_path / "unlimited"
-    limited.write_text("536870912\n")
-    unlimited.write_text("max\n")
-    assert default_budget((tmp_path / "absent", limited)) == 512 << 20
-    assert default_budget((unlimited,)) > 512 << 20
+@pytest.mark.parametrize(
+    ("membership", "limited", "unlimited"),
+    [
+        ("0::/", "memory.max", "other/memory.max"),
+        ("0::/system.slice/ours.service", "system.slice/ours.service/memory.max", "system.slice/memory.max"),
+        ("0::/system.slice/ours.service", "system.slice/memory.high", "system.slice/ours.service/memory.max"),
+        ("5:cpu:/\n4:memory:/jobs/ours\n0::/", "memory/jobs/memory.limit_in_bytes", "memory.max"),
+        ("4:memory:/docker/not-mounted", "memory/memory.limit_in_bytes", "memory.max"),
+    ],
+)
+def test_the_default_budget_is_the_least_limit_on_our_cgroup_or_above(
+    tmp_path, membership, limited, unlimited
+):
+    assert default_budget(tmp_path) > 512 << 20
+    limits = {limited: "536870912", unlimited: "max", "stranger/memory.max": "1000"}
+    files = {f"sys/fs/cgroup/{path}": text for path, text in limits.items()} | {
+        "proc/self/cgroup": membership
+    }
+    for path, text in files.items():
+        (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / path).write_text(text + "\n")
+    assert default_budget(tmp_path) == 512 << 20
 
 
 def enrol(brokers, name, experiment, units):
@@ -70,5 +86,12 @@ def test_a_full_join_waits_and_then_resumes(brokers, name, start_worker, way_out
     if way_out == "archive an experiment":
         wait_for(lambda: metric(worker, "state_facts") == newcomers)
         assert arm_of(worker, "old")["units"] >= UNITS
+        # The join may have found room for what was waiting, just before the edit.
+        wait_for(
+            lambda: (
+                get_snapshot(worker, "old")["incomplete"] or arm_of(worker, "old")["units"] == UNITS + sent
+            )
+        )
     else:
         wait_for(lambda: arm_of(worker, "old")["units"] == UNITS + sent)
+    assert not get_snapshot(worker, "e")["incomplete"]

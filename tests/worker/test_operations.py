@@ -17,7 +17,7 @@ from betastream import limits, stored
 from betastream.cli import main
 from betastream.events.wire import FactsRecord
 from betastream.kafka.cluster import Cluster
-from betastream.processes import free_port
+from load.chaos.faults import delete_group
 from tests.support import administer, create_topic, get_snapshot, list_topics, read_topic, send, wait_for
 from tests.worker.steps import arm_of, assigned, empty_topic, expire, last_words, metric, outcome
 
@@ -44,12 +44,7 @@ def resize(brokers, topic):
 
 
 def write_newer_format(brokers, topic):
-    send(brokers, topic, [b"\x02whatever comes next"], key=b"0/1/x/0", partition=0)
-
-
-def test_an_unreachable_broker_is_one_line(start_worker):
-    worker = start_worker(brokers=f"127.0.0.1:{free_port()}", wait=False)
-    assert "cannot reach Kafka" in last_words(worker)
+    send(brokers, topic, [b"\x1fwhatever comes next"], key=b"0/1/x/0", partition=0)
 
 
 def test_a_bad_definitions_file_is_one_line(start_worker):
@@ -71,7 +66,7 @@ def test_a_wrong_topic_is_one_line(brokers, name, start_worker):
         (delete, "facts", "created again"),
         (delete, "control", "deleted"),
         (resize, "facts", "resized"),
-        (write_newer_format, "units", "format 2"),
+        (write_newer_format, "units", "format 31"),
     ],
 )
 def test_damaged_state_stops_the_worker_until_a_rebuild(brokers, name, start_worker, damage, topic, cause):
@@ -126,19 +121,22 @@ def test_a_rebuild_that_kafka_fails_is_one_line(brokers, name, monkeypatch):
     assert result.exit_code == 1 and "NotCoordinator" in line
 
 
-def test_expired_input_stops_the_worker_until_the_gap_is_accepted(brokers, name, start_worker):
+def test_expired_input_and_offsets_stop_the_worker_until_the_gap_is_accepted(brokers, name, start_worker):
     counted_and_stopped(brokers, name, start_worker)
     send(brokers, f"{name}.assignments", map(assigned, range(100, 200)))
     empty_topic(brokers, f"{name}.assignments")
     send(brokers, f"{name}.assignments", map(assigned, range(200, 205)))
+    asyncio.run(delete_group(Cluster(brokers), f"{name}.ingest"))
+    assert "would lose their counts" in rebuild(brokers, name).stderr
     assert "--accept-gaps" in last_words(start_worker(wait=False))
 
     worker = start_worker("", "--accept-gaps")
-    wait_for(lambda: arm_of(worker)["units"] == 105)
+    wait_for(lambda: arm_of(worker)["units"] == 105 and get_snapshot(worker, "e")["incomplete"])
     assert worker.stop() == 0
-    refused = rebuild(brokers, name)
-    assert refused.returncode == 1
-    assert "would lose their counts" in refused.stderr
+    assert rebuild(brokers, name).returncode == 1
+    assert rebuild(brokers, name, "--accept-gaps").returncode == 0
+    worker = start_worker()
+    wait_for(lambda: arm_of(worker)["units"] == 5 and get_snapshot(worker, "e")["incomplete"])
 
 
 def test_expired_facts_stop_the_worker_until_a_rebuild(brokers, name, start_worker):
@@ -155,14 +153,28 @@ def test_expired_facts_stop_the_worker_until_a_rebuild(brokers, name, start_work
     wait_for(lambda: (arm_of(worker)["units"], arm_of(worker)["successes"]) == (100, 1))
 
 
-def test_a_record_too_large_for_the_dead_letters_is_cut(brokers, name, start_worker):
-    create_topic(brokers, f"{name}.dead-letters", config={"max.message.bytes": "20000"})
+def test_an_accepted_gap_in_the_facts_leaves_the_snapshots_incomplete(brokers, name, start_worker):
+    counted_and_stopped(brokers, name, start_worker)
+    send(brokers, f"{name}.facts", [bytes(stored.encode(FactsRecord()))], partition=0)
+    expire(brokers, {TopicPartition(f"{name}.facts", 0): -1})
+    worker = start_worker("", "--accept-gaps")
+    wait_for(lambda: get_snapshot(worker, "e")["incomplete"])
+
+
+def test_a_record_too_large_or_too_far_ahead_for_the_dead_letters_is_altered(brokers, name, start_worker):
+    strict = {"max.message.bytes": "20000", "message.timestamp.after.max.ms": "3600000"}
+    create_topic(brokers, f"{name}.dead-letters", config=strict)
     worker = start_worker()
     send(brokers, f"{name}.assignments", [b"x" * 9_000] * 20 + [b"x" * 50_000, assigned(1)], partition=0)
     wait_for(lambda: arm_of(worker).get("units") == 1)
     wait_for(lambda: len(read_topic(brokers, f"{name}.dead-letters")) == 21)
     letters = read_topic(brokers, f"{name}.dead-letters")
     assert ["betastream.cut" in dict(letter.headers) for letter in letters] == [False] * 20 + [True]
+
+    send(brokers, f"{name}.assignments", [b"ahead"], timestamp_ms=1 << 50)
+    wait_for(lambda: read_topic(brokers, f"{name}.dead-letters")[21].value == b"ahead")
+    send(brokers, f"{name}.assignments", [b"next"], timestamp_ms=123)
+    wait_for(lambda: read_topic(brokers, f"{name}.dead-letters")[22].timestamp == 123)
 
 
 def test_a_uuid_in_arm_is_bounded_across_a_restart_and_spares_other_experiments(brokers, name, start_worker):

@@ -1,10 +1,13 @@
 """Events through real Kafka and a real worker."""
 
+import asyncio
 import time
 
 import orjson
 
+from betastream.kafka.cluster import Cluster
 from betastream.kafka.topics import DEFAULT_SHARDS
+from load.chaos.sender import send_latin1_header
 from tests import generate
 from tests.support import create_topic, get_snapshot, read_topic, send, wait_for
 from tests.worker.steps import (
@@ -66,6 +69,11 @@ def test_garbage_goes_to_the_dead_letters_and_its_neighbours_count(brokers, name
     assert metric(worker, "events_total", fate="tombstone") == 1
     assert metric(worker, "events_total", kind="assignment", fate="accepted") == 3
 
+    undated = orjson.dumps(assigned(3, timestamp=None))
+    asyncio.run(send_latin1_header(Cluster(brokers), f"{name}.assignments", [undated, b"{"]))
+    wait_for(lambda: arm_of(worker)["units"] == 4)
+    wait_for(lambda: read_topic(brokers, f"{name}.dead-letters")[4].headers[0] == ("gr\ufffd\ufffde", b"1"))
+
 
 def test_a_flood_of_bad_records_does_not_flood_the_log(brokers, name, start_worker):
     worker = start_worker()
@@ -126,6 +134,19 @@ def test_an_edit_recounts_and_a_bad_edit_changes_nothing(brokers, name, start_wo
     assert "line 3" in worker.log.read_text()
     send(brokers, f"{name}.outcomes", [outcome(1)])
     wait_for(lambda: (arm_of(worker)["alpha"], arm_of(worker)["beta"]) == (4, 11))
+
+
+def test_the_last_change_reaches_the_history_when_the_worker_stops(brokers, name, start_worker):
+    """So many experiments are changing that a point is held for most of a minute."""
+    worker = start_worker()
+    send(brokers, f"{name}.assignments", [assigned(0, experiment=f"crowd-{n}") for n in range(1_000)])
+    wait_for(lambda: metric(worker, "experiments") == 1_000)
+    for units in (1, 2):
+        send(brokers, f"{name}.assignments", [assigned(units)])
+        wait_for(lambda: arm_of(worker).get("units") == units)  # noqa: B023
+    assert worker.stop() == 0
+    points = [orjson.loads(r.value) for r in read_topic(brokers, f"{name}.history") if r.key == b"e"]
+    assert points[-1]["arms"][0]["assigned"] == 2
 
 
 def test_two_workers_share_the_shards_and_one_takes_over_from_the_other(brokers, name, start_worker):

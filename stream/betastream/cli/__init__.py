@@ -18,6 +18,7 @@ COMMANDS = {
     "explain": "Show why a unit counts where it does.",
     "dead-letters": "List rejected records, or send them again.",
     "topics": "Print the topics and ACLs that a worker needs.",
+    "reread": "Have the workers read the inputs again from some time.",
     "rebuild": "Discard the stored state, to count the inputs afresh.",
     "kafka": "Run a local Apache Kafka on loopback.",
 }

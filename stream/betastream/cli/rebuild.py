@@ -1,16 +1,20 @@
 """`betastream rebuild`."""
 
 import asyncio
+from contextlib import suppress
 
 import click
 from aiokafka import TopicPartition, errors
 from aiokafka.admin import AIOKafkaAdminClient
 
+from betastream import stored
 from betastream.cli.options import cluster_options
 from betastream.errors import BetastreamError
 from betastream.kafka.cluster import Cluster
 from betastream.kafka.provision import partition_counts
+from betastream.kafka.scan import scanner, visible_partitions
 from betastream.kafka.topics import Topics
+from betastream.worker.bookmarks import Sources
 
 # A killed worker stays in its groups until its session times out.
 _LEAVING_S = 15
@@ -39,7 +43,8 @@ async def _rebuild(cluster: Cluster, topics: Topics, accept_gaps: bool) -> None:
         if not await partition_counts(admin, [spec.name for spec in topics.public() + topics.internal()]):
             raise BetastreamError(f"there is no topic {topics.name}.* that we may see: check --name")
         await _await_departure(admin, topics.ingest_group)
-        inputs: list[TopicPartition] = list(await admin.list_consumer_group_offsets(topics.ingest_group))
+        committed = await admin.list_consumer_group_offsets(topics.ingest_group)
+        inputs = sorted({*committed, *await _inputs(cluster, topics)})
         if inputs:
             consumer.assign(inputs)
             starts = await consumer.beginning_offsets(inputs)
@@ -63,6 +68,19 @@ async def _rebuild(cluster: Cluster, topics: Topics, accept_gaps: bool) -> None:
             if not await partition_counts(admin, internal):
                 return
             await asyncio.sleep(0.1)
+
+
+async def _inputs(cluster: Cluster, topics: Topics) -> list[TopicPartition]:
+    """Those that the workers last said they read, since the group's offsets may have expired."""
+    names = [topics.assignments, topics.outcomes]
+    async with scanner(cluster) as reader:
+        if reader.sees(topics.control):
+            async for records in reader.read_all(topics.control):
+                for record in (record for record in records if record.key == b"sources"):
+                    with suppress(BetastreamError):  # a topic that cannot be read is one reason to rebuild
+                        names = stored.decode(record.value, Sources, topics.control).topics
+    visible = await visible_partitions(cluster)
+    return [partition for name in names for partition in visible.get(name, ())]
 
 
 async def _await_departure(admin: AIOKafkaAdminClient, group: str) -> None:

@@ -39,7 +39,7 @@ def _size_bytes(context: click.Context, option: click.Parameter, text: str | Non
     "--memory-budget",
     metavar="SIZE",
     callback=_size_bytes,
-    help="Near this, stop taking facts.  [default: the container's limit]",
+    help="Near this, stop taking facts.  [default: the cgroup's limit]",
 )
 @click.option("--accept-gaps", is_flag=True, help="Go on past records that expired unread. Use it once.")
 def command(
@@ -53,8 +53,9 @@ def command(
 ) -> None:
     """Run a worker. Start more copies to scale."""
     from betastream.worker.logs import start_logging
-    from betastream.worker.main import Settings, Worker
+    from betastream.worker.main import Worker
     from betastream.worker.memory import default_budget
+    from betastream.worker.session import Settings
 
     start_logging()
     worker = Worker(

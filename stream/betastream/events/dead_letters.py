@@ -17,6 +17,8 @@ RESENT = "betastream.resent"
 LETTER_BYTES = 1_047_000
 _KEPT_BYTES = 10_000
 _HEADER_FRAMING_BYTES = 6
+# Nothing bounds these two but us, and a letter must fit its topic whatever the record held.
+_DETAIL_CHARACTERS = _MARKS_BYTES = 1_000
 
 
 class Letter(NamedTuple):
@@ -28,17 +30,27 @@ class Letter(NamedTuple):
 
 
 def dead_letter(
-    record: Record, topic: str, partition: int, rejection: Rejection, max_bytes: int = LETTER_BYTES
+    record: Record,
+    topic: str,
+    partition: int,
+    rejection: Rejection,
+    max_bytes: int = LETTER_BYTES,
+    unread_bytes: int = 0,
 ) -> Letter:
-    """A resent record that is rejected again keeps its first position, and gains no second set of headers."""
+    """A resent record that is rejected again keeps its first position, and gains no second set of headers.
+
+    `unread_bytes` are those that `record` lacks, if it is only the start of a very large one.
+    """
     headers = list(record.headers)
-    if [name for name, _ in headers[-4:]] == [TOPIC, PARTITION, OFFSET, RESENT]:
-        headers, origin = headers[:-4], headers[-4:]
+    marks = headers[-4:]
+    if [name for name, _ in marks] == [TOPIC, PARTITION, OFFSET, RESENT] and _size(marks) < _MARKS_BYTES:
+        headers, origin = headers[:-4], marks
     else:
         origin = _origin(topic, partition, record.offset)
-    added = [(REASON, rejection.reason.encode()), (DETAIL, rejection.detail.encode()), *origin]
+    detail = rejection.detail[:_DETAIL_CHARACTERS].encode(errors="backslashreplace")
+    added = [(REASON, rejection.reason.encode()), (DETAIL, detail), *origin]
     key, value = record.key, record.value
-    size = len(key or b"") + len(value or b"") + _size(headers)
+    size = len(key or b"") + len(value or b"") + _size(headers) + unread_bytes
     if size + _size(added) > max_bytes:
         kept = min(_KEPT_BYTES, max_bytes // 4)
         key, value = key and key[:kept], value and value[:kept]

@@ -11,8 +11,8 @@ from betastream.events.facts import DEFAULT_METRIC
 Entry = tuple[str, str, str]
 """(experiment, kind, name), where kind is "experiment" (with no name), "arm", "metric" or "group".
 
-The kind "refused" records that the experiment lost an event to a limit, and its name is the kind
-that was full. The experiment is empty for the metric of an outcome that names none.
+The kind "refused" records that the experiment lost an event. Its name is the kind that was full, or
+"events" if no limit was the cause. The experiment is empty for the metric of an outcome that names none.
 """
 
 # Codes of names that were not admitted, which the table may hold before it is started afresh.
@@ -31,6 +31,8 @@ class Names:
         self._counts: Counter[tuple[str, str]] = Counter()
         self._experiments = 0
         self._news: list[Entry] = []
+        self._unmarked: set[str] = set()
+        """Experiments heard of since the last `lose_all`."""
         self.definitions = definitions
 
     @property
@@ -83,12 +85,24 @@ class Names:
 
     def learn(self, entries: Iterable[Entry]) -> None:
         for entry in entries:
+            if entry[1] == "experiment":
+                self._unmarked.add(entry[0])
             if entry not in self._held and not self._is_freed(entry):
                 self._held.add(entry)
                 self._count(entry, 1)
 
+    def lose(self, experiments: Iterable[str]) -> None:
+        """Mark them as incomplete, for good."""
+        for experiment in experiments:
+            self._announce((experiment, "refused", "events"))
+
+    def lose_all(self) -> None:
+        """The same for every experiment so far."""
+        self.lose(self._unmarked)
+        self._unmarked.clear()
+
     def incomplete(self, experiment: str) -> bool:
-        """Whether a limit has cost it an event. An outcome that names no experiment may be anyone's."""
+        """Whether it has lost an event. An outcome that names no experiment may be anyone's."""
         return bool(self._counts[experiment, "refused"] or self._counts["", "refused"])
 
     def _full(self, entry: Entry) -> str | None:

@@ -1,56 +1,61 @@
-"""Record batches as a broker sends them. Their records are unpacked only if someone asks.
+"""A fetch as a broker sends it. Its records are unpacked only if someone asks, and a chunk at a time."""
 
-The layout is Kafka's "Record Batch", magic 2.
-"""
-
-import struct
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-import google_crc32c
-from aiokafka import codec
-from aiokafka.record import MemoryRecords
-
+from betastream.errors import BetastreamError
+from betastream.kafka.faults import REBUILD
+from betastream.kafka.unpacking import (
+    Head,
+    Run,
+    Unpacked,
+    Unreadable,
+    first_offset,
+    is_old,
+    old_records,
+    runs,
+    unreadable,
+)
 from betastream.kafka.values import join_objects
 
-# Base offset, length, magic, checksum, attributes, last offset delta, producer and count.
-_HEADER = struct.Struct(">qi4xbIhi16xq6xi")
-_LENGTH_FROM, _MAGIC_AT, _CHECKED_FROM = 12, 16, 21
-_CODEC, _TRANSACTIONAL, _CONTROL = 0x07, 0x10, 0x20
-_DECOMPRESS = {1: codec.gzip_decode, 2: codec.snappy_decode, 3: codec.lz4_decode, 4: codec.zstd_decode}
-
-_Batch = tuple[memoryview, int, int | None]
-"""Its bytes, its codec, and its number of records if all of them are wanted and that is known."""
+_TRANSACTIONAL, _CONTROL = 0x10, 0x20
+_CHUNK_BYTES = 1 << 20
 
 
+@dataclass
 class Chunk(Sequence[Any]):
-    """The records of some batches, from an offset on."""
+    """Some records, from an offset on."""
 
-    def __init__(self, batches: list[_Batch], start: int) -> None:
-        self._batches, self._start = batches, start
+    start: int
+    parts: list[Run | Unpacked] = field(default_factory=list)
+    unreadable: list[Unreadable] = field(default_factory=list)
+    """What lay among them and is not one of them."""
 
     def joined(self) -> tuple[bytearray, int] | None:
         """As `join_objects` gives them, without unpacking any."""
-        counts = [count for _, _, count in self._batches if count is not None]
-        if len(counts) < len(self._batches):
-            return None
-        bodies = [
-            _DECOMPRESS[kind](data[_HEADER.size :]) if kind else data[_HEADER.size :]
-            for data, kind, _ in self._batches
+        whole = [
+            part for part in self.parts if isinstance(part, Run) and part.head.first_offset >= self.start
         ]
-        text = join_objects(bodies[0] if len(bodies) == 1 else b"".join(bodies), sum(counts))
-        return None if text is None else (text, sum(counts))
+        if not whole or len(whole) < len(self.parts):
+            return None
+        count = sum(run.length for run in whole)
+        text = join_objects(
+            whole[0].body if len(whole) == 1 else b"".join([run.body for run in whole]), count
+        )
+        return None if text is None else (text, count)
 
     @cached_property
     def _records(self) -> list[Any]:
-        unpacked = MemoryRecords(b"".join([data for data, _, _ in self._batches]))
         records: list[Any] = []
-        for batch in iter(unpacked.next_batch, None):
-            records += batch
-        if self._batches[0][2] is None:
-            return [record for record in records if record.offset >= self._start]
+        for part in self.parts:
+            if isinstance(part, Unpacked):
+                records += [part] * (part.offset >= self.start)
+            elif part.head.first_offset >= self.start:
+                records += part.records()
+            else:
+                records += [record for record in part.records() if record.offset >= self.start]
         return records
 
     def __getitem__(self, index: Any) -> Any:
@@ -67,42 +72,66 @@ class Chunk(Sequence[Any]):
 class Fetch:
     """What one fetch gave for one partition, less aborted transactions and markers."""
 
-    batches: list[_Batch]
+    batches: list[tuple[Head | None, memoryview] | Unreadable]
+    """An old batch has no head."""
     start: int
     end: int
     """The offset to read next."""
 
-    def add(self, data: memoryview, is_committed: Callable[[int, int, bool], bool]) -> bool:
-        """Take in the next batch, and return whether it is intact.
+    def add(self, data: memoryview, intact: bool, is_committed: Callable[[int, int, bool], bool]) -> None:
+        """Take in the next batch.
 
         `is_committed` is given a transactional batch's offset, its producer, and whether it is a marker.
         """
-        if data[_MAGIC_AT] < 2:  # written before Kafka 0.11
-            old = MemoryRecords(bytes(data)).next_batch()
-            self.end = max(self.end, old.next_offset)
-            self.batches.append((data, 0, None))
-            return bool(old.validate_crc())
-        first, _, _, checksum, attributes, last, producer, count = _HEADER.unpack_from(data)
-        self.end = max(self.end, first + last + 1)
-        if not attributes & _TRANSACTIONAL or is_committed(first, producer, bool(attributes & _CONTROL)):
-            self.batches.append((data, attributes & _CODEC, count if first >= self.start else None))
-        return bool(google_crc32c.value(data[_CHECKED_FROM:]) == checksum)
+        if not intact:
+            # Where it ends is in doubt too, so a broker may give it again for each of its offsets.
+            if first_offset(data) >= self.end:
+                self.batches.append(unreadable(data, "its checksum is wrong"))
+            self.end = max(self.end, first_offset(data)) + 1
+        elif is_old(data):
+            self.end = max(self.end, first_offset(data) + 1)
+            self.batches.append((None, data))
+        else:
+            head = Head.of(data)
+            self.end = max(self.end, head.first_offset + head.last_delta + 1)
+            is_marker = bool(head.attributes & _CONTROL)
+            if not head.attributes & _TRANSACTIONAL or is_committed(
+                head.first_offset, head.producer, is_marker
+            ):
+                self.batches += [] if is_marker else [(head, data)]
 
     def chunks(self, size: int) -> Iterator[Chunk]:
-        """Each ends with the batch that takes it to `size` records."""
-        first = records = 0
-        for last, (_, _, count) in enumerate(self.batches, 1):
-            records += count or 1
-            if records >= size or last == len(self.batches):
-                yield Chunk(self.batches[first:last], self.start)
-                first, records = last, 0
+        """Each ends with the run that takes it to `size` records, or to a megabyte once decompressed."""
+        chunk, records, size_bytes = Chunk(self.start), 0, 0
+        for part in self._parts(size):
+            if isinstance(part, Run):
+                chunk.parts.append(part)
+                records, size_bytes = records + part.length, size_bytes + len(part.body)
+            elif isinstance(part, Unpacked):
+                chunk.parts.append(part)
+                records, size_bytes = records + 1, size_bytes + len(part.value or b"")
+            else:
+                chunk.unreadable.append(part)
+                size_bytes = _CHUNK_BYTES
+            if records >= size or size_bytes >= _CHUNK_BYTES:
+                yield chunk
+                chunk, records, size_bytes = Chunk(self.start), 0, 0
+        if records:
+            yield chunk
 
     def records(self) -> Iterator[Any]:
-        return (record for chunk in self.chunks(1) for record in chunk)
+        """For our own topics, where nothing may be passed over."""
+        for chunk in self.chunks(1_000):
+            for record, _, detail, _ in chunk.unreadable:
+                raise BetastreamError(
+                    f"stored state is damaged at offset {record.offset} ({detail}): {REBUILD}"
+                )
+            yield from chunk
 
-
-def split(rest: memoryview) -> Iterator[memoryview]:
-    """Each whole batch. The broker may cut the last one short."""
-    while len(rest) > _MAGIC_AT and (size := _LENGTH_FROM + int.from_bytes(rest[8:12])) <= len(rest):
-        yield rest[:size]
-        rest = rest[size:]
+    def _parts(self, most: int) -> Iterator[Run | Unpacked | Unreadable]:
+        for batch in self.batches:
+            if isinstance(batch, Unreadable):
+                yield batch
+            else:
+                head, data = batch
+                yield from old_records(data) if head is None else runs(head, data, most)

@@ -14,14 +14,16 @@ from typing import Any
 import numpy as np
 from aiokafka import conn
 from aiokafka.consumer import fetcher
-from aiokafka.errors import CorruptRecordException
 from aiokafka.protocol.fetch import FetchRequest
 from aiokafka.record import MemoryRecords
 
-from betastream.kafka.batches import Fetch, split
+from betastream.kafka.batches import Fetch
+from betastream.kafka.unpacking import is_intact, split
 
 # Longer than any string of the protocol, so that in a fetch's reply only records are.
 _LARGE_BYTES = 1 << 16
+# Where each partition last failed a checksum. The batch is fetched once more, in case the network spoilt it.
+_doubted: dict[Any, int] = {}
 
 
 def whole_fetches(value: bytes) -> bytes:
@@ -54,7 +56,12 @@ class _Protocol(conn.AIOKafkaProtocol, asyncio.BufferedProtocol):  # type: ignor
     def __init__(self, closed: Any, reader: Any, **options: Any) -> None:
         super().__init__(closed, reader, **options)
         self._read_some, self._read_exactly, reader.readexactly = reader.read, reader.readexactly, self._read
-        self._usual, self._unfilled = memoryview(bytearray(_LARGE_BYTES)), memoryview(b"")
+        self._usual = self._unfilled = memoryview(b"")
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        """Only now, since in an outage thousands of attempts fail, and wait for the garbage collector."""
+        self._usual = memoryview(bytearray(_LARGE_BYTES))
+        super().connection_made(transport)
 
     def get_buffer(self, sizehint: int) -> memoryview:
         return self._unfilled or self._usual
@@ -117,8 +124,11 @@ class _PartitionRecords(fetcher.PartitionRecords):  # type: ignore[misc]
     def _unpack_fetch(self) -> Iterator[Fetch]:
         fetch = Fetch([], self.next_fetch_offset, self.next_fetch_offset)
         for data in split(self._records.data):
-            if not fetch.add(data, self._is_committed):
-                raise CorruptRecordException(f"invalid CRC in {self._tp}")
+            intact = is_intact(data)
+            if not intact and _doubted.get(self._tp) != fetch.end:
+                _doubted[self._tp] = fetch.end
+                break
+            fetch.add(data, intact, self._is_committed)
         self.next_fetch_offset = fetch.end
         yield fetch
 

@@ -3,10 +3,12 @@
 import asyncio
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Awaitable
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 from aiokafka import AIOKafkaProducer, ConsumerRecord
+from aiokafka.errors import InvalidTimestampError
 
 from betastream.errors import BetastreamError
 from betastream.events.dead_letters import LETTER_BYTES, Label, Letter, read_label, resent
@@ -19,22 +21,57 @@ from betastream.kafka.topics import Topics
 
 Letters = list[tuple[ConsumerRecord, Label]]
 
+_MOST_UNCONFIRMED = 2_000
+
 
 class LetterWriter:
-    def __init__(self, producer: AIOKafkaProducer, topic: str) -> None:
-        self._producer = producer
-        self._topic = topic
-        self._timeless: Awaitable[Any] | None = None
+    def __init__(self, producer: AIOKafkaProducer, topic: str, letter_bytes: int) -> None:
+        self._producer, self._topic, self.letter_bytes = producer, topic, letter_bytes
+        self.written = 0
+        self._unconfirmed: list[tuple[Letter, Awaitable[Any]]] = []
 
-    async def send(self, letter: Letter) -> Awaitable[Any]:
-        """Returns its delivery, as the producer does."""
-        timeless = letter.timestamp_ms == NO_RECORD_TIME
-        if self._timeless and not timeless:
-            # In one batch, aiokafka would give the records with no time that of the first that has one.
-            await self._timeless
-        delivery: Awaitable[Any] = await self._producer.send(self._topic, **letter._asdict())
-        self._timeless = delivery if timeless else None
-        return delivery
+    async def send(self, letter: Letter) -> None:
+        """It is known to be written only after `flush`."""
+        after_timeless = self._unconfirmed and self._unconfirmed[-1][0].timestamp_ms == NO_RECORD_TIME
+        # In one batch, aiokafka would give the records with no time that of the first that has one.
+        if len(self._unconfirmed) >= _MOST_UNCONFIRMED or (
+            after_timeless and letter.timestamp_ms != NO_RECORD_TIME
+        ):
+            await self.flush()
+        self._unconfirmed.append((letter, await self._producer.send(self._topic, **letter._asdict())))
+
+    async def flush(self) -> None:
+        sent, self._unconfirmed = self._unconfirmed, []
+        if not sent:
+            return
+        results = await asyncio.shield(asyncio.gather(*(each for _, each in sent), return_exceptions=True))
+        for (letter, _), result in zip(sent, results, strict=True):
+            if isinstance(result, InvalidTimestampError):
+                await self._send_alone(letter)
+            elif isinstance(result, BaseException):
+                raise result
+        self.written += len(sent)
+
+    async def _send_alone(self, letter: Letter) -> None:
+        """A topic refuses a whole batch for one record's time. That record goes without its time."""
+        try:
+            await self._producer.send_and_wait(self._topic, **letter._asdict())
+        except InvalidTimestampError:
+            timeless = letter._replace(timestamp_ms=NO_RECORD_TIME)
+            await self._producer.send_and_wait(self._topic, **timeless._asdict())
+
+
+@asynccontextmanager
+async def letter_writer(
+    cluster: Cluster, topic: str, letter_bytes: int = LETTER_BYTES
+) -> AsyncIterator[LetterWriter]:
+    """With a producer of its own, whose batches fit a topic that takes only `letter_bytes`.
+
+    It is not idempotent, because such a producer cannot go on after a refusal.
+    """
+    sizes = {"max_batch_size": letter_bytes // 2, "max_request_size": 2 * LETTER_BYTES}
+    async with cluster.producer(enable_idempotence=False, **sizes) as producer:
+        yield LetterWriter(producer, topic, letter_bytes)
 
 
 async def open_letters(
@@ -82,8 +119,7 @@ async def resend(
 ) -> Resending:
     """With a decoder, the letters that it rejects are held back."""
     result = Resending()
-    async with cluster.producer(linger_ms=5, max_request_size=2 * LETTER_BYTES) as producer:
-        writer = LetterWriter(producer, topics.resent)
+    async with letter_writer(cluster, topics.resent) as writer:
         async for letters in batches:
             by_topic: defaultdict[str, Letters] = defaultdict(list)
             for record, label in letters:
@@ -91,7 +127,6 @@ async def resend(
                     result.cut += 1
                 else:
                     by_topic[label.topic].append((record, label))
-            deliveries = []
             for topic, of_topic in by_topic.items():
                 if decoder:
                     decoded = await decode_now(decoder, topic, [record for record, _ in of_topic], now_ms)
@@ -101,7 +136,7 @@ async def resend(
                     for rejection in reversed(decoded.rejections):
                         del of_topic[rejection.index]
                 for letter in of_topic:
-                    deliveries.append(await writer.send(resent(*letter)))
-            await asyncio.gather(*deliveries)
-            result.sent += len(deliveries)
+                    await writer.send(resent(*letter))
+                result.sent += len(of_topic)
+        await writer.flush()
     return result

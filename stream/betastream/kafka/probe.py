@@ -7,7 +7,9 @@ import asyncio
 import os
 import socket
 import ssl
+import struct
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from typing import Any
 
 from aiokafka.conn import AIOKafkaConnection
@@ -26,10 +28,16 @@ from betastream.kafka.oauth import NoToken
 Address = tuple[str, int]
 
 _TIMEOUT_S = 6
+# Its length, the key of ApiVersions, version 0, a correlation id and no client id.
+_API_VERSIONS = struct.pack(">ihhih", 10, 18, 0, 0, -1)
 
 
 class Unreachable(BetastreamError):
     """No broker answered. Unlike refused credentials, this may pass by itself."""
+
+
+class TurnedAway(Unreachable):
+    """Something answers there, but not as our settings expect. Most likely they are wrong."""
 
 
 async def find_broker(addresses: Sequence[Address], options: Mapping[str, Any]) -> Address:
@@ -62,7 +70,7 @@ async def _first_to_answer(
             except BetastreamError as error:
                 failures.append(error)
         # A refusal says more than a silence.
-        raise min(failures, key=lambda error: isinstance(error, Unreachable))
+        raise min(failures, key=lambda error: (isinstance(error, Unreachable), type(error) is Unreachable))
     finally:
         for attempt in attempts:
             attempt.cancel()
@@ -79,10 +87,25 @@ async def _greet(address: Address, options: Mapping[str, Any]) -> tuple[Address,
         if not metadata.brokers:
             raise KafkaConnectionError
     except (OSError, KafkaError, ValueError) as error:
-        raise _explain(error, f"Kafka at {spell(address)}", options) from None
+        explained = _explain(error, f"Kafka at {spell(address)}", options)
+        if isinstance(explained, TurnedAway) and not (isinstance(error, NoToken) or await _speaks(address)):
+            raise Unreachable(str(explained)) from None
+        raise explained from None
     finally:
         connection.close()
     return address, [(host, port) for _, host, port, *_ in metadata.brokers]
+
+
+async def _speaks(address: Address) -> bool:
+    """Any listener says something to this request, if only a TLS alert. A proxy with no broker hangs up."""
+    try:
+        async with asyncio.timeout(_TIMEOUT_S):
+            reader, writer = await asyncio.open_connection(*address)
+            with closing(writer):
+                writer.write(_API_VERSIONS)
+                return bool(await reader.read(1))
+    except (OSError, ValueError):
+        return False
 
 
 def _explain(error: Exception, kafka: str, options: Mapping[str, Any]) -> BetastreamError:
@@ -99,8 +122,8 @@ def _explain(error: Exception, kafka: str, options: Mapping[str, Any]) -> Betast
             f"cannot trust {kafka}: {error.verify_message.rstrip('.')}; check its name and ssl.ca.location"
         )
     if isinstance(error, NoToken):
-        cause = str(error)
-    elif isinstance(error, TimeoutError):
+        return TurnedAway(f"cannot reach {kafka}: {error}")
+    if isinstance(error, TimeoutError):
         cause = f"no answer in {_TIMEOUT_S} s"
     elif isinstance(error, socket.gaierror | UnicodeError):
         cause = "no such host"
@@ -111,6 +134,7 @@ def _explain(error: Exception, kafka: str, options: Mapping[str, Any]) -> Betast
             cause += ", and that it accepts our token"
         elif protocol == "SSL":
             cause += ", and whether it wants an ssl.certificate.location"
+        return TurnedAway(f"cannot reach {kafka}: {cause}")
     else:
         cause = os.strerror(error.errno) if isinstance(error, OSError) and error.errno else "no connection"
     return Unreachable(f"cannot reach {kafka}: {cause}")

@@ -54,6 +54,11 @@ class Thinner:
                 del self._paces[name]
         return released
 
+    def release(self) -> list[tuple[str, bytes]]:
+        """Every held record, ahead of its turn: for when this worker stops publishing their experiments."""
+        held, self._held = self._held, {}
+        return list(held.items())
+
     def _rest(self, pace: _Pace, now_ms: int) -> None:
         by_age = min((now_ms - pace.since_ms) // GAPS_IN_AGE, LONGEST_GAP_MS)
         by_crowd = len(self._paces) * 1_000 // POINTS_A_SECOND

@@ -30,8 +30,7 @@ async def open_deployment(
             raise BetastreamError(f"topic {topics.control} was deleted or emptied: {REBUILD}")
         await mark_founded(producer, topics.units, shards)
         # Versions rise by one for each record of `facts`, which is far below a thousand a millisecond.
-        await (await control.post(Manifest(shards, tally_partitions, now_ms() * 1000)))
-        await control.read_to_end(reader)
+        await control.tell(Manifest(shards, tally_partitions, now_ms() * 1000, bookmarked=True), reader)
     manifest = control.manifest
     assert manifest is not None
     for topic, began_with in ((topics.facts, manifest.shards), (topics.tallies, manifest.tally_partitions)):

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Callable, Iterable
 
 from prometheus_client import generate_latest
 
@@ -10,16 +11,26 @@ from betastream.worker import metrics
 log = logging.getLogger(__name__)
 
 STALLED_S = 45
+# Short of STALLED_S, so that stages which an outage has left stuck are replaced before /livez fails.
+_AFTER_OUTAGE_S = 30
 
 
 class Health:
-    def __init__(self) -> None:
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self._clock = clock
         self._progressed: dict[str, float] = {}
         self._obstacles: dict[str, str] = {}
+        self.outage: str | None = None
+        """What is wrong with Kafka."""
+        self._outage_ended = -float("inf")
+
+    def expect(self, stages: Iterable[str], obstacles: dict[str, str]) -> None:
+        """Watch these from now on, in place of any before them."""
+        self._progressed, self._obstacles = dict.fromkeys(stages, self._clock()), obstacles
 
     def progress(self, stage: str) -> None:
         """A stage calls this when it has really got somewhere, or has seen that there is nothing to do."""
-        self._progressed[stage] = time.monotonic()
+        self._progressed[stage] = self._clock()
 
     def obstacle(self, subject: str, reason: str | None, alarming: bool = False) -> None:
         """Fail /readyz for this reason, or with None stop doing so."""
@@ -30,19 +41,39 @@ class Health:
             log.error("%s", reason)
         self._obstacles[subject] = reason
 
-    def stalled(self, limit_s: float) -> list[str]:
-        waits = {stage: time.monotonic() - since for stage, since in self._progressed.items()}
+    def note_kafka(self, fault: str | None) -> None:
+        """No stage is to blame for the time that an outage takes, since a restart would not end it."""
+        if fault is not None and fault != self.outage:
+            log.error("waiting for Kafka: %s", fault)
+        elif fault is None and self.outage is not None:
+            log.info("Kafka answers again")
+            self._outage_ended = self._clock()
+        self.outage = fault
+
+    def idle(self, limit_s: float) -> list[str]:
+        waits = {stage: self._clock() - since for stage, since in self._progressed.items()}
         return [
             f"{stage} has made no progress for {wait:.0f} s"
             for stage, wait in waits.items()
             if wait > limit_s
         ]
 
+    def stalled(self, limit_s: float) -> list[str]:
+        """As `idle`, where Kafka has answered for all that time."""
+        excused = self.outage is not None or self._clock() - self._outage_ended <= limit_s
+        return [] if excused else self.idle(limit_s)
+
+    @property
+    def stuck_since_outage(self) -> bool:
+        overdue = self.outage is None and self._clock() - self._outage_ended > _AFTER_OUTAGE_S
+        return overdue and any(since < self._outage_ended for since in self._progressed.values())
+
     def not_live(self) -> list[str]:
         return self.stalled(STALLED_S)
 
     def not_ready(self) -> list[str]:
-        return [*self._obstacles.values(), *self.stalled(STALLED_S / 3)]
+        outage = [] if self.outage is None else [f"waiting for Kafka: {self.outage}"]
+        return [*outage, *self._obstacles.values(), *self.idle(STALLED_S / 3)]
 
     def metrics(self) -> bytes:
         metrics.READY.set(not self.not_ready())

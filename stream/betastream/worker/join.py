@@ -67,7 +67,7 @@ class Join:
             await self._group.commit(self._positions)
 
     async def _turn(self) -> None:
-        if self._context.definitions is not self._definitions:
+        if self._tidier.allowed(self._context.definitions) is not self._definitions:
             await self._define()
         async with self._group.taking_up():
             if not self._group.settled:
@@ -172,7 +172,8 @@ class Join:
                 self._group.consumer.resume(partition)
 
     async def _define(self) -> None:
-        self._definitions, self._stamp = self._context.definitions, self._context.definitions.stamp()
+        given = self._context.definitions
+        self._definitions, self._stamp = self._tidier.allowed(given), given.stamp()
         for holding in self._holdings.values():
             holding.progress.shard.define(self._definitions)
             await asyncio.sleep(0)
@@ -238,8 +239,10 @@ class Join:
             if not self._context.accept_gaps:
                 raise gap(partition, progress.position, f"; to recover them, {REBUILD}")
             log.warning("accepting a gap in %s: going on from offset %d, not %d", partition, start, offset)
+            await self._context.control.lose(now_ms(), self._context.reader)
             progress.position = start
-        self._group.consumer.seek(partition, progress.position)
+        if self._group.settled:
+            self._group.consumer.seek(partition, progress.position)
 
     def _measure(self) -> None:
         shards = [holding.progress.shard for holding in self._holdings.values()]

@@ -1,20 +1,33 @@
 """The memory budget."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import psutil
 
 from betastream.worker import metrics
 
-_CONTAINER_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
 # For fetches, blocks and snapshots on their way through.
 _WORKING_BYTES = 64 << 20
 
 
-def default_budget(limit_files: tuple[Path, ...] = _CONTAINER_LIMITS) -> int:
-    """The container's limit, or else the machine's memory."""
-    limits = [path.read_text().strip() for path in limit_files if path.exists()]
+def default_budget(root: Path = Path("/")) -> int:
+    """The least of the machine's memory and the limits on our cgroup and those above it."""
+    limits = [path.read_text().strip() for path in _limit_files(root) if path.exists()]
     return min([int(psutil.virtual_memory().total), *(int(limit) for limit in limits if limit.isdigit())])
+
+
+def _limit_files(root: Path) -> Iterator[Path]:
+    """A container may be shown the host's path and have its own cgroup at the top, which is looked at too."""
+    membership, mounts = root / "proc/self/cgroup", root / "sys/fs/cgroup"
+    for line in membership.read_text().splitlines() if membership.exists() else ():
+        _, controllers, path = line.split(":", 2)
+        own = Path(path.lstrip("/"))
+        for group in (own, *own.parents):
+            if not controllers:  # version 2
+                yield from (mounts / group / "memory.max", mounts / group / "memory.high")
+            elif "memory" in controllers.split(","):
+                yield mounts / "memory" / group / "memory.limit_in_bytes"
 
 
 class Memory:

@@ -58,6 +58,8 @@ class Posterior:
         self._partitions: dict[int, _Partition] = {}
         self._generation: int | None = None
         self._thinner = Thinner()
+        self._released: list[tuple[str, bytes]] = []
+        """Points of the history, from partitions that may no longer be ours."""
         self._wake = asyncio.Event()
         self._failure: BaseException | None = None
         self._busy, self._free = Allowance(0.03, burst_s=_SLICE_S), Allowance(0.9, burst_s=3 * _SLICE_S)
@@ -89,6 +91,9 @@ class Posterior:
                 self._wake.clear()
                 self._check(starting)
                 self._follow_assignment()
+                if self._released:
+                    points, self._released = self._released, []
+                    await self._write_history(points)
                 unasked = any(partition.first_request is None for partition in self._partitions.values())
                 if unasked or time.monotonic() - chores_at > _CHORES_S:
                     chores_at = time.monotonic()
@@ -100,6 +105,7 @@ class Posterior:
                 if not await self._publish_changes():
                     await self._rest()
             await self._publish_changes()
+            await self._write_history(self._released + self._thinner.release())
             await acknowledged(
                 self._store(number, *unstored)
                 for number, partition in self._partitions.items()
@@ -134,6 +140,7 @@ class Posterior:
         if generation != self._generation:
             owned = {p.partition for p in app.consumer.assignment() if p.topic == context.topics.tallies}
             self._generation = generation
+            self._released += self._thinner.release()
             self._partitions = {
                 number: _Partition(self._publisher(number)) for number in (owned if restored else ())
             }
@@ -200,14 +207,15 @@ class Posterior:
             if now - partition.heard_at > _SILENCE_S:
                 await self._knock(number)  # if this comes back, the silence is the shards' and not ours
             await self._send([(number, refresh) for refresh in partition.publisher.refreshes(now_ms())])
-        points = self._thinner.overdue(now_ms())
-        await acknowledged(
-            [await context.producer.send(context.topics.history, p, e.encode()) for e, p in points]
-        )
+        await self._write_history(self._thinner.overdue(now_ms()))
         hearing = all(now - partition.heard_at < 3 * _SILENCE_S for partition in partitions.values())
         if hearing and self._generation is not None:
             context.health.progress("the posterior")
         self._measure()
+
+    async def _write_history(self, points: list[tuple[str, bytes]]) -> None:
+        producer, topic = self._context.producer, self._context.topics.history
+        await acknowledged([await producer.send(topic, point, name.encode()) for name, point in points])
 
     async def _knock(self, number: int) -> None:
         context = self._context

@@ -1,0 +1,234 @@
+"""Turns the bytes of one batch into runs of records, whatever those bytes are.
+
+The layouts are Kafka's "Record Batch" (magic 2) and, from before Kafka 0.11, its "Message Set".
+"""
+
+import struct
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import google_crc32c
+from aiokafka.record import MemoryRecords
+
+from betastream import limits
+from betastream.events.records import NO_RECORD_TIME, Header
+from betastream.events.rejections import Reason
+from betastream.kafka.compression import Undecodable, decompress
+from betastream.kafka.values import sound_records
+
+# Of a record that is larger than this, only the start is ever held.
+HELD_BYTES = 4 << 20
+_OLD_BATCH_BYTES = 4 * HELD_BYTES
+_LENGTH_FROM, _MAGIC_AT = 12, 16
+_CODEC, _APPEND_TIME = 0x07, 0x08
+
+
+class Head(NamedTuple):
+    """What stands before the records of a batch."""
+
+    first_offset: int
+    length: int
+    leader_epoch: int
+    magic: int
+    checksum: int
+    attributes: int
+    last_delta: int
+    first_ms: int
+    latest_ms: int
+    producer: int
+    producer_epoch: int
+    sequence: int
+    records: int
+
+    @classmethod
+    def of(cls, batch: memoryview) -> "Head":
+        return cls._make(_HEAD.unpack_from(batch))
+
+
+_HEAD = struct.Struct(">qiibIhiqqqhii")
+
+
+class Unpacked(NamedTuple):
+    offset: int
+    timestamp: int | None
+    key: bytes | None
+    value: bytes | None
+    headers: list[Header]
+
+
+class Unreadable(NamedTuple):
+    """A record that cannot be unpacked, or else the rest of a batch, as the value of a record."""
+
+    record: Unpacked
+    reason: Reason
+    detail: str
+    unread_bytes: int = 0
+
+
+class Run(NamedTuple):
+    """Well framed records of one batch, still encoded."""
+
+    head: Head
+    body: memoryview
+    length: int
+    attributes: int
+    """All the bits that its records have. Kafka gives them no meaning, and lets any through."""
+
+    def records(self) -> list[Any]:
+        """aiokafka's reader is quicker, but fails on the top attribute, and on a name that is not UTF-8."""
+        head = self.head._replace(
+            length=_HEAD.size - _LENGTH_FROM + len(self.body),
+            attributes=self.head.attributes & _APPEND_TIME,
+            records=self.length,
+        )
+        if self.attributes < 128:
+            with suppress(UnicodeDecodeError):
+                return list(MemoryRecords(_HEAD.pack(*head) + self.body).next_batch())
+        fields = _Fields(self.body)
+        return [fields.record(self.head) for _ in range(self.length)]
+
+
+def split(rest: memoryview) -> Iterator[memoryview]:
+    """Each whole batch. The broker may cut the last one short."""
+    while len(rest) > _MAGIC_AT and (size := _LENGTH_FROM + int.from_bytes(rest[8:12])) <= len(rest):
+        yield rest[:size]
+        rest = rest[size:]
+
+
+def first_offset(batch: memoryview) -> int:
+    """No checksum covers it. An old compressed batch gives its last one instead."""
+    return int.from_bytes(batch[:8], signed=True)
+
+
+def is_old(batch: memoryview) -> bool:
+    return len(batch) > _MAGIC_AT and batch[_MAGIC_AT] < 2
+
+
+def is_intact(batch: memoryview) -> bool:
+    if is_old(batch):
+        return zlib.crc32(batch[_MAGIC_AT:]) == int.from_bytes(batch[_LENGTH_FROM:_MAGIC_AT])
+    if len(batch) < _HEAD.size or batch[_MAGIC_AT] != 2:
+        return False
+    return bool(google_crc32c.value(batch[21:]) == int.from_bytes(batch[17:21]))
+
+
+def unreadable(batch: memoryview, cause: str) -> Unreadable:
+    record = Unpacked(first_offset(batch), None, None, bytes(batch), [])
+    return Unreadable(record, "malformed", f"the batch cannot be unpacked: {cause}")
+
+
+def runs(head: Head, batch: memoryview, most: int) -> Iterator[Run | Unreadable]:
+    """Of at most `most` records each. However much the batch stands for, a few times HELD_BYTES are held."""
+    pieces, rest = decompress(head.attributes & _CODEC, batch[_HEAD.size :]), memoryview(b"")
+    try:
+        while rest or (rest := memoryview(next(pieces, b""))):
+            count, size, attributes = sound_records(rest, most, HELD_BYTES)
+            if count:
+                yield Run(head, rest[:size], count, attributes)
+            else:
+                size = _Fields(rest).record_size()
+                if len(rest) < min(size, HELD_BYTES):
+                    rest = memoryview(b"".join([rest, _more(pieces)]))
+                    continue
+                yield _unreadable_record(head, rest[: min(size, HELD_BYTES)], size)
+                while len(rest) < size:
+                    size, rest = size - len(rest), memoryview(_more(pieces))
+            rest = rest[size:]
+    except Undecodable as error:
+        yield unreadable(batch, str(error))
+
+
+def _more(pieces: Iterator[bytes | memoryview]) -> bytes | memoryview:
+    if piece := next(pieces, None):
+        return piece
+    raise Undecodable("it ends inside a record")
+
+
+def _unreadable_record(head: Head, start: memoryview, size: int) -> Unreadable:
+    record = _Fields(start).record(head)
+    if size > HELD_BYTES:
+        detail = f"the record has {size:,} bytes, and the limit is {limits.RECORD_BYTES:,}"
+        return Unreadable(record, "too_large", detail, size - len(start))
+    as_it_came = record._replace(key=None, value=bytes(start), headers=[])
+    return Unreadable(as_it_came, "malformed", "the record's fields do not add up to its length")
+
+
+class _Fields:
+    """Reads as much as makes sense, and never fails."""
+
+    def __init__(self, data: memoryview) -> None:
+        self._data, self._at = data, 0
+
+    def record_size(self) -> int:
+        length = self._number()
+        if self._at > len(self._data):
+            return self._at
+        if length <= 0:
+            raise Undecodable(f"a record's length is {length}")
+        return self._at + length
+
+    def record(self, head: Head) -> Unpacked:
+        self._number()
+        self._at += 1
+        time_ms, offset = _wrapped(head.first_ms + self._number()), head.first_offset + self._number()
+        key, value, headers = self._bytes(), self._bytes(), []
+        for _ in range(self._number()):
+            if self._at >= len(self._data):
+                break
+            headers.append(((self._bytes() or b"").decode(errors="replace"), self._bytes()))
+        time_ms = head.latest_ms if head.attributes & _APPEND_TIME else time_ms
+        return Unpacked(offset, None if time_ms == NO_RECORD_TIME else time_ms, key, value, headers)
+
+    def _bytes(self) -> bytes | None:
+        if (length := self._number()) < 0:
+            return None
+        self._at += length
+        return bytes(self._data[self._at - length : self._at])
+
+    def _number(self) -> int:
+        number = 0
+        for shift in range(0, 64, 7):
+            byte = self._data[self._at] if self._at < len(self._data) else 0
+            number, self._at = number | (byte & 127) << shift, self._at + 1
+            if byte < 128:
+                return (number % 2**64 >> 1) ^ -(number & 1)
+        return -1
+
+
+def _wrapped(number: int) -> int:
+    """As a sum of 64-bit numbers comes out in Java."""
+    return (number + 2**63) % 2**64 - 2**63
+
+
+def old_records(batch: memoryview) -> Iterator[Unpacked | Unreadable]:
+    try:
+        attributes, outer = _old_record(batch)
+        if not attributes & _CODEC:
+            yield outer
+            return
+        text = bytearray()
+        for piece in decompress(attributes & _CODEC, memoryview(outer.value or b"")):
+            text += piece
+            if len(text) > _OLD_BATCH_BYTES:
+                raise Undecodable(f"in the format of Kafka 0.10 it may hold {_OLD_BATCH_BYTES:,} bytes")
+        inner = [_old_record(each)[1] for each in split(memoryview(text))]
+    except (Undecodable, struct.error) as error:
+        yield unreadable(batch, str(error))
+        return
+    for record in inner:
+        time_ms = outer.timestamp if attributes & _APPEND_TIME else record.timestamp
+        yield record._replace(offset=outer.offset + record.offset - inner[-1].offset, timestamp=time_ms)
+
+
+def _old_record(data: memoryview) -> tuple[int, Unpacked]:
+    """With its attributes."""
+    offset, magic, attributes = struct.unpack_from(">q8xbb", data)
+    (time_ms,), at = (struct.unpack_from(">q", data, 18), 26) if magic else ((None,), 18)
+    fields = []
+    for _ in ("key", "value"):
+        (length,) = struct.unpack_from(">i", data, at)
+        fields.append(None if length < 0 else bytes(data[at + 4 : at + 4 + length]))
+        at += 4 + max(length, 0)
+    return attributes, Unpacked(offset, time_ms, fields[0], fields[1], [])

@@ -1,0 +1,148 @@
+"""One life of the stages and their clients. To begin another is always safe, as a restart is."""
+
+import asyncio
+import gc
+import logging
+from collections.abc import Coroutine
+from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from aiokafka.errors import KafkaError
+
+from betastream import limits
+from betastream.definitions.model import Definitions
+from betastream.events.names import Names
+from betastream.kafka.cluster import Cluster
+from betastream.kafka.provision import Provisioned
+from betastream.kafka.topics import Topics
+from betastream.web.options import HttpOptions
+from betastream.worker.context import Context
+from betastream.worker.control import Control
+from betastream.worker.deployment import open_deployment
+from betastream.worker.health import STALLED_S, Health
+from betastream.worker.ingest import Ingest
+from betastream.worker.join import Join
+from betastream.worker.memory import Memory
+from betastream.worker.outages import Interrupted
+from betastream.worker.posterior import Posterior
+from betastream.worker.warm_up import warm_up
+
+log = logging.getLogger(__name__)
+
+_POLL_S = 1
+
+
+@dataclass(frozen=True)
+class Settings:
+    cluster: Cluster
+    topics: Topics
+    config: Path | None
+    http: HttpOptions
+    shards: int | None
+    memory_budget_bytes: int
+    accept_gaps: bool
+
+
+class Session:
+    def __init__(self, settings: Settings, health: Health, definitions: Definitions) -> None:
+        self._settings, self._health, self._names = settings, health, Names(definitions)
+        self._context: Context | None = None
+        self._tasks: set[asyncio.Task[Any]] = set()
+        self._stages: list[tuple[Ingest | Join | Posterior, asyncio.Task[Any]]] = []
+
+    def define(self, definitions: Definitions) -> None:
+        self._names.definitions = definitions
+        if self._context:
+            self._context.definitions = definitions
+
+    async def run(self, provisioned: Provisioned) -> None:
+        """Ends only with an error, or by being cancelled. Either way the stages are left as they are."""
+        starting = {subject: f"{subject} is starting" for subject in ("ingest", "join", "posterior")}
+        self._health.expect((), starting)
+        self._spawn(self._start(provisioned))
+        await self._until(None)
+
+    async def stop(self) -> None:
+        """In the order of the flow, so that each stage passes on what the one before gave it."""
+        for stage, task in self._stages:
+            stage.stopping = True
+            await self._until(task)
+
+    async def abandon(self) -> None:
+        """Drop what the stages were doing. Their clients may not close until Kafka answers."""
+        self._health.expect(["closing the connections"], {"session": "the stages are starting again"})
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    def _spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        return task
+
+    async def _until(self, wanted: asyncio.Task[Any] | None) -> None:
+        """Wait for one task. Any other that ends, for whatever reason, is an error."""
+        while True:
+            done, _ = await asyncio.wait(self._tasks, timeout=_POLL_S, return_when=asyncio.FIRST_COMPLETED)
+            self._tasks -= done
+            for task in done:
+                if not task.cancelled():
+                    task.result()
+                if task is not wanted:
+                    # aiokafka cancels whoever waits on a connection that it closes.
+                    raise Interrupted("a connection was closed")
+            if done:
+                return
+            if self._health.stuck_since_outage:
+                raise Interrupted("a stage has been stuck since the outage")
+
+    async def _start(self, provisioned: Provisioned) -> None:
+        settings, health, names = self._settings, self._health, self._names
+        cluster, topics = settings.cluster, settings.topics
+        async with AsyncExitStack() as clients:
+            warming = asyncio.ensure_future(asyncio.to_thread(warm_up))
+            producer = await clients.enter_async_context(
+                cluster.producer(max_request_size=limits.SNAPSHOT_BYTES, max_batch_size=900_000)
+            )
+            reader = await clients.enter_async_context(
+                cluster.consumer(isolation_level="read_uncommitted", request_timeout_ms=10_000)
+            )
+            await warming
+            health.progress("control")
+            control = Control(topics.control, producer, names)
+            self._spawn(control.follow(cluster))
+            manifest = await open_deployment(topics, provisioned.partitions, control, reader, producer)
+            self._context = context = Context(
+                cluster,
+                topics,
+                names.definitions,
+                names,
+                manifest,
+                control,
+                health,
+                producer,
+                reader,
+                provisioned.record_bytes,
+                settings.accept_gaps,
+            )
+            ingest = Ingest(context)
+            stages = (ingest, Join(context, Memory(settings.memory_budget_bytes)), Posterior(context))
+            for stage in ("the clock", "control", "ingest", "the join", "the posterior"):
+                health.progress(stage)
+            self._stages = [(stage, self._spawn(stage.run())) for stage in stages]
+            self._spawn(ingest.ticks.run())
+            # What start-up made lives as long as we do, and what events make is freed by reference counts.
+            gc.freeze()
+            gc.set_threshold(200_000, 20, 20)
+            log.info("counting as %s; the dashboard is at http://%s", topics.name, settings.http.address)
+            await self._check_control(context)
+
+    async def _check_control(self, context: Context) -> None:
+        """A worker that did not hear requests to resend would hold up every snapshot."""
+        while True:
+            await asyncio.sleep(STALLED_S / 9)
+            with suppress(KafkaError):
+                await context.control.read_to_end(context.reader)
+                self._health.progress("control")
