@@ -1,16 +1,19 @@
 """A fetch as a broker sends it. Its records are unpacked only if someone asks, and a chunk at a time."""
 
+import struct
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from betastream.errors import BetastreamError
+from betastream.kafka.compression import decompress_small
 from betastream.kafka.faults import REBUILD
 from betastream.kafka.unpacking import (
-    Head,
+    CODEC,
+    HEAD_BYTES,
+    HELD_BYTES,
     Run,
-    Unpacked,
     Unreadable,
     first_offset,
     is_old,
@@ -18,45 +21,33 @@ from betastream.kafka.unpacking import (
     runs,
     unreadable,
 )
-from betastream.kafka.values import join_objects
+from betastream.kafka.values import join_objects, sound_records
 
+# Base offset, attributes, last offset delta, producer and count.
+_HEAD = struct.Struct(">q13xhi16xq6xi")
 _TRANSACTIONAL, _CONTROL = 0x10, 0x20
-_CHUNK_BYTES = 1 << 20
+_CHUNK_BYTES, _MOST_RECORDS = 1 << 20, 20_000
+
+
+_Batch = tuple[memoryview, int, int | None]
+"""Its bytes, its codec, and its number of records if it is of today's format and all of them are wanted."""
 
 
 @dataclass
 class Chunk(Sequence[Any]):
-    """Some records, from an offset on."""
-
-    start: int
-    parts: list[Run | Unpacked] = field(default_factory=list)
+    part: Run | list[Any]
     unreadable: list[Unreadable] = field(default_factory=list)
-    """What lay among them and is not one of them."""
+    """What stood in the place of records."""
 
     def joined(self) -> tuple[bytearray, int] | None:
         """As `join_objects` gives them, without unpacking any."""
-        whole = [
-            part for part in self.parts if isinstance(part, Run) and part.head.first_offset >= self.start
-        ]
-        if not whole or len(whole) < len(self.parts):
-            return None
-        count = sum(run.length for run in whole)
-        text = join_objects(
-            whole[0].body if len(whole) == 1 else b"".join([run.body for run in whole]), count
-        )
-        return None if text is None else (text, count)
+        if isinstance(self.part, Run) and (text := join_objects(self.part.body, self.part.length)):
+            return text, self.part.length
+        return None
 
     @cached_property
     def _records(self) -> list[Any]:
-        records: list[Any] = []
-        for part in self.parts:
-            if isinstance(part, Unpacked):
-                records += [part] * (part.offset >= self.start)
-            elif part.head.first_offset >= self.start:
-                records += part.records()
-            else:
-                records += [record for record in part.records() if record.offset >= self.start]
-        return records
+        return self.part.records() if isinstance(self.part, Run) else self.part
 
     def __getitem__(self, index: Any) -> Any:
         return self._records[index]
@@ -72,8 +63,7 @@ class Chunk(Sequence[Any]):
 class Fetch:
     """What one fetch gave for one partition, less aborted transactions and markers."""
 
-    batches: list[tuple[Head | None, memoryview] | Unreadable]
-    """An old batch has no head."""
+    batches: list[_Batch | Unreadable]
     start: int
     end: int
     """The offset to read next."""
@@ -90,34 +80,56 @@ class Fetch:
             self.end = max(self.end, first_offset(data)) + 1
         elif is_old(data):
             self.end = max(self.end, first_offset(data) + 1)
-            self.batches.append((None, data))
+            self.batches.append((data, 0, None))
         else:
-            head = Head.of(data)
-            self.end = max(self.end, head.first_offset + head.last_delta + 1)
-            is_marker = bool(head.attributes & _CONTROL)
-            if not head.attributes & _TRANSACTIONAL or is_committed(
-                head.first_offset, head.producer, is_marker
-            ):
-                self.batches += [] if is_marker else [(head, data)]
+            first, attributes, last, producer, count = _HEAD.unpack_from(data)
+            self.end, is_marker = max(self.end, first + last + 1), attributes & _CONTROL != 0
+            is_kept = not attributes & _TRANSACTIONAL or is_committed(first, producer, is_marker)
+            if is_kept and not is_marker:
+                self.batches.append((data, attributes & CODEC, count if first >= self.start else None))
 
     def chunks(self, size: int) -> Iterator[Chunk]:
-        """Each ends with the run that takes it to `size` records, or to a megabyte once decompressed."""
-        chunk, records, size_bytes = Chunk(self.start), 0, 0
-        for part in self._parts(size):
-            if isinstance(part, Run):
-                chunk.parts.append(part)
-                records, size_bytes = records + part.length, size_bytes + len(part.body)
-            elif isinstance(part, Unpacked):
-                chunk.parts.append(part)
-                records, size_bytes = records + 1, size_bytes + len(part.value or b"")
+        """Each ends with the batch that takes it to `size` records, or to a megabyte once decompressed.
+
+        A batch that is large or at fault is cut into chunks of its own.
+        """
+        gathered: list[tuple[memoryview, Any]] = []
+        records = size_bytes = 0
+        for batch in self.batches:
+            body = None
+            if not isinstance(batch, Unreadable):
+                data, codec, count = batch
+                if count is not None and 0 < count <= _MOST_RECORDS:
+                    body = decompress_small(codec, data[HEAD_BYTES:]) if codec else data[HEAD_BYTES:]
+                    if body is not None:
+                        gathered.append((data, body))
+                        records, size_bytes = records + count, size_bytes + len(body)
+                        if records < size and size_bytes < _CHUNK_BYTES:
+                            continue
+            yield from self._together(gathered, records, size)
+            gathered, records, size_bytes = [], 0, 0
+            if body is None:
+                yield from [Chunk([], [batch])] if isinstance(batch, Unreadable) else self._apart(data, size)
+        yield from self._together(gathered, records, size)
+
+    def _together(self, gathered: list[tuple[memoryview, Any]], records: int, size: int) -> Iterator[Chunk]:
+        body = gathered[0][1] if len(gathered) == 1 else b"".join([body for _, body in gathered])
+        count, size_bytes, attributes = sound_records(body, records, HELD_BYTES)
+        if count and (count, size_bytes) == (records, len(body)):
+            yield Chunk(Run(body, count, gathered, attributes))
+        else:
+            for data, _ in gathered:
+                yield from self._apart(data, size)
+
+    def _apart(self, data: memoryview, size: int) -> Iterator[Chunk]:
+        for part in old_records(data) if is_old(data) else runs(data, size):
+            if isinstance(part, Unreadable):
+                yield Chunk([], [part])
+            elif isinstance(part, Run) and first_offset(data) >= self.start:
+                yield Chunk(part)
             else:
-                chunk.unreadable.append(part)
-                size_bytes = _CHUNK_BYTES
-            if records >= size or size_bytes >= _CHUNK_BYTES:
-                yield chunk
-                chunk, records, size_bytes = Chunk(self.start), 0, 0
-        if records:
-            yield chunk
+                records = part.records() if isinstance(part, Run) else part
+                yield Chunk([record for record in records if record.offset >= self.start])
 
     def records(self) -> Iterator[Any]:
         """For our own topics, where nothing may be passed over."""
@@ -127,11 +139,3 @@ class Fetch:
                     f"stored state is damaged at offset {record.offset} ({detail}): {REBUILD}"
                 )
             yield from chunk
-
-    def _parts(self, most: int) -> Iterator[Run | Unpacked | Unreadable]:
-        for batch in self.batches:
-            if isinstance(batch, Unreadable):
-                yield batch
-            else:
-                head, data = batch
-                yield from old_records(data) if head is None else runs(head, data, most)

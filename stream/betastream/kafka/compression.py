@@ -1,5 +1,6 @@
 """Decompresses a batch piece by piece, since a megabyte of zstd can stand for gigabytes."""
 
+import mmap
 from collections.abc import Iterator
 from functools import partial
 
@@ -12,10 +13,22 @@ _STREAMS = {1: "gzip", 3: "lz4", 4: "zstd"}
 _BLOCKS_MARK, _BLOCKS_FROM = b"\x82SNAPPY\0", 16
 # The longest copy that snappy can ask for is 64 bytes, and takes 3.
 _SNAPPY_GAIN = 22
+_SMALL_BYTES = 4 << 20
+_room = mmap.mmap(-1, _SMALL_BYTES)
 
 
 class Undecodable(Exception):
     pass
+
+
+def decompress_small(codec: int, data: memoryview) -> bytes | None:
+    """All at once, which is quicker. None if it is large or undecodable."""
+    try:
+        if codec in _STREAMS:
+            return _room[: getattr(cramjam, _STREAMS[codec]).decompress_into(data, _room)]
+        return b"".join(decompress(codec, data)) if len(data) < _PIECE_BYTES else None
+    except (Undecodable, cramjam.DecompressionError):
+        return None
 
 
 def decompress(codec: int, data: memoryview) -> Iterator[bytes | memoryview]:

@@ -5,11 +5,13 @@ The layouts are Kafka's "Record Batch" (magic 2) and, from before Kafka 0.11, it
 
 import struct
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import chain
 from typing import Any, NamedTuple
 
 import google_crc32c
+from aiokafka.errors import CorruptRecordException
 from aiokafka.record import MemoryRecords
 
 from betastream import limits
@@ -21,33 +23,22 @@ from betastream.kafka.values import sound_records
 # Of a record that is larger than this, only the start is ever held.
 HELD_BYTES = 4 << 20
 _OLD_BATCH_BYTES = 4 * HELD_BYTES
-_LENGTH_FROM, _MAGIC_AT = 12, 16
-_CODEC, _APPEND_TIME = 0x07, 0x08
+_LENGTH_FROM, _MAGIC_AT, _CODEC_AT, _COUNT_AT, HEAD_BYTES = 12, 16, 22, 57, 61
+CODEC, _APPEND_TIME = 0x07, 0x08
+_CHECKSUM = struct.Struct(">17xI")
 
 
 class Head(NamedTuple):
-    """What stands before the records of a batch."""
+    """What a record needs of the bytes that stand before a batch's records."""
 
     first_offset: int
-    length: int
-    leader_epoch: int
-    magic: int
-    checksum: int
     attributes: int
-    last_delta: int
     first_ms: int
     latest_ms: int
-    producer: int
-    producer_epoch: int
-    sequence: int
-    records: int
 
     @classmethod
-    def of(cls, batch: memoryview) -> "Head":
-        return cls._make(_HEAD.unpack_from(batch))
-
-
-_HEAD = struct.Struct(">qiibIhiqqqhii")
+    def of(cls, batch: bytes | memoryview) -> "Head":
+        return cls._make(struct.unpack_from(">q13xh4xqq", batch))
 
 
 class Unpacked(NamedTuple):
@@ -68,26 +59,36 @@ class Unreadable(NamedTuple):
 
 
 class Run(NamedTuple):
-    """Well framed records of one batch, still encoded."""
+    """Well framed records, still encoded."""
 
-    head: Head
-    body: memoryview
+    body: bytes | memoryview
     length: int
+    sources: Sequence[tuple[bytes | memoryview, bytes | memoryview]]
+    """Each batch that they come from, or only its head, with its part of the body."""
     attributes: int
-    """All the bits that its records have. Kafka gives them no meaning, and lets any through."""
+    """All the bits that the records have. Kafka gives them no meaning, and lets any through."""
 
     def records(self) -> list[Any]:
         """aiokafka's reader is quicker, but fails on the top attribute, and on a name that is not UTF-8."""
-        head = self.head._replace(
-            length=_HEAD.size - _LENGTH_FROM + len(self.body),
-            attributes=self.head.attributes & _APPEND_TIME,
-            records=self.length,
-        )
         if self.attributes < 128:
-            with suppress(UnicodeDecodeError):
-                return list(MemoryRecords(_HEAD.pack(*head) + self.body).next_batch())
-        fields = _Fields(self.body)
-        return [fields.record(self.head) for _ in range(self.length)]
+            batches = MemoryRecords(b"".join([_uncompressed(*source) for source in self.sources]))
+            with suppress(UnicodeDecodeError, CorruptRecordException):
+                return list(chain.from_iterable(iter(batches.next_batch, None)))
+        records = []
+        for batch, body in self.sources:
+            fields, head = _Fields(memoryview(body)), Head.of(batch)
+            while fields.has_more:
+                records.append(fields.record(head))
+        return records
+
+
+def _uncompressed(batch: bytes | memoryview, body: bytes | memoryview) -> bytes | memoryview:
+    if len(batch) > HEAD_BYTES and not batch[_CODEC_AT] & CODEC:
+        return batch
+    head = bytearray(batch[:HEAD_BYTES])
+    head[8:_LENGTH_FROM] = (HEAD_BYTES - _LENGTH_FROM + len(body)).to_bytes(4)
+    head[_CODEC_AT] &= ~CODEC
+    return b"".join([head, body])
 
 
 def split(rest: memoryview) -> Iterator[memoryview]:
@@ -107,11 +108,9 @@ def is_old(batch: memoryview) -> bool:
 
 
 def is_intact(batch: memoryview) -> bool:
-    if is_old(batch):
-        return zlib.crc32(batch[_MAGIC_AT:]) == int.from_bytes(batch[_LENGTH_FROM:_MAGIC_AT])
-    if len(batch) < _HEAD.size or batch[_MAGIC_AT] != 2:
-        return False
-    return bool(google_crc32c.value(batch[21:]) == int.from_bytes(batch[17:21]))
+    if len(batch) >= HEAD_BYTES and batch[_MAGIC_AT] == 2:
+        return bool(google_crc32c.value(batch[21:]) == _CHECKSUM.unpack_from(batch)[0])
+    return is_old(batch) and zlib.crc32(batch[_MAGIC_AT:]) == int.from_bytes(batch[_LENGTH_FROM:_MAGIC_AT])
 
 
 def unreadable(batch: memoryview, cause: str) -> Unreadable:
@@ -119,14 +118,16 @@ def unreadable(batch: memoryview, cause: str) -> Unreadable:
     return Unreadable(record, "malformed", f"the batch cannot be unpacked: {cause}")
 
 
-def runs(head: Head, batch: memoryview, most: int) -> Iterator[Run | Unreadable]:
+def runs(batch: memoryview, most: int) -> Iterator[Run | Unreadable]:
     """Of at most `most` records each. However much the batch stands for, a few times HELD_BYTES are held."""
-    pieces, rest = decompress(head.attributes & _CODEC, batch[_HEAD.size :]), memoryview(b"")
+    head = Head.of(batch)
+    pieces, rest = decompress(head.attributes & CODEC, batch[HEAD_BYTES:]), memoryview(b"")
     try:
         while rest or (rest := memoryview(next(pieces, b""))):
             count, size, attributes = sound_records(rest, most, HELD_BYTES)
             if count:
-                yield Run(head, rest[:size], count, attributes)
+                own_head = bytes(batch[:_COUNT_AT]) + count.to_bytes(4)
+                yield Run(rest[:size], count, [(own_head, rest[:size])], attributes)
             else:
                 size = _Fields(rest).record_size()
                 if len(rest) < min(size, HELD_BYTES):
@@ -161,6 +162,10 @@ class _Fields:
     def __init__(self, data: memoryview) -> None:
         self._data, self._at = data, 0
 
+    @property
+    def has_more(self) -> bool:
+        return self._at < len(self._data)
+
     def record_size(self) -> int:
         length = self._number()
         if self._at > len(self._data):
@@ -175,7 +180,7 @@ class _Fields:
         time_ms, offset = _wrapped(head.first_ms + self._number()), head.first_offset + self._number()
         key, value, headers = self._bytes(), self._bytes(), []
         for _ in range(self._number()):
-            if self._at >= len(self._data):
+            if not self.has_more:
                 break
             headers.append(((self._bytes() or b"").decode(errors="replace"), self._bytes()))
         time_ms = head.latest_ms if head.attributes & _APPEND_TIME else time_ms
@@ -190,7 +195,7 @@ class _Fields:
     def _number(self) -> int:
         number = 0
         for shift in range(0, 64, 7):
-            byte = self._data[self._at] if self._at < len(self._data) else 0
+            byte = self._data[self._at] if self.has_more else 0
             number, self._at = number | (byte & 127) << shift, self._at + 1
             if byte < 128:
                 return (number % 2**64 >> 1) ^ -(number & 1)
@@ -202,14 +207,14 @@ def _wrapped(number: int) -> int:
     return (number + 2**63) % 2**64 - 2**63
 
 
-def old_records(batch: memoryview) -> Iterator[Unpacked | Unreadable]:
+def old_records(batch: memoryview) -> Iterator[list[Unpacked] | Unreadable]:
     try:
         attributes, outer = _old_record(batch)
-        if not attributes & _CODEC:
-            yield outer
+        if not attributes & CODEC:
+            yield [outer]
             return
         text = bytearray()
-        for piece in decompress(attributes & _CODEC, memoryview(outer.value or b"")):
+        for piece in decompress(attributes & CODEC, memoryview(outer.value or b"")):
             text += piece
             if len(text) > _OLD_BATCH_BYTES:
                 raise Undecodable(f"in the format of Kafka 0.10 it may hold {_OLD_BATCH_BYTES:,} bytes")
@@ -217,9 +222,9 @@ def old_records(batch: memoryview) -> Iterator[Unpacked | Unreadable]:
     except (Undecodable, struct.error) as error:
         yield unreadable(batch, str(error))
         return
-    for record in inner:
-        time_ms = outer.timestamp if attributes & _APPEND_TIME else record.timestamp
-        yield record._replace(offset=outer.offset + record.offset - inner[-1].offset, timestamp=time_ms)
+    if attributes & _APPEND_TIME:
+        inner = [record._replace(timestamp=outer.timestamp) for record in inner]
+    yield [record._replace(offset=outer.offset + record.offset - inner[-1].offset) for record in inner]
 
 
 def _old_record(data: memoryview) -> tuple[int, Unpacked]:
