@@ -10,6 +10,7 @@ import pytest
 from click.testing import CliRunner
 
 from betastream.cli import main
+from betastream.events.redating import restored
 from betastream.kafka.cluster import Cluster
 from betastream.kafka.provision import provision
 from betastream.kafka.topics import Topics
@@ -142,8 +143,9 @@ def test_dead_letters_count_once_the_mapping_is_fixed(brokers, name, run, start_
     assert "Sent again: 3" in run("dead-letters", "--resend", config=fixed)
     assert "Sent again: 0" in run("dead-letters", "--resend", config=fixed)
     wait_for(lambda: assigned(worker, "e") == 3)
+    assert "2023-11-14" in wait_for(lambda: run("explain", "e", "1", config=fixed))
     assert "Open dead letters: 1" in run("dead-letters")
-    assert [record.timestamp for record in read_topic(brokers, f"{name}.resent")] == [then] * 6
+    assert [restored(record).timestamp for record in read_topic(brokers, f"{name}.resent")] == [then] * 6
     assert len(read_topic(brokers, topic)) == 4
 
 
@@ -176,7 +178,8 @@ def test_a_dead_letter_keeps_even_a_time_that_is_absent_or_far_ahead(brokers, na
     start_worker(f'[[sources]]\ntopic = "{topic}"\nkind = "outcome"')
     wait_for(lambda: len(read_topic(brokers, f"{name}.dead-letters")) == 2)
     letters = read_topic(brokers, f"{name}.dead-letters")
-    assert [letter.timestamp for letter in letters] == [r.timestamp for r in read_topic(brokers, topic)]
+    assert [restored(letter).timestamp for letter in letters] == [-1, far]
+    assert all(abs(letter.timestamp / 1000 - time.time()) < 3_600 for letter in letters)
     assert [dict(letter.headers)["betastream.reason"] for letter in letters] == [
         b"missing_field",
         b"future_time",

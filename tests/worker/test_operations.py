@@ -174,7 +174,7 @@ def test_a_record_too_large_or_too_far_ahead_for_the_dead_letters_is_altered(bro
     send(brokers, f"{name}.assignments", [b"ahead"], timestamp_ms=1 << 50)
     wait_for(lambda: read_topic(brokers, f"{name}.dead-letters")[21].value == b"ahead")
     send(brokers, f"{name}.assignments", [b"next"], timestamp_ms=123)
-    wait_for(lambda: read_topic(brokers, f"{name}.dead-letters")[22].timestamp == 123)
+    wait_for(lambda: read_topic(brokers, f"{name}.dead-letters")[22].value == b"next")
 
 
 def test_a_uuid_in_arm_is_bounded_across_a_restart_and_spares_other_experiments(brokers, name, start_worker):

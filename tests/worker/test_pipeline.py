@@ -5,6 +5,7 @@ import time
 
 import orjson
 
+from betastream.events.redating import restored
 from betastream.kafka.cluster import Cluster
 from betastream.kafka.topics import DEFAULT_SHARDS
 from load.chaos.sender import send_latin1_header
@@ -56,7 +57,7 @@ def test_garbage_goes_to_the_dead_letters_and_its_neighbours_count(brokers, name
     wait_for(lambda: arm_of(worker).get("units") == 3)
     wait_for(lambda: len(read_topic(brokers, f"{name}.dead-letters")) == len(garbage))
     letters = read_topic(brokers, f"{name}.dead-letters")
-    assert [(letter.key, letter.value, letter.timestamp) for letter in letters] == [
+    assert [(letter.key, letter.value, letter.timestamp) for letter in map(restored, letters)] == [
         (b"k", g, 123) for g in garbage
     ]
     headers = dict(letters[0].headers)

@@ -48,7 +48,9 @@ async def _rebuild(cluster: Cluster, topics: Topics, accept_gaps: bool) -> None:
         if inputs:
             consumer.assign(inputs)
             starts = await consumer.beginning_offsets(inputs)
-            if not accept_gaps and (expired := sorted({p.topic for p, start in starts.items() if start})):
+            # What was sent again is also in the topic that it came from.
+            expired = sorted({p.topic for p, start in starts.items() if start} - {topics.resent})
+            if expired and not accept_gaps:
                 raise BetastreamError(
                     f"the oldest records of {', '.join(expired)} have expired, so a rebuild would lose their "
                     "counts for good. Nothing was changed. To go ahead all the same, add --accept-gaps"

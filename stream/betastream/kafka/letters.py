@@ -1,25 +1,27 @@
 """Writes dead letters, finds those that are still open, and sends them again."""
 
 import asyncio
+import time
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Awaitable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from aiokafka import AIOKafkaProducer, ConsumerRecord
+from aiokafka import AIOKafkaProducer
 from aiokafka.errors import InvalidTimestampError
 
 from betastream.errors import BetastreamError
 from betastream.events.dead_letters import LETTER_BYTES, Label, Letter, read_label, resent
 from betastream.events.decode import Decoder
-from betastream.events.records import NO_RECORD_TIME
+from betastream.events.records import NO_RECORD_TIME, Record
+from betastream.events.redating import redated, restored
 from betastream.events.registry import decode_now
 from betastream.kafka.cluster import Cluster
 from betastream.kafka.scan import Scanner
 from betastream.kafka.topics import Topics
 
-Letters = list[tuple[ConsumerRecord, Label]]
+Letters = list[tuple[Record, Label]]
 
 _MOST_UNCONFIRMED = 2_000
 
@@ -32,12 +34,9 @@ class LetterWriter:
 
     async def send(self, letter: Letter) -> None:
         """It is known to be written only after `flush`."""
-        after_timeless = self._unconfirmed and self._unconfirmed[-1][0].timestamp_ms == NO_RECORD_TIME
-        # In one batch, aiokafka would give the records with no time that of the first that has one.
-        if len(self._unconfirmed) >= _MOST_UNCONFIRMED or (
-            after_timeless and letter.timestamp_ms != NO_RECORD_TIME
-        ):
+        if len(self._unconfirmed) >= _MOST_UNCONFIRMED:
             await self.flush()
+        letter = redated(letter, time.time_ns() // 1_000_000)
         self._unconfirmed.append((letter, await self._producer.send(self._topic, **letter._asdict())))
 
     async def flush(self) -> None:
@@ -86,10 +85,11 @@ async def open_letters(
             raise BetastreamError(f"there is no topic {needed} that we may read: check --name")
     closed = set()
     async for records in scanner.read_all(topics.resent):
-        closed |= {_identity(r, label, label.resent - 1) for r in records if (label := read_label(r))}
+        sent = map(restored, records)
+        closed |= {_identity(r, label, label.resent - 1) for r in sent if (label := read_label(r))}
     async for records in scanner.read_all(topics.dead_letters):
         letters = []
-        for record in records:
+        for record in map(restored, records):
             label = read_label(record)
             if label and reason in (None, label.reason) and topic in (None, label.topic):
                 # A worker that restarts may write the same letter twice.
@@ -100,7 +100,7 @@ async def open_letters(
         yield letters
 
 
-def _identity(record: ConsumerRecord, label: Label, resent: int) -> int:
+def _identity(record: Record, label: Label, resent: int) -> int:
     """The value is part of it because a topic that is created again uses its offsets again."""
     return hash((label.topic, label.partition, label.offset, resent, record.value))
 

@@ -1,6 +1,7 @@
 """Creates a deployment's topics, and checks those that exist."""
 
 import asyncio
+import logging
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
@@ -12,10 +13,18 @@ from betastream.errors import BetastreamError
 from betastream.kafka.cluster import Cluster
 from betastream.kafka.creation import create
 from betastream.kafka.faults import REBUILD
-from betastream.kafka.topics import DEFAULT_SHARDS, RECORD_BYTES, Topics, TopicSpec
+from betastream.kafka.topics import DEFAULT_SHARDS, LETTER_RETENTION, RECORD_BYTES, Topics, TopicSpec
+
+log = logging.getLogger(__name__)
 
 _CREATION_S = 30
 _LEAST_BYTES = 1_000_000
+_SET_ON_THE_TOPIC = 1  # as DescribeConfigs numbers a setting's source
+_FIRST_LETTER_RETENTION = {
+    "retention.ms": "-1",
+    "retention.bytes": str(10 << 30),
+    "segment.bytes": str(256 << 20),
+}
 
 
 class Provisioned(NamedTuple):
@@ -36,13 +45,15 @@ async def provision(cluster: Cluster, topics: Topics, shards: int | None = None)
             await create(admin, absent)
             found = await _await_leaders(admin, [spec.name for spec in specs])
             record_bytes |= await _check_settings(admin, [spec for spec in written if spec in absent])
+        for name in (topics.dead_letters, topics.resent):
+            await _bound_retention(admin, name)
     for name, size in record_bytes.items():
         if size < _LEAST_BYTES and name not in (topics.dead_letters, topics.resent):
             raise BetastreamError(f"topic {name} has {RECORD_BYTES}={size} and needs at least {_LEAST_BYTES}")
-    for log, changelog in ((topics.facts, topics.units), (topics.tallies, topics.arms)):
-        if found[log] != found[changelog]:
+    for source, changelog in ((topics.facts, topics.units), (topics.tallies, topics.arms)):
+        if found[source] != found[changelog]:
             raise BetastreamError(
-                f"topic {log} has {found[log]} partitions and {changelog} has {found[changelog]}, "
+                f"topic {source} has {found[source]} partitions and {changelog} has {found[changelog]}, "
                 f"so one of them was resized: {REBUILD}"
             )
     if shards is not None and shards != found[topics.facts]:
@@ -92,12 +103,34 @@ async def _check_settings(admin: AIOKafkaAdminClient, specs: list[TopicSpec]) ->
     return record_bytes
 
 
-async def _settings(admin: AIOKafkaAdminClient, topic: str) -> dict[str, str]:
+async def _bound_retention(admin: AIOKafkaAdminClient, topic: str) -> None:
+    """The first release kept letters for ever. A retention that an owner has changed stays."""
+    own = await _settings(admin, topic, inherited=False)
+    if not _FIRST_LETTER_RETENTION.items() <= own.items():
+        return
+    # The request replaces all of a topic's settings. Without `segment.bytes`, a later -1 is the owner's.
+    del own["retention.ms"], own["segment.bytes"]
+    resource = ConfigResource(ConfigResourceType.TOPIC, topic, LETTER_RETENTION | own)
+    (response,) = await admin.alter_configs([resource])
+    if code := response.resources[0][0]:
+        cause = errors.for_code(code).__name__
+        log.warning(
+            "%s keeps rejected records for ever, and we may not set its retention.ms (%s)", topic, cause
+        )
+    else:
+        log.info("%s now keeps its records for 30 days", topic)
+
+
+async def _settings(admin: AIOKafkaAdminClient, topic: str, inherited: bool = True) -> dict[str, str]:
     for _ in range(_CREATION_S * 20):
         (response,) = await admin.describe_configs([ConfigResource(ConfigResourceType.TOPIC, topic)])
         ((code, _, _, _, settings),) = response.resources
         if not code:
-            return {key: value for key, value, *_ in settings}
+            return {
+                key: value
+                for key, value, _, source, *_ in settings
+                if inherited or source == _SET_ON_THE_TOPIC
+            }
         # The broker that we asked may not have heard of a new topic yet.
         if errors.for_code(code) is not errors.UnknownTopicOrPartitionError:
             break

@@ -15,6 +15,12 @@ PORTABLE = ("retention.ms", "retention.bytes", RECORD_BYTES)
 
 _MINUTE_MS = 60_000
 _DAY_MS = 86_400_000
+# Letters hold whole records, personal data included. Only a segment that is wholly old is deleted.
+LETTER_RETENTION = {
+    "retention.ms": str(30 * _DAY_MS),
+    "retention.bytes": str(10 << 30),
+    "segment.ms": str(_DAY_MS),
+}
 _ROOMY = {RECORD_BYTES: str(2 << 20)}
 # For a record an experiment, rewritten many times a second: a new reader must not wade through hours of them.
 _RAPID = {
@@ -57,12 +63,10 @@ class Topics:
 
     def public(self) -> list[TopicSpec]:
         """Topics that users write or read. They may have any number of partitions."""
-        # Retention goes by a record's own time, so a dead letter dated last year would expire at once.
-        by_size = {"retention.ms": "-1", "retention.bytes": str(10 << 30), "segment.bytes": str(256 << 20)}
-        # And Kafka 4 refuses a time over an hour ahead, which a dead letter may well have.
+        # Kafka 4 refuses a time over an hour ahead.
         any_time = {"message.timestamp.after.max.ms": str(2**63 - 1)}
         inputs = {"retention.ms": "-1"} | any_time
-        letters = by_size | any_time | _ROOMY
+        letters = LETTER_RETENTION | any_time | _ROOMY
         return [
             TopicSpec(self.assignments, INPUT_PARTITIONS, advised=inputs),
             TopicSpec(self.outcomes, INPUT_PARTITIONS, advised=inputs),

@@ -12,6 +12,7 @@ from betastream.errors import BetastreamError
 from betastream.events.dead_letters import dead_letter, original_topic
 from betastream.events.decode import Decoded, Decoder, SchemasNeeded
 from betastream.events.facts import Block
+from betastream.events.redating import restored
 from betastream.events.registry import fetch_schemas
 from betastream.events.rejections import Rejection, quote
 from betastream.kafka.batches import Chunk
@@ -43,7 +44,7 @@ class Reader:
         if partition.topic != self._context.topics.resent:
             return await self._read(partition.topic, chunk, partition, read_ms, chunk.joined())
         blocks = []
-        for source, run in groupby(chunk, original_topic):
+        for source, run in groupby(map(restored, chunk), original_topic):
             blocks += await self._read(source, list(run), partition, read_ms)
         return blocks
 

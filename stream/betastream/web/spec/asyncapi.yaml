@@ -44,7 +44,7 @@ channels:
         payload: { $ref: point.schema.json }
   deadLetters:
     address: "{name}.dead-letters"
-    description: Rejected records, with their key, value, headers and time unchanged.
+    description: Rejected records, with their key, value and headers unchanged. They are kept for 30 days.
     parameters: { name: { $ref: "#/components/parameters/name" } }
     messages:
       deadLetter:
@@ -59,6 +59,7 @@ channels:
             betastream.topic: { type: string }
             betastream.partition: { type: string, pattern: "^[0-9]+$" }
             betastream.offset: { type: string, pattern: "^[0-9]+$" }
+            betastream.time: { type: string, description: "Its own time in ms, if the letter is dated otherwise." }
             betastream.cut: { type: string, description: "The size in bytes, if it had to be cut to fit." }
             betastream.resent: { type: string, description: How many times it has been sent again. }
 
