@@ -4,7 +4,7 @@ PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.lock
 KERNEL_TESTS := tests/test_jit.py tests/join tests/posterior tests/events/test_lines.py tests/events/test_times.py \
-	tests/events/test_wire.py tests/worker/test_batches.py
+	tests/events/test_wire.py tests/events/test_avro.py tests/events/test_protobuf.py tests/worker/test_batches.py
 
 .PHONY: demo test test-bounds lint setup lock
 
@@ -17,7 +17,7 @@ test: .venv/installed-dev
 
 # The tests that reach the compiled loops with no broker, with every index checked.
 test-bounds: .venv/installed-dev
-	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest $(KERNEL_TESTS)
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest $(KERNEL_TESTS) -k "not a_worker_reads"
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check

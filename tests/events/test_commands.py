@@ -14,6 +14,7 @@ from betastream.events.redating import restored
 from betastream.kafka.cluster import Cluster
 from betastream.kafka.provision import provision
 from betastream.kafka.topics import Topics
+from load.chaos.sender import send_latin1_header
 from tests.events.test_registry import CONFIG, TOPIC, as_avro, exposure
 from tests.support import create_topic, get_snapshot, list_topics, read_topic, send, wait_for
 
@@ -147,6 +148,28 @@ def test_dead_letters_count_once_the_mapping_is_fixed(brokers, name, run, start_
     assert "Open dead letters: 1" in run("dead-letters")
     assert [restored(record).timestamp for record in read_topic(brokers, f"{name}.resent")] == [then] * 6
     assert len(read_topic(brokers, topic)) == 4
+
+
+def test_the_commands_read_past_a_header_name_that_is_not_utf8(brokers, name, run, start_worker):
+    worker = start_worker()
+    event = json.dumps({"experiment": "e", "unit": "u", "arm": "blue"}).encode()
+    asyncio.run(send_latin1_header(Cluster(brokers), f"{name}.assignments", [event, b"{"]))
+    asyncio.run(send_latin1_header(Cluster(brokers), f"{name}.dead-letters", [b"not ours"]))
+    wait_for(lambda: assigned(worker, "e") and "Open dead letters: 1" in run("dead-letters"))
+    found = json.loads(run("doctor", "--json"))["topics"][0]
+    assert (found["records"], found["assignments"], found["rejected"]) == (2, 1, 1)
+    assert "blue" in run("explain", "e", "u")
+
+
+def test_doctor_counts_a_record_that_is_too_large_to_unpack(brokers, name, run):
+    async def send_huge():
+        async with Cluster(brokers).producer(compression_type="gzip", max_request_size=8 << 20) as producer:
+            await producer.send_and_wait(f"{name}.assignments", b" " * (5 << 20))
+
+    create_topic(brokers, f"{name}.assignments")
+    asyncio.run(send_huge())
+    (found,) = json.loads(run("doctor", "--json"))["topics"]
+    assert (found["records"], list(found["rejected_because"])) == (1, ["too_large"])
 
 
 def test_a_worker_reads_every_codec_and_waits_for_the_registry(brokers, name, start_worker, registry):

@@ -1,7 +1,6 @@
 """Reads the latest records of each input topic through the worker's own decoder."""
 
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -11,7 +10,8 @@ from betastream.doctor.joining import Event, events_of
 from betastream.errors import BetastreamError
 from betastream.events.decode import Decoded, Decoder
 from betastream.events.names import Names
-from betastream.events.records import NO_RECORD_TIME, Record, record_time_ms
+from betastream.events.records import NO_RECORD_TIME, record_time_ms
+from betastream.kafka.batches import Chunk
 from betastream.kafka.cluster import Cluster
 from betastream.kafka.scan import scanner
 from betastream.kafka.topics import Topics
@@ -32,15 +32,14 @@ class TopicSample:
     lags_ms: list[int] = field(default_factory=list)
     """Each record's time less its event's, where the event states one."""
 
-    def add(self, partition: int, records: Sequence[Record], decoded: Decoded) -> None:
-        self.records += len(records)
+    def add(self, partition: int, records: Chunk, decoded: Decoded) -> None:
+        self.records += len(records) + len(records.unreadable)
         self.tally += decoded.tally
         self.skips += decoded.skips
-        for index, reason, detail in decoded.rejections:
+        rejected = [(records[index], reason, detail) for index, reason, detail in decoded.rejections]
+        for record, reason, detail in rejected + [each[:3] for each in records.unreadable]:
             self.rejections[reason] += 1
-            self.examples.setdefault(
-                reason, f"{detail} (partition {partition}, offset {records[index].offset})"
-            )
+            self.examples.setdefault(reason, f"{detail} (partition {partition}, offset {record.offset})")
         for block, origins in zip(decoded.blocks, decoded.origins, strict=True):
             written_ms = np.array([record_time_ms(records[origin]) for origin in origins])
             self.events.update(zip(events_of(block), written_ms.tolist(), strict=True))
@@ -78,7 +77,7 @@ async def take_sample(
             for partition, span in spans.items():
                 share = len(span) if taken.whole else -(-most * len(span) // held)
                 async for records in reader.read(partition, range(span.stop - share, span.stop)):
-                    if share < len(span):
+                    if records and share < len(span):
                         starts_ms.setdefault(partition.partition, record_time_ms(records[0]))
                     decoded = await decode_now(decoder, topic, records, now_ms, explain=True)
                     taken.add(partition.partition, records, decoded)

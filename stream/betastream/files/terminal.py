@@ -104,5 +104,5 @@ def _remarks(snapshot: dict[str, Any]) -> list[str]:
         if check["state"] == "warning":
             remarks.append(f"Warning ({name.replace('_', ' ')}): {check['message']}")
     if snapshot["incomplete"]:
-        remarks.append("Warning: the counts are incomplete, because some names were past a limit.")
+        remarks.append("Warning: the counts are incomplete: some input was lost, or a limit was reached.")
     return remarks

@@ -90,17 +90,17 @@ class Cluster:
             ) from error
         finally:
             if kind is AIOKafkaConsumer:
-                await _stop_fetching(client)
+                await stop_fetching(client._fetcher)
             await (client.close() if kind is AIOKafkaAdminClient else client.stop())
 
 
-async def _stop_fetching(consumer: Any) -> None:
+async def stop_fetching(fetcher: Any) -> None:
     """aiokafka's own way is to cancel each of these tasks once, and wait for it.
 
     Just after an `assign` the first swallows that, and `stop` never returns. One of the others that has not
     begun makes it raise CancelledError, with its connections left open.
     """
-    if fetcher := consumer._fetcher:
+    if fetcher:
         while running := [task for task in (fetcher._fetch_task, *fetcher._pending_tasks) if not task.done()]:
             for task in running:
                 task.cancel()

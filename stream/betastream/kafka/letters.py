@@ -16,10 +16,10 @@ from betastream.events.dead_letters import LETTER_BYTES, Label, Letter, read_lab
 from betastream.events.decode import Decoder
 from betastream.events.records import NO_RECORD_TIME, Record
 from betastream.events.redating import redated, restored
-from betastream.events.registry import decode_now
 from betastream.kafka.cluster import Cluster
 from betastream.kafka.scan import Scanner
 from betastream.kafka.topics import Topics
+from betastream.registry.client import decode_now
 
 Letters = list[tuple[Record, Label]]
 

@@ -71,6 +71,7 @@ def _point(snapshot: dict[str, Any], now_ms: int) -> dict[str, Any]:
         "schema": SCHEMA,
         "experiment": snapshot["experiment"],
         "time": iso(now_ms),
+        "founded": snapshot.get("founded"),
         "version": snapshot["version"],
         "as_of": snapshot["as_of"],
         "metric": snapshot["primary"],

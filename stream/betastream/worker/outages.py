@@ -2,14 +2,13 @@
 
 import asyncio
 from collections.abc import Collection
-from types import SimpleNamespace
 from typing import Any
 
 from aiokafka import AIOKafkaClient, errors
 from aiokafka.consumer.fetcher import Fetcher
 from faust.exceptions import FaustError
 
-from betastream.kafka.cluster import Cluster, _stop_fetching
+from betastream.kafka.cluster import Cluster, stop_fetching
 from betastream.kafka.probe import Unreachable
 from betastream.kafka.scan import visible_partitions
 
@@ -51,7 +50,7 @@ async def _update_metadata(self: Any, *arguments: Any, update: Any = AIOKafkaCli
 
 async def _close_fetcher(self: Any, close: Any = Fetcher.close) -> None:
     """Closing could raise CancelledError, which kills Faust's thread with its connections open."""
-    await _stop_fetching(SimpleNamespace(_fetcher=self))
+    await stop_fetching(self)
     await close(self)
 
 

@@ -13,10 +13,10 @@ from betastream.events.dead_letters import dead_letter, original_topic
 from betastream.events.decode import Decoded, Decoder, SchemasNeeded
 from betastream.events.facts import Block
 from betastream.events.redating import restored
-from betastream.events.registry import fetch_schemas
 from betastream.events.rejections import Rejection, quote
 from betastream.kafka.batches import Chunk
 from betastream.kafka.letters import LetterWriter
+from betastream.registry.client import fetch_schemas
 from betastream.worker import metrics
 from betastream.worker.context import Context
 

@@ -4,10 +4,11 @@ import orjson
 
 from betastream.definitions.model import Definitions
 from betastream.engine import Engine
+from betastream.events.binary.avro_schema import plan_avro
 from betastream.events.decode import Decoder
 from betastream.events.lines import count_joined
 from betastream.events.names import Names
-from betastream.kafka.values import join_objects
+from betastream.kafka.values import join_objects, sound_records
 
 
 def warm_up() -> None:
@@ -27,4 +28,6 @@ def warm_up() -> None:
     engine.snapshots()
     _ = engine.unmatched
     join_objects(b"", 0)
+    sound_records(b"", 0, 0)
     count_joined(b"{}\n")
+    plan_avro(['{"type":"map","values":"string"}'], [("a",)]).read([b"\2\2a\2b\0"], 0)

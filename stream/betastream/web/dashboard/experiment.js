@@ -62,7 +62,7 @@ export function Experiment({ snapshot, freshness, trends, back }) {
           <${Fact} label="Counted to">${freshness}<//>
         </dl>
       </div>
-      ${snapshot.incomplete && html`<${Notice}><b>Incomplete.</b> This experiment has reached a limit on names, and events with new ones are dead-lettered.<//>`}
+      ${snapshot.incomplete && html`<${Notice}><b>Incomplete.</b> The counts may lack events: some input was lost, or a limit was reached.<//>`}
       ${warnings.map(([name, check]) => html`<${Notice}><b>${title(name)}.</b> <${Sentence} of=${check.message} /><//>`)}
       ${!isPrimary && snapshot.primary !== null && html`<p class="aside">The verdict, weights, history and checks are still those of the primary metric, <${Name} of=${snapshot.primary} />.</p>`}
       ${leftOut.length > 0 && html`<p class="aside">Left out of this large snapshot: ${leftOut.join(", ")}.</p>`}

@@ -48,13 +48,16 @@ export function usePolled(resource, query, pauseMs) {
   return useRepeated(poll, pauseMs, [resource, JSON.stringify(query)]);
 }
 
+// Versions compare only within one founding of the state.
+const isBehind = (arriving, held) => arriving.founded === held.founded && arriving.version < held.version;
+
 /** `data` is undefined until the server has answered, and null while it has no such experiment. */
 export function useSnapshot(experiment) {
   let latest = null;
   const follow = (signal, publish) =>
     stream(experiment, signal, (snapshot) => {
       // After a reconnection, another worker may be a step behind the last one.
-      if (snapshot && !(latest?.version > snapshot.version)) latest = snapshot;
+      if (snapshot && !(latest && isBehind(snapshot, latest))) latest = snapshot;
       publish(latest);
     });
   return useRepeated(follow, RETRY_MS, [experiment]);
