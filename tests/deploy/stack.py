@@ -10,6 +10,7 @@ from collections import defaultdict
 from contextlib import ExitStack
 from pathlib import Path
 
+from betastream.kafka.java import BROKER, classpath
 from betastream.kafka.local import Broker
 from betastream.processes import LOOPBACK, Child, free_port
 from tests.programs import program
@@ -66,7 +67,9 @@ class Stack(ExitStack):
             for key, value in self._environment("kafka").items()
             if key.startswith("KAFKA_") and not key.endswith("_OPTS")
         }
-        broker = Broker(self.folder / "kafka", self.port("kafka", 29092), properties, scram=())
+        broker = Broker(
+            self.folder / "kafka", self.port("kafka", 29092), properties, scram=(), jars=classpath(BROKER)
+        )
         self.callback(broker.kill)
         broker.start()
         wait_for_brokers(f"{LOOPBACK}:{broker.port}")
