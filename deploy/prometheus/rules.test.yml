@@ -35,6 +35,9 @@ tests:
       - { series: 'betastream_dead_letters_total{job="b", reason="malformed"}', values: 0+1x120 }
       - { series: 'betastream_check_warnings{job="b", check="sample_ratio"}', values: 1x120 }
       - { series: 'betastream_check_warnings{job="b", check="outcomes_stopped"}', values: 1x120 }
+      - { series: 'betastream_check_warnings{job="b", check="guardrails"}', values: 1x120 }
+      - { series: 'betastream_check_warnings{job="b", check="late"}', values: 1x120 }
+      - { series: 'betastream_check_warnings{job="b", check="strays"}', values: 1x120 }
       - { series: 'process_resident_memory_bytes{job="b"}', values: 800x120 }
       - { series: 'betastream_memory_budget_bytes{job="b"}', values: 1000x120 }
       - { series: 'betastream_definitions_valid{job="b"}', values: 0x120 }
@@ -50,6 +53,9 @@ tests:
           - { labels: '{alertname="BetastreamDeadLetters"}', value: 1 }
           - { labels: '{alertname="BetastreamSampleRatio"}', value: 1 }
           - { labels: '{alertname="BetastreamOutcomesStopped"}', value: 1 }
+          - { labels: '{alertname="BetastreamGuardrails"}', value: 1 }
+          - { labels: '{alertname="BetastreamLateSuccesses"}', value: 1 }
+          - { labels: '{alertname="BetastreamStrays"}', value: 1 }
           - { labels: '{alertname="BetastreamMemory"}', value: 1 }
           - { labels: '{alertname="BetastreamDefinitionsRefused"}', value: 1 }
 

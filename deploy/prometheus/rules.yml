@@ -85,6 +85,30 @@ groups:
           summary: "Outcomes have stopped in {{ $value }} experiments."
           runbook: docs/runbook.md#betastreamoutcomesstopped
 
+      - alert: BetastreamGuardrails
+        expr: sum by (namespace, job) (betastream_check_warnings{check="guardrails"}) > 0
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "An arm fails a guardrail in {{ $value }} experiments."
+          runbook: docs/runbook.md#betastreamguardrails
+
+      - alert: BetastreamLateSuccesses
+        expr: sum by (namespace, job) (betastream_check_warnings{check="late"}) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "Successes after the window may change the result in {{ $value }} experiments."
+          runbook: docs/runbook.md#betastreamlatesuccesses
+
+      - alert: BetastreamStrays
+        expr: sum by (namespace, job) (betastream_check_warnings{check="strays"}) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "There are stray arms in {{ $value }} experiments."
+          runbook: docs/runbook.md#betastreamstrays
+
       - alert: BetastreamMemory
         expr: process_resident_memory_bytes / betastream_memory_budget_bytes > 0.7
         for: 10m

@@ -4,6 +4,9 @@ import csv
 import io
 from pathlib import Path
 
+from betastream.files import spreadsheet, terminal
+from tests.web.samples import first_release, judged
+
 LOTTERY = "arm,success\nticket,1\n" + "ticket,0\n" * 10
 
 
@@ -27,6 +30,23 @@ def test_csv_has_a_row_for_each_arm_and_no_formulas(betastream, write):
     rows = {row["arm"]: row for row in csv.DictReader(io.StringIO(run.out))}
     assert list(rows) == ["'=1+1", "ticket", "x;'@cmd"]
     assert (float(rows["ticket"]["alpha"]), float(rows["ticket"]["beta"])) == (2, 11)
+
+
+def test_a_winner_is_printed_with_its_anytime_lift_and_the_standing_of_the_rest():
+    snapshot = judged(first_release(), {"green": "harmful"}, beats_control=["blue"], units_to_go=1_200)
+    metric = snapshot["metrics"]["default"]
+    metric["message"] = "=Mind this."
+    metric["arms"][0]["lift"].update(relative=0.5, interval=[0.4, 0.6], anytime_interval=[0.1, 0.9])
+    text = terminal.render(snapshot)
+    for said in ("+50.0% (+10% to +90%)", "harmful", "Shown to beat control: blue.", "1,200", "Mind this."):
+        assert said in text
+    assert "+40% to +60%" not in text
+    assert "+40% to +60%" in terminal.render(judged(snapshot, state="undecided"))
+
+    blue, control, green = csv.DictReader(io.StringIO(spreadsheet.render([snapshot])))
+    columns = ("winner", "beats_control", "lift_low", "lift_anytime_low", "units_to_go", "message")
+    assert [blue[column] for column in columns] == ["1", "1", "0.4", "0.1", "1200", "'=Mind this."]
+    assert (control["lift"], green["status"], green["winner"]) == ("", "harmful", "0")
 
 
 def test_html_is_one_file_and_never_replaces_an_input(betastream, write):

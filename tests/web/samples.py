@@ -1,8 +1,11 @@
 """Snapshots from the real engine, on seeded traffic."""
 
 import time
+from copy import deepcopy
+from pathlib import Path
 
 import numpy as np
+import orjson
 
 from betastream.definitions.reader import parse_definitions
 from betastream.engine import Engine
@@ -22,6 +25,22 @@ window = "2h"
 
 def now_ms():
     return int(time.time() * 1000)
+
+
+def judged(snapshot, statuses=None, **verdict):
+    """A copy with these statuses, each of which costs its arm all weight, and these fields of the verdict."""
+    copy = deepcopy(snapshot)
+    for arm in copy["arms"]:
+        status = (statuses or {}).get(arm["arm"], "competing")
+        arm.update(status=status, weight=arm["weight"] * (status == "competing"))
+    copy["verdict"].update(verdict)
+    copy["winner"] = copy["winner"] if copy["verdict"]["state"] == "winner" else None
+    return copy
+
+
+def first_release():
+    """A snapshot as the first release stored it. Blue has won."""
+    return orjson.loads((Path(__file__).parent / "first-release.json").read_bytes())
 
 
 def snapshots(rates, config="", experiment="checkout", units=600, steps=4, groups=(), end_ms=None):

@@ -9,7 +9,7 @@ import requests
 
 from betastream.instants import iso
 from tests.support import wait_for
-from tests.web.samples import CONVERSIONS, snapshots
+from tests.web.samples import CONVERSIONS, first_release, judged, snapshots
 from tests.web.specs import check_reply
 
 RATES = {"blue": 0.6, "control": 0.1, "green": 0.2}
@@ -68,7 +68,7 @@ def test_mab_gets_a_beta_for_each_arm_that_may_have_traffic(site, checkout):
     site.publish(checkout[-1], harm)
 
     def shapes(arms):
-        return [{"alpha": arm["alpha"], "beta": arm["beta"]} for arm in arms]
+        return [{shape: arm.get("compared", arm)[shape] for shape in ("alpha", "beta")} for arm in arms]
 
     posted = requests.post(f"{site.url}/api/mab?experiment=checkout", json="a context", timeout=30)
     assert check_reply(posted) == shapes(checkout[-1]["live"]["arms"])
@@ -77,6 +77,30 @@ def test_mab_gets_a_beta_for_each_arm_that_may_have_traffic(site, checkout):
     old = harm["metrics"]["default"]["arms"][-1]
     swapped = [{"alpha": 1, "beta": 1}, {"alpha": old["beta"], "beta": old["alpha"]}]
     assert check_reply(site.get("/api/mab", experiment="harm")) == swapped
+
+
+def test_an_arm_that_is_out_neither_leads_nor_goes_to_mab(site, checkout):
+    for status in ("harmful", "retired", "stray", "beaten"):
+        snapshot = judged(checkout[-1], {"blue": status}, state="inconclusive")
+        for number, (arm, p_best) in enumerate(zip(snapshot["live"]["arms"], (0.7, 0.1, 0.2), strict=True)):
+            arm.update(compared={"alpha": number + 1, "beta": 9}, p_best=p_best)
+        site.publish(snapshot)
+        assert [arm["alpha"] for arm in site.get("/api/mab", experiment="checkout").json()] == [2, 3]
+        assert site.get("/api/mab", experiment="checkout", arm="blue").json() == [{"alpha": 1, "beta": 9}]
+        (row,) = check_reply(site.get("/api/experiments"))["experiments"]
+        assert (row["leader"]["arm"], row["verdict"]) == ("green", "inconclusive")
+
+    snapshot["arms"][0]["weight"] = 0.01
+    snapshot["live"]["arms"][2]["p_best"] = 0.7
+    site.publish(snapshot)
+    assert len(site.get("/api/mab", experiment="checkout").json()) == 3
+    assert site.get("/api/experiments").json()["experiments"][0]["leader"] is None
+
+    old = first_release()
+    site.publish(old | {"experiment": "old"})
+    assert check_reply(site.get("/api/experiments/old"), "/api/experiments/{name}")
+    assert check_reply(site.get("/api/experiments", q="old"))["experiments"][0]["leader"]["arm"] == "blue"
+    assert site.get("/api/mab", experiment="old").json()[0]["alpha"] == old["live"]["arms"][0]["alpha"]
 
 
 def test_tuesdays_weights_are_exact_after_a_restart_though_memory_is_thinned(site, checkout):

@@ -11,7 +11,7 @@ from betastream.engine import Engine
 from betastream.instants import iso
 from betastream.web.digest import summary
 from betastream.web.report import render
-from tests.web.samples import CONVERSIONS, HOUR_MS, now_ms, snapshots
+from tests.web.samples import CONVERSIONS, HOUR_MS, first_release, judged, now_ms, snapshots
 
 RATES = {"blue": 0.6, "control": 0.1, "green": 0.2}
 HOSTILE = "</script><script>alert(1)</script>/../🎉"
@@ -110,6 +110,47 @@ def show(page, tmp_path):
         assert not re.search("NaN|undefined|Infinity", page.locator("main").inner_html())
 
     return open_report
+
+
+def test_a_winner_has_its_anytime_lift_and_every_arm_its_standing(page, show):
+    snapshot = judged(first_release(), {"control": "beaten", "green": "harmful"}, beats_control=["blue"])
+    blue, _, green = snapshot["metrics"]["default"]["arms"]
+    blue["lift"]["anytime_interval"], green["lift"] = [0.25, 9], None
+    snapshot["groups"]["arms"][0]["lift"] = [{"relative": 0.5, "interval": [-0.1, 0.9]}, None]
+    page.set_viewport_size({"width": 360, "height": 740})
+    show(snapshot)
+    expect(card(page, "Verdict")).to_contain_text("Shown to beat the control: blue.")
+    expect(card(page, "Lift over control")).to_contain_text("Anytime 95% interval +25% to +900%")
+    expect(card(page, "Arms").locator(".badge")).to_have_text(["Beats control", "Beaten", "Harmful"])
+    expect(card(page, "Groups").locator("tr", has_text="north")).to_contain_text("+50% (\u221210% to +90%)")
+    assert fits(page)
+
+    blue["lift"]["anytime_interval"] = None
+    show(snapshot)
+    expect(card(page, "Lift over control")).to_contain_text("not yet bounded")
+    show(first_release())
+    expect(card(page, "Lift over control")).to_contain_text("blue, settled. 95% interval +")
+
+
+def test_each_ending_is_named_and_neither_a_retired_arm_nor_a_tie_leads(site, page):
+    old = fresh(first_release())
+    site.publish(judged(old, {"blue": "retired"}, state="undecided", units_to_go=12_000) | {"founded": 1})
+    page.goto(f"{site.url}/#experiment=checkout")
+    expect(card(page, "Verdict")).to_contain_text("About 12K units to go")
+    expect(card(page, "Leader")).not_to_contain_text("blue")
+
+    rebuilt = judged(old, state="inconclusive") | {"founded": 2, "version": 0, "live": None}
+    rebuilt["metrics"]["default"]["message"] = "Only successes are sent."
+    for row in rebuilt["metrics"]["default"]["arms"]:
+        row.update(p_best=1 / 3, lift=None)
+    site.publish(rebuilt)
+    expect(card(page, "Verdict")).to_contain_text("Inconclusive")
+    expect(card(page, "Leader")).to_contain_text("Nothing separates")
+    expect(page.get_by_role("alert")).to_contain_text("Only successes are sent.")
+
+    site.publish(judged(rebuilt, state="equivalent"))
+    page.goto(site.url)
+    expect(page.locator("[data-label=Verdict]")).to_have_text("Equivalent")
 
 
 def test_hostile_names_stay_text_and_fit_a_phone(page, show):

@@ -8,6 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from betastream.demo.shop import METRIC, TRUE_RATES
+from betastream.files.terminal import beside_verdict
 
 _COLOURS = {"blue": "bright_blue", "green": "green"}
 _HEIGHTS = " ▁▂▃▄▅▆▇█"
@@ -39,8 +40,16 @@ def draw(snapshot: dict[str, Any], elapsed_s: float) -> Group:
             f"{'█' * round(row['weight'] * _BAR_CELLS):·<{_BAR_CELLS}} {row['weight']:3.0%}",
             style=_COLOURS.get(row["arm"]),
         )
-    remarks = f"{snapshot['allocation']['message']}\n{snapshot['verdict']['message']}"
-    return Group(Text(f"\nAfter {elapsed_s:.0f} s", style="bold"), table, Text(remarks))
+    remarks = [snapshot["allocation"]["message"], snapshot["verdict"]["message"], *beside_verdict(snapshot)]
+    remarks += [
+        f"{row['arm']} is {row['status']}."
+        for row in snapshot["arms"]
+        if row.get("status", "competing") != "competing"
+    ]
+    remarks.append(snapshot["metrics"][METRIC].get("message"))
+    return Group(
+        Text(f"\nAfter {elapsed_s:.0f} s", style="bold"), table, Text("\n".join(filter(None, remarks)))
+    )
 
 
 def truth() -> str:

@@ -14,18 +14,38 @@ def render(snapshot: dict[str, Any]) -> str:
     """A table for each metric, then the verdict and any warning. Columns of zeros are left out."""
     lines = [f"{printable(snapshot['experiment'])}, as of {snapshot['as_of']}"]
     for name, metric in snapshot["metrics"].items():
-        role = " (primary)" if name == snapshot["primary"] and len(snapshot["metrics"]) > 1 else ""
+        is_primary = name == snapshot["primary"]
+        role = " (primary)" * (is_primary and len(snapshot["metrics"]) > 1)
+        role += " (guardrail)" * metric.get("guardrail", False)
         silence = "failure" if metric["missing"] == "failure" else "left out"
         rules = f"{metric['better']} is better, window {duration(metric['window_ms'])}, silence is {silence}"
-        lines += ["", f"  {printable(name)}{role}: {rules}", *_metric_table(metric["arms"])]
-        if name == snapshot["primary"] and snapshot["live"] and any(arm["pending"] for arm in metric["arms"]):
+        lines += ["", f"  {printable(name)}{role}: {rules}"]
+        lines += _metric_table(metric["arms"], decided=is_primary and snapshot["winner"] is not None)
+        lines += _prose(metric.get("message") or "")
+        if is_primary and snapshot["live"] and any(arm["pending"] for arm in metric["arms"]):
             lines += _live_table(snapshot["live"])
     columns = _counts(snapshot["arms"], ("assigned",), ("conflicts", "withdrawn"))
     columns["next share"] = [f"{arm['weight']:.1%}" for arm in snapshot["arms"]]
+    if any(arm.get("status", "competing") != "competing" for arm in snapshot["arms"]):
+        columns["status"] = [arm["status"] for arm in snapshot["arms"]]
     lines += ["", *_table(snapshot["arms"], columns), ""]
     for remark in _remarks(snapshot):
-        lines += textwrap.wrap(printable(remark), _PROSE_WIDTH, initial_indent="  ", subsequent_indent="    ")
+        lines += _prose(remark)
     return "\n".join(lines)
+
+
+def beside_verdict(snapshot: dict[str, Any]) -> list[str]:
+    """Sentences on the winner's lift, what beats the control, and how far there is to go."""
+    verdict, winner, control = snapshot["verdict"], snapshot["winner"], snapshot["control"]
+    sentences = []
+    for arm in snapshot["metrics"].get(snapshot["primary"], {}).get("arms", ()):
+        if arm["arm"] == winner and (lift := _lift(arm.get("lift"), "anytime_interval")):
+            sentences.append(f"Lift of {winner} over {control}, with its anytime interval: {lift}.")
+    if better := verdict.get("beats_control"):
+        sentences.append(f"Shown to beat {control}: {', '.join(better)}.")
+    if to_go := verdict.get("units_to_go"):
+        sentences.append(f"Units to go: about {to_go:,}, if the weights and effects stay as they are.")
+    return sentences
 
 
 def printable(text: str) -> str:
@@ -42,10 +62,16 @@ def duration(ms: int) -> str:
     return " ".join(parts) or "0s"
 
 
-def _metric_table(arms: list[dict[str, Any]]) -> list[str]:
+def _prose(text: str) -> list[str]:
+    return textwrap.wrap(printable(text), _PROSE_WIDTH, initial_indent="  ", subsequent_indent="    ")
+
+
+def _metric_table(arms: list[dict[str, Any]], decided: bool) -> list[str]:
+    """A verdict tends to come when the lift flatters. Only the anytime interval allows for that."""
+    heading, interval = ("lift (anytime interval)", "anytime_interval") if decided else ("lift", "interval")
     columns = _counts(arms, _ALWAYS, _IF_ANY) | _estimates(arms)
-    if any(lifts := [_lift(arm.get("lift")) for arm in arms]):
-        columns["lift"] = lifts
+    if any(lifts := [_lift(arm.get("lift"), interval) for arm in arms]):
+        columns[heading] = lifts
     return _table(arms, columns)
 
 
@@ -66,10 +92,10 @@ def _estimates(arms: list[dict[str, Any]]) -> dict[str, list[str]]:
     return columns
 
 
-def _lift(lift: dict[str, Any] | None) -> str:
+def _lift(lift: dict[str, Any] | None, kind: str) -> str:
     if not lift or lift["relative"] is None:
         return ""
-    interval = " ({:+.0%} to {:+.0%})".format(*lift["interval"]) if lift["interval"] else ""
+    interval = " ({:+.0%} to {:+.0%})".format(*lift[kind]) if lift.get(kind) else ""
     return f"{lift['relative']:+.1%}{interval}"
 
 
@@ -99,6 +125,7 @@ def _remarks(snapshot: dict[str, Any]) -> list[str]:
     remarks = [
         f"Next share: {snapshot['allocation']['message']}",
         f"Verdict: {snapshot['verdict']['message']}",
+        *beside_verdict(snapshot),
     ]
     for name, check in snapshot["checks"].items():
         if check["state"] == "warning":

@@ -113,8 +113,8 @@ class Api:
                 409, "this experiment has no arms or no primary metric: set them in the definitions"
             )
         shapes = digest.mab_shapes(snapshot, estimates)
-        undeclared = snapshot["allocation"]["undeclared"]
-        arms = request.query.getall("arm", [arm for arm in shapes if arm not in undeclared])
+        running = digest.running(snapshot)
+        arms = request.query.getall("arm", [arm for arm in shapes if arm in running])
         if unknown := [arm for arm in arms if arm not in shapes]:
             raise Refusal(404, f"this experiment has no arm named {unknown[0]!r}")
         return json_reply([shapes[arm] for arm in arms])

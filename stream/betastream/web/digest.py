@@ -1,5 +1,7 @@
 """Short readings of a snapshot: its row in the list, and its posteriors as `mab` wants them."""
 
+import math
+from operator import itemgetter
 from typing import Any
 
 import orjson
@@ -24,20 +26,38 @@ def freshest_arms(snapshot: Json) -> list[Json]:
     return arms
 
 
+def running(snapshot: Json) -> set[str]:
+    """The arms that may lead, or get traffic."""
+    return {
+        arm["arm"]
+        for arm in snapshot["arms"]
+        if arm.get("status", "competing") == "competing" or (arm["status"] == "beaten" and arm["weight"] > 0)
+    }.difference(snapshot["allocation"]["undeclared"])
+
+
 def mab_shapes(snapshot: Json, estimates: list[Json]) -> dict[str, dict[str, float]]:
     """By arm. `mab` always seeks the highest rate, and refuses a shape below 1."""
     lower = snapshot["metrics"][snapshot["primary"]]["better"] == "lower"
     good, bad = ("beta", "alpha") if lower else ("alpha", "beta")
-    return {arm["arm"]: {"alpha": max(arm[good], 1), "beta": max(arm[bad], 1)} for arm in estimates}
+    betas = {arm["arm"]: arm.get("compared", arm) for arm in estimates}
+    return {arm: {"alpha": max(beta[good], 1), "beta": max(beta[bad], 1)} for arm, beta in betas.items()}
 
 
-def summary(snapshot: Json) -> Json:
+def _leader(snapshot: Json) -> Json | None:
     # An arm with no outcomes can have the highest P(best) on the strength of a flat prior. It does not lead.
     # Only the live posterior learns from pending successes.
     counts = ["successes", "failures"] + ["pending_successes"] * bool(snapshot.get("live"))
     seen = {arm["arm"] for arm in primary_arms(snapshot) if any(arm[count] for count in counts)}
-    rivals = (arm for arm in freshest_arms(snapshot) if arm["arm"] in seen)
-    leader = max(rivals, key=lambda arm: arm["p_best"], default=None)
+    rivals = seen & running(snapshot)
+    ranked = sorted(
+        (arm for arm in freshest_arms(snapshot) if arm["arm"] in rivals), key=itemgetter("p_best")
+    )
+    is_tie = len(ranked) > 1 and math.isclose(ranked[-1]["p_best"], ranked[-2]["p_best"])
+    return ranked[-1] if ranked and not is_tie else None
+
+
+def summary(snapshot: Json) -> Json:
+    leader = _leader(snapshot)
     checks = snapshot.get("checks", {})
     return {
         "experiment": snapshot["experiment"],

@@ -1,12 +1,13 @@
 // A row for each arm: its estimates, its share of traffic, and what became of its units.
 
-import { Card, Meter, Sentence, useFew } from "./controls.js";
+import { Badge, Card, Meter, Sentence, useFew } from "./controls.js";
 import { informed } from "./densities.js";
 import { bounds, chance, count, estimate, share, signed } from "./format.js";
 import { html } from "./html.js";
 import { liveMeaning } from "./posteriors.js";
 import { extent, linear } from "./scale.js";
 import { ArmLabel } from "./series.js";
+import { STATUSES, hasLift, liftInterval } from "./standing.js";
 
 const FEW = 10;
 const FATES = ["successes", "failures", "pending", "missing"];
@@ -49,13 +50,24 @@ function SettledRate({ row }) {
   </td>`;
 }
 
-function Lift({ row, control }) {
+function Lift({ row, control, decided }) {
   if (row.arm === control) return html`<span class="quiet">control</span>`;
-  if (!row.lift?.interval || row.lift.relative === null || row.successes + row.failures === 0) return "–";
-  return html`${signed(row.lift.relative)}<small>${row.lift.interval.map(signed).join(" to ")}</small>`;
+  if (!hasLift(row)) return "–";
+  const { anytime, range } = liftInterval(row.lift, decided);
+  return html`${signed(row.lift.relative)}<small>${anytime && "anytime: "}${range}</small>`;
 }
 
-export function Arms({ snapshot, rows, live, series }) {
+function Standing({ enrolment: { arm, status }, verdict }) {
+  const known = STATUSES[status];
+  const beatsControl = verdict.beats_control?.includes(arm);
+  if (!known && !beatsControl) return null;
+  return html`<div class="badges">
+    ${known && html`<span title=${known.meaning}><${Badge} tone=${known.tone}>${known.label}<//></span>`}
+    ${beatsControl && html`<${Badge} tone="ok">Beats control<//>`}
+  </div>`;
+}
+
+export function Arms({ snapshot, rows, live, decided, series }) {
   const enrolled = byArm(snapshot.arms);
   const lively = byArm(live?.arms ?? []);
   const best = (row) => (lively.get(row.arm) ?? row).p_best;
@@ -98,7 +110,10 @@ export function Arms({ snapshot, rows, live, series }) {
             const enrolment = enrolled.get(row.arm);
             return html`
               <tr key=${row.arm} class=${series.look(row.arm)}>
-                <th scope="row"><${ArmLabel} series=${series} arm=${row.arm} /></th>
+                <th scope="row">
+                  <${ArmLabel} series=${series} arm=${row.arm} />
+                  <${Standing} enrolment=${enrolment} verdict=${snapshot.verdict} />
+                </th>
                 <${SettledRate} row=${row} />
                 ${live && html`<td data-label="Live rate">${now ? html`<${Estimate} arm=${now} />` : "–"}</td>`}
                 <td class="whiskers">
@@ -110,7 +125,7 @@ export function Arms({ snapshot, rows, live, series }) {
                 </td>
                 <td data-label="P(best)">${chance(best(row))}<${Meter} value=${best(row)} /></td>
                 <td data-label="Weight">${share(enrolment.weight)}<${Meter} value=${enrolment.weight} /></td>
-                ${compared && html`<td data-label="Lift"><${Lift} row=${row} control=${snapshot.control} /></td>`}
+                ${compared && html`<td data-label="Lift"><${Lift} row=${row} control=${snapshot.control} decided=${decided} /></td>`}
                 <td data-label="Units" class="units"><${Fates} row=${{ ...enrolment, ...row }} /></td>
               </tr>
             `;

@@ -2,10 +2,11 @@
 
 import { byArm } from "./arms.js";
 import { Card, Meter, Name, useFew } from "./controls.js";
-import { compact, count, duration, plural, rough } from "./format.js";
+import { compact, count, duration, plural, rough, signed } from "./format.js";
 import { html } from "./html.js";
 import { extent, roundRates } from "./scale.js";
 import { ArmLabel, Legend } from "./series.js";
+import { liftInterval } from "./standing.js";
 import { TimeChart } from "./time-chart.js";
 
 // More points than this are too few units each to show a trend.
@@ -28,7 +29,7 @@ export function Groups({ groups, series }) {
   const all = groups.names.map((name, index) => ({
     name,
     size: size(index),
-    cells: arms.map((arm) => cell(arm, [index])),
+    cells: arms.map((arm) => ({ ...cell(arm, [index]), lift: arm.lift?.[index] })),
   }));
   const [shown, more] = useFew(
     all.sort((a, b) => b.size - a.size),
@@ -36,6 +37,9 @@ export function Groups({ groups, series }) {
     "groups",
   );
   const [, highest] = extent(rates(shown.flatMap((group) => group.cells)));
+  const lifted = arms.some((arm) => arm.lift?.some(Boolean))
+    ? " Under it is the lift over the control, with a 95% interval. Among many groups, some stand out by chance."
+    : "";
   const partly =
     groups.omitted_arms > 0 ? ` Only the ${groups.arms.length} largest arms are broken down.` : "";
   const omitted =
@@ -44,7 +48,7 @@ export function Groups({ groups, series }) {
     <${Card}
       area="groups"
       heading="Groups"
-      hint="The share of settled units that succeeded, largest group first.${omitted}${partly}"
+      hint="The share of settled units that succeeded, largest group first.${lifted}${omitted}${partly}"
     >
       <div class="scrolling">
         <table>
@@ -60,9 +64,10 @@ export function Groups({ groups, series }) {
                 <tr key=${group.name}>
                   <th scope="row"><${Name} of=${group.name} /><small>${compact(group.size)} units</small></th>
                   ${group.cells.map(
-                    ({ arm, rate, settled }) => html`
+                    ({ arm, rate, settled, lift }) => html`
                       <td class=${series.look(arm)}>
                         ${rate === undefined ? "–" : html`${rough(rate)} <span class="quiet">of ${compact(settled)}</span><${Meter} value=${rate / (highest || 1)} />`}
+                        ${Number.isFinite(lift?.relative) && html`<small>${signed(lift.relative)} (${liftInterval(lift).range})</small>`}
                       </td>
                     `,
                   )}

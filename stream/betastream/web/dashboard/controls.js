@@ -25,7 +25,7 @@ export const Sentence = ({ of }) =>
     .map((part, index) => (index % 2 ? html`<code>${part}</code>` : part));
 
 /** A state always has an icon and words, as well as a colour. */
-export const Badge = ({ tone, children }) =>
+export const Badge = ({ tone = "", children }) =>
   html`<span class="badge ${tone}">${tone && html`<${Icon} name=${tone} />`}${children}</span>`;
 
 export const Notice = ({ children }) =>

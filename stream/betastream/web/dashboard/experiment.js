@@ -4,11 +4,14 @@ import { Arms } from "./arms.js";
 import { Groups, Periods } from "./breakdowns.js";
 import { Checks } from "./checks.js";
 import { Name, Notice, Sentence } from "./controls.js";
-import { duration, title } from "./format.js";
+import { duration, plural, title } from "./format.js";
 import { Headline } from "./headline.js";
 import { html, useState } from "./html.js";
 import { Posteriors } from "./posteriors.js";
 import { useSeries } from "./series.js";
+import { leaderOf } from "./standing.js";
+
+const NOTABLE_AGE_MS = 5000;
 
 function MetricChoice({ snapshot, metric, onChoose }) {
   const names = Object.keys(snapshot.metrics);
@@ -32,19 +35,17 @@ export function Experiment({ snapshot, freshness, trends, back }) {
   const metric = [choice, snapshot.primary, ...Object.keys(snapshot.metrics)].find(
     (name) => name !== null && Object.hasOwn(snapshot.metrics, name),
   );
-  const { arms: rows, window_ms, missing, better } = snapshot.metrics[metric];
+  const { arms: rows, window_ms, missing, better, guardrail, message } = snapshot.metrics[metric];
   const isPrimary = metric === snapshot.primary;
   const live = isPrimary ? snapshot.live : null;
   const estimates = live?.arms ?? rows;
-  // An arm with no outcomes can have the highest P(best) on the strength of a flat prior. It does not lead.
-  // Only the live posterior learns from pending successes.
-  const outcomes = (row) => row.successes + row.failures + (live ? row.pending_successes : 0);
-  const seen = new Set(rows.filter((row) => outcomes(row) > 0).map((row) => row.arm));
-  const [leader] = estimates.filter((arm) => seen.has(arm.arm)).sort((a, b) => b.p_best - a.p_best);
+  const { leader, tied } = leaderOf(snapshot, rows, live);
+  const decided = isPrimary && snapshot.winner !== null;
   const series = useSeries(estimates, snapshot.control);
   const leftOut = [
     ...snapshot.trimmed,
     ...(snapshot.omitted_metrics ?? []).map((name) => `the metric ${name}`),
+    ...(snapshot.omitted_arms ? [plural(snapshot.omitted_arms, "arm")] : []),
   ];
   const warnings = Object.entries(snapshot.checks).filter(([, check]) => check.state === "warning");
   return html`
@@ -55,7 +56,7 @@ export function Experiment({ snapshot, freshness, trends, back }) {
           <${Fact} label="Metric"
             ><${MetricChoice} snapshot=${snapshot} metric=${metric} onChoose=${setChoice}
           /><//>
-          <${Fact} label="Better">${better}<//>
+          <${Fact} label="Better">${better}${guardrail && ", a guardrail"}<//>
           <${Fact} label="Window">${duration(window_ms)}<//>
           <${Fact} label="Silence">${missing === "failure" ? "is failure" : "is excluded"}<//>
           <${Fact} label="Policy">${title(snapshot.allocation.policy)}<//>
@@ -64,6 +65,8 @@ export function Experiment({ snapshot, freshness, trends, back }) {
       </div>
       ${snapshot.incomplete && html`<${Notice}><b>Incomplete.</b> The counts may lack events: some input was lost, or a limit was reached.<//>`}
       ${warnings.map(([name, check]) => html`<${Notice}><b>${title(name)}.</b> <${Sentence} of=${check.message} /><//>`)}
+      ${message && html`<${Notice}><b><${Name} of=${metric} />.</b> <${Sentence} of=${message} /><//>`}
+      ${snapshot.detail_age_ms > NOTABLE_AGE_MS && html`<p class="aside">The comparisons, checks and verdict trail the counts by ${duration(snapshot.detail_age_ms)}.</p>`}
       ${!isPrimary && snapshot.primary !== null && html`<p class="aside">The verdict, weights, history and checks are still those of the primary metric, <${Name} of=${snapshot.primary} />.</p>`}
       ${leftOut.length > 0 && html`<p class="aside">Left out of this large snapshot: ${leftOut.join(", ")}.</p>`}
       ${
@@ -78,11 +81,13 @@ export function Experiment({ snapshot, freshness, trends, back }) {
                 rows=${rows}
                 estimates=${estimates}
                 leader=${leader}
+                tied=${tied}
+                decided=${decided}
                 series=${series}
               />
               <div class="cards">
                 <${Posteriors} key=${metric} settled=${rows} live=${live} leader=${leader} series=${series} />
-                <${Arms} snapshot=${snapshot} rows=${rows} live=${live} series=${series} />
+                <${Arms} snapshot=${snapshot} rows=${rows} live=${live} decided=${decided} series=${series} />
                 ${trends?.(series)}
                 <${Checks} checks=${snapshot.checks} />
                 <div class="columns">

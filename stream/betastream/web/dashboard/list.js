@@ -4,6 +4,7 @@ import { now } from "./api.js";
 import { Badge, Meter, Name, Segments } from "./controls.js";
 import { chance, compact, count, plural, rough, title } from "./format.js";
 import { html, useRef } from "./html.js";
+import { VERDICTS } from "./standing.js";
 import { Freshness } from "./status.js";
 
 const PAGE = 50;
@@ -42,8 +43,9 @@ function usePace(row) {
 
 function Verdict({ row }) {
   if (row.winner !== null) return html`<${Badge} tone="ok"><${Name} of=${row.winner} /> wins<//>`;
-  if (row.verdict === "withheld") return html`<${Badge} tone="warning">Withheld<//>`;
-  return html`<span class="quiet">No winner yet</span>`;
+  const { tone, label } = VERDICTS[row.verdict];
+  if (row.verdict === "undecided") return html`<span class="quiet">${label}</span>`;
+  return html`<${Badge} tone=${tone}>${label}<//>`;
 }
 
 function Row({ row, staleAfterS }) {

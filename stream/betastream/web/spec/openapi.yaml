@@ -113,7 +113,9 @@ paths:
       - $ref: "#/components/parameters/Experiment"
       - name: arm
         in: query
-        description: The arms, in the order wanted. By default all that may get traffic, sorted by name.
+        description: >-
+          The arms, in the order wanted. By default they are sorted by name, and leave out those that are
+          harmful, retired, stray, or beaten with no weight.
         schema: { type: array, items: { type: string } }
       - name: estimate
         in: query
@@ -173,6 +175,7 @@ components:
           schema: { type: string }
     Shapes:
       description: >-
+        The `compared` Beta of each arm, or the plain posterior where a snapshot has none.
         Alpha and beta change places under `better = "lower"`. A shape below 1, which mab refuses, is given as 1.
       content:
         application/json:
@@ -218,14 +221,16 @@ components:
         arms: { type: integer }
         assigned: { type: integer }
         leader:
-          description: Of the arms whose estimate rests on an outcome, the one most likely to be best.
+          description: >-
+            Of the arms that are still in the running and have an outcome, the one most likely to be best.
+            An exact tie has none.
           type: [object, "null"]
           required: [arm, mean, p_best]
           properties:
             arm: { type: string }
             mean: { type: number }
             p_best: { type: number }
-        verdict: { enum: [winner, undecided, withheld] }
+        verdict: { enum: [winner, undecided, withheld, inconclusive, equivalent] }
         winner: { type: [string, "null"] }
         warnings: { type: array, items: { type: string }, description: Checks in the warning state. }
         incomplete: { type: boolean }

@@ -1,0 +1,48 @@
+// Where the arms stand in a snapshot. One from an earlier release has no statuses and no anytime lifts.
+
+import { signed } from "./format.js";
+
+export const STATUSES = {
+  beaten: { label: "Beaten", meaning: "Another arm is shown to be better" },
+  harmful: { label: "Harmful", tone: "warning", meaning: "It is worse than the control on a guardrail" },
+  retired: { label: "Retired", meaning: "The definitions no longer list it" },
+  stray: { label: "Stray", meaning: "Its name looks like a fault in the events" },
+};
+
+/** The verdicts that name no winner. */
+export const VERDICTS = {
+  undecided: { label: "No winner yet" },
+  withheld: { label: "Withheld", tone: "warning" },
+  inconclusive: { label: "Inconclusive" },
+  equivalent: { label: "Equivalent", tone: "ok" },
+};
+
+/** The arms that may lead. */
+export function running({ arms, allocation }) {
+  const names = arms
+    .filter(({ status = "competing", weight }) => status === "competing" || (status === "beaten" && weight > 0))
+    .map(({ arm }) => arm);
+  return new Set(names).difference(new Set(allocation.undeclared));
+}
+
+export function leaderOf(snapshot, rows, live) {
+  // An arm with no outcomes can have the highest P(best) on the strength of a flat prior. It does not lead.
+  // Only the live posterior learns from pending successes.
+  const outcomes = (row) => row.successes + row.failures + (live ? row.pending_successes : 0);
+  const seen = new Set(rows.filter((row) => outcomes(row) > 0).map((row) => row.arm));
+  const rivals = seen.intersection(running(snapshot));
+  const [first, second] = (live?.arms ?? rows)
+    .filter((arm) => rivals.has(arm.arm))
+    .sort((a, b) => b.p_best - a.p_best);
+  const tied = second !== undefined && first.p_best - second.p_best <= 1e-9 * first.p_best;
+  return { leader: tied ? undefined : first, tied };
+}
+
+export const hasLift = (row) => Number.isFinite(row.lift?.relative) && row.successes + row.failures > 0;
+
+/** A verdict tends to come when the lift flatters. Only the anytime interval allows for that. */
+export function liftInterval(lift, decided) {
+  const anytime = decided && lift.anytime_interval !== undefined;
+  const ends = anytime ? lift.anytime_interval : lift.interval;
+  return { anytime, range: ends ? ends.map(signed).join(" to ") : "not yet bounded" };
+}
