@@ -38,9 +38,7 @@ def blocks_of(config, assignments=(), outcomes=(), rng=None, now_ms=NOW_MS):
 
 def snapshots(shard):
     reporter, ledger = Reporter(shard, 0, 1), Ledger(shard.definitions, 1)
-    reports = reporter.report(1, shard.definitions.stamp())
-    reporter.add_detail(reports, lambda: True)
-    ledger.take(reports[0])
+    ledger.take(*reporter.report(1, shard.definitions.stamp()))
     names = sorted({*ledger.counted, *shard.definitions.experiments})
     return [ledger.head(name, 1, False) | ledger.body(name, None) for name in names]
 

@@ -13,7 +13,7 @@ from betastream.join.explain import Explanation, explain
 from betastream.join.reporter import Reporter
 from betastream.join.retention import unmatched
 from betastream.join.shard import Shard
-from betastream.posterior.ledger import Ledger, weights_of
+from betastream.posterior.ledger import Ledger, omits, weights_of
 
 
 class Engine:
@@ -42,9 +42,7 @@ class Engine:
         """One for each experiment that is declared or has a unit, sorted by name."""
         self._version += 1
         for reporter in self._reporters:
-            reports = reporter.report(self._version, self._stamp)
-            reporter.add_detail(reports, may_scan=lambda: True)
-            self._ledger.take(reports[0])
+            self._ledger.take(*reporter.report(self._version, self._stamp))
         return [
             self._snapshot(name) for name in sorted({*self._ledger.counted, *self._definitions.experiments})
         ]
@@ -62,5 +60,5 @@ class Engine:
     def _snapshot(self, name: str) -> dict[str, Any]:
         body = self._ledger.body(name, self._weights.get(name))
         self._weights[name] = weights_of(body)
-        incomplete = "omitted_metrics" in body or (self._names is not None and self._names.incomplete(name))
+        incomplete = omits(body) or (self._names is not None and self._names.incomplete(name))
         return self._ledger.head(name, self._version, incomplete) | body

@@ -2,11 +2,11 @@
 
 import msgspec
 
-from betastream.tallies import Tally, name_id
+from betastream.tallies import name_id
 
 
 class Report(msgspec.Struct):
-    """One shard's news for one partition of the experiments. Tallies are absolute, never differences."""
+    """One shard's news for one partition of the experiments. Cells are absolute, never differences."""
 
     shard: int
     position: int
@@ -17,15 +17,15 @@ class Report(msgspec.Struct):
     serial: int
     """One more than the last report's, unless that was lost or came from another owner of the shard."""
     whole: bool
-    """It holds every experiment's totals, and not only those that changed."""
+    """It holds every cell, and not only those that changed."""
     names: list[str]
     """Those that no report has given since the last whole one."""
-    totals: dict[str, Tally]
     changes: dict[str, int]
-    """For each of `totals`, roughly how many facts moved it."""
-    details: dict[str, Tally]
+    """For each of `cells`, roughly how many facts moved it."""
     archived: set[str]
     """Experiments whose units it has let go of for good. Only in a whole report."""
+    cells: dict[str, bytes] = {}
+    """Packed, by experiment. An empty cell is one that has gone."""
 
 
 def partition_of(experiment: str, partitions: int) -> int:

@@ -9,7 +9,7 @@ from betastream.errors import BetastreamError
 
 T = TypeVar("T")
 
-FORMAT = 1
+FORMAT = 2
 # Under Kafka's default cap on a record, with room for the envelope.
 PIECE_BYTES = 950_000
 
@@ -23,12 +23,17 @@ def encode(value: object) -> bytearray:
 
 
 def decode(record: bytes | None, kind: type[T], topic: str) -> T:
-    """Any memoryview in the result points into `record`."""
+    """Any memoryview in the result may point into `record`.
+
+    A kind whose meaning has changed since format 1 has a method `from_format_1`.
+    """
+    version = record[0] if record and record[0] < ord(" ") else None
+    check_format(version, topic)
     try:
-        check_format(record[0] if record and record[0] < ord(" ") else None, topic)
-        return msgspec.msgpack.decode(memoryview(record or b"")[1:], type=kind)
+        value = msgspec.msgpack.decode(memoryview(record or b"")[1:], type=kind)
     except msgspec.DecodeError as error:
         raise _foreign(topic) from error
+    return value.from_format_1() if version == 1 and hasattr(value, "from_format_1") else value
 
 
 def check_format(version: object, topic: str) -> None:

@@ -3,15 +3,17 @@
 import random
 from collections import Counter
 
+import numpy as np
 import pytest
 
-from betastream import tallies
+from betastream import spans, tallies
 from betastream.definitions.reader import parse_definitions
+from betastream.engine import Engine
+from betastream.events.facts import FACT, OUTCOME, SUCCESS, Block
 from betastream.events.routing import route
-from betastream.join.scan import Scan
 from betastream.join.shard import Shard
-from betastream.posterior.gather import gather_detail
-from tests.feeding import NOW_MS, blocks_of
+from betastream.posterior.gather import by_facet, enrolments, gather_detail
+from tests.feeding import NOW_MS, blocks_of, snapshots
 from tests.worker.steps import assigned, outcome
 
 WINDOW_MS = 500_000
@@ -29,9 +31,16 @@ def detail_of(units, shards):
     for block in blocks_of(CONFIG, assignments, outcomes):
         for number, part in route(block, shards):
             held[number].add(part)
-    parts = [p for s in held for _, tally in Scan(s, s.names.used["units"] > 0).tallies() for p in tally]
+    rows = np.concatenate([rows for shard in held for _, rows, _ in shard.changes()])
     names = {tallies.name_id(name): name for shard in held for name in shard.names.names}
-    return gather_detail("buy", ["a", "b"], tallies.unpack(parts), names)
+    silent, own = (
+        by_facet(rows[rows[:, tallies.METRIC] == tallies.name_id(m)], ["a", "b"]) for m in ("", "buy")
+    )
+    metric, enrolled = (
+        held[0].definitions.experiment("e").metric("buy"),
+        spans.distinct(enrolments(silent[-1])),
+    )
+    return gather_detail(metric, 2, silent, own, enrolled, names, NOW_MS)
 
 
 @pytest.mark.parametrize("shards", [1, 7])
@@ -58,9 +67,77 @@ def test_periods_groups_and_ages_equal_a_plain_count(seed, shards):
     assert detail.by_group[1, 1, tallies.SUCCESSES] == sum(group == "y" for group, _ in converted)
     for j in range(tallies.AGE_BINS):
         start, end = j * 10_000, (j + 1) * 10_000
-        at_risk = [d for _, t0, d in mine if t0 + end < NOW_MS and (d is None or d >= start)]
+        at_risk = [
+            d
+            for _, t0, d in mine
+            if t0 // 10_000 * 10_000 + 10_000 + end <= NOW_MS and (d is None or d >= start)
+        ]
         assert detail.at_risk[1, j] == len(at_risk)
         assert detail.converted[1, j] == sum(d is not None and d < end for d in at_risk)
     assert detail.probability_units.tolist() == [len(units) - len(mine), len(mine)]
     assert detail.probability_means.tolist() == [0.25, 0.25]
     assert detail.timeline[:, 0].sum() == len(units)
+
+
+def traffic(seed, units=30_000):
+    """A launch and then a trickle, under moving weights, with conversions that take their time."""
+    random = np.random.default_rng(seed)
+    facts = np.zeros(units, FACT)
+    facts["unit_high"], facts["unit_low"] = random.integers(2**64, size=(2, units), dtype="u8")
+    ages_ms = np.where(
+        random.random(units) < 0.7,
+        10**8 + random.integers(10**6, size=units),
+        random.integers(10**8, size=units),
+    )
+    facts["experiment"], facts["time_ms"] = 1, NOW_MS - np.sort(ages_ms)[::-1]
+    outcomes = facts[random.random(units) < np.linspace(0.1, 0.3, units)]
+    outcomes["time_ms"] += random.integers(WINDOW_MS, size=len(outcomes))
+    outcomes["kind"], outcomes["label"] = OUTCOME | SUCCESS, 2
+    chances = np.linspace(0.2, 0.8, units).round(1)
+    is_a = random.random(units) < chances
+    facts["arm"], facts["probability"] = np.where(is_a, 3, 4), np.where(is_a, chances, 1 - chances)
+    facts["label"] = random.integers(5, 7, size=units)
+    both = np.concatenate([facts, outcomes])
+    return both[both["time_ms"].argsort()]
+
+
+def snapshot_of(facts, shards, config, live=False):
+    engine = Engine(parse_definitions('[experiments.e]\ncontrol = "a"\n' + config + CONFIG), shards=shards)
+    for part in np.array_split(facts, 30):
+        engine.add(Block(part, ["", "e", "buy", "a", "b", "x", "y"]))
+        if live:
+            engine.advance(min(int(part["time_ms"].min()), NOW_MS))
+            engine.snapshots()
+    engine.advance(NOW_MS)
+    return {key: engine.snapshots()[0][key] for key in ("metrics", "periods", "groups", "live", "checks")}
+
+
+@pytest.mark.parametrize("config", ["", "planned_units = 3000\n"])
+@pytest.mark.parametrize("seed", range(3))
+def test_the_detail_is_the_same_in_any_order_on_any_number_of_shards(seed, config):
+    facts = traffic(seed)
+    expected = snapshot_of(facts, 1, config)
+    assert snapshot_of(facts, 4, config, live=True) == expected
+    assert snapshot_of(np.random.default_rng(seed).permutation(facts), 3, config, live=True) == expected
+    is_sample = facts["unit_low"] % 20 == 0
+    is_sample |= facts["time_ms"] > NOW_MS - 10**8
+    assert (
+        snapshot_of(np.concatenate([facts[is_sample], facts[~is_sample]]), 1, config, live=True) == expected
+    )
+
+
+def test_cells_stay_few_however_long_an_experiment_runs():
+    shard = Shard(parse_definitions(CONFIG), NOW_MS)
+    for part in np.array_split(traffic(0, 200_000), 50):
+        shard.add(Block(part, ["", "e", "buy", "a", "b", "x", "y"]))
+    ((_, rows, _),) = shard.changes()
+    assert len(rows) < 5_000
+
+
+def test_a_unit_in_many_experiments_is_counted_once_a_block():
+    shard = Shard(parse_definitions(""), NOW_MS)
+    outcomes = [outcome("bot", experiment=None, timestamp=NOW_MS - n) for n in range(2_000)]
+    for block in blocks_of("", [assigned("bot", experiment=n) for n in range(100)], outcomes):
+        shard.add(block)
+    assert shard.names.used["unreported"].max() < 10
+    assert [each["metrics"]["default"]["arms"][0]["successes"] for each in snapshots(shard)] == [1] * 100

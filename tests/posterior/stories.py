@@ -1,14 +1,12 @@
-"""Two ways to a snapshot: from counts alone, and from units through the engine."""
+"""Two ways to a snapshot through the engine: from counts alone, and from a story of units."""
 
 import numpy as np
 
 from betastream.definitions.reader import parse_definitions
 from betastream.engine import Engine
 from betastream.events.columns import build_block
+from betastream.events.facts import FACT, NO_PROBABILITY, OUTCOME, SUCCESS, Block
 from betastream.events.names import Names
-from betastream.posterior.evidence import Counts
-from betastream.posterior.snapshot import describe
-from betastream.tallies import ASSIGNED, FAILURES, FIELDS, MISSING, SUCCESSES
 
 START_MS = 1_700_000_000_000
 HOUR_MS = 3_600_000
@@ -20,12 +18,22 @@ def definitions(settings):
 
 def from_counts(settings, metrics=("default",), **arms):
     """Each arm is (successes, failures) or (successes, failures, missing)."""
-    table = np.zeros((len(arms), FIELDS), np.int64)
-    for row, arm in zip(table, sorted(arms), strict=True):
-        row[[SUCCESSES, FAILURES, MISSING]] = (*arms[arm], 0)[:3]
-        row[ASSIGNED] = sum(arms[arm])
-    counts = Counts(sorted(arms), table, dict.fromkeys(metrics, table))
-    return describe(definitions(settings).experiment("e"), counts, None, None)
+    names = ["", "e", *metrics, *arms]
+    sizes = np.array([(*counts, 0)[:3] for counts in arms.values()]).ravel()
+    arm, result = np.divmod(np.repeat(np.arange(len(sizes)), sizes), 3)
+    enrolled = np.zeros(len(arm), FACT)
+    enrolled["unit_low"] = np.random.default_rng(0).integers(2**63, size=len(arm))
+    enrolled["experiment"], enrolled["time_ms"], enrolled["probability"] = 1, START_MS, NO_PROBABILITY
+    heard = enrolled[result < 2]
+    heard["kind"] = OUTCOME + SUCCESS * (result[result < 2] == 0)
+    enrolled["arm"] = 2 + len(metrics) + arm
+    engine = Engine(definitions(settings))
+    engine.advance(START_MS + 100 * HOUR_MS)
+    engine.add(Block(enrolled, names))
+    for code in range(len(metrics)):
+        heard["label"] = 2 + code
+        engine.add(Block(heard, names))
+    return engine.snapshots()[0]
 
 
 def weights(snapshot):
@@ -54,10 +62,13 @@ class Story:
         silent=None,
         delay_ms=None,
         group=None,
+        split=None,
+        failures_sent=None,
     ):
         """`lost` and `silent` map an arm to the share of its assignments or outcomes never sent."""
         shares = shares or dict.fromkeys(rates, 1 / len(rates))
-        failures_sent = self.definitions.experiment("e").other_metrics.missing == "exclude"
+        if failures_sent is None:
+            failures_sent = self.definitions.experiment("e").other_metrics.missing == "exclude"
         arms = self.random.choice(list(shares), units, p=list(shares.values())).tolist()
         for number, (arm, draws) in enumerate(
             zip(arms, self.random.random((units, 3)).tolist(), strict=True)
@@ -66,9 +77,8 @@ class Story:
             unit = self._units + number
             if draws[1] < (lost or {}).get(arm, 0):
                 continue
-            self.send(
-                "assignment", unit, time_ms, arm=arm, group=group, probability=shares[arm] if logged else None
-            )
+            probability = shares[arm] if logged else None
+            self.send("assignment", unit, time_ms, arm=arm, group=group, probability=probability, split=split)
             if draws[2] >= (silent or {}).get(arm, 0) and (success or failures_sent):
                 self.send(
                     "outcome", unit, time_ms + (delay_ms(arm, success) if delay_ms else 0), success=success

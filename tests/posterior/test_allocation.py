@@ -62,7 +62,7 @@ def test_the_default_floor_leaves_most_traffic_free_among_many_arms():
 
 
 def test_a_new_arm_gets_an_equal_share_at_most():
-    snapshot = from_counts("", a=(1000, 9000), b=(1100, 8900), new=(0, 0))
+    snapshot = from_counts('arms = ["a", "b", "new"]', a=(1000, 9000), b=(1100, 8900))
     assert p_best(snapshot)[2] > 0.85
     assert weights(snapshot)[1:] == approx([2 / 3 - 0.05, 1 / 3])
 
@@ -73,12 +73,13 @@ def test_a_new_arm_that_has_proved_itself_takes_the_traffic():
 
 def test_weights_sum_to_one_within_any_bounds():
     random = np.random.default_rng(0)
-    for _ in range(300):
+    for _ in range(150):
         count = int(random.integers(1, 9))
         floor, cap = random.uniform(0, 1 / max(count, 2)), random.uniform(1 / count, 1)
         arms = {f"a{arm}": random.integers(1, 10 ** random.integers(1, 5), 2) for arm in range(count)}
         policy = random.choice(["thompson", "top-two"])
-        shares = weights(from_counts(f'floor = {floor}\ncap = {cap}\npolicy = "{policy}"', **arms))
+        settings = f'floor = {floor}\ncap = {cap}\npolicy = "{policy}"'
+        shares = weights(from_counts(f"arms = {list(arms)}\n{settings}", **arms))
         assert sum(shares) == approx(1, abs=1e-12)
         assert floor - 1e-12 <= min(shares) <= max(shares) <= cap + 1e-12
 

@@ -91,7 +91,8 @@ def test_weights_are_held_while_outcomes_have_stopped(forgetting):
     for _ in range(4):
         snapshot = story.enrol(2000, rates, skewed, silent=MUTE).snapshot()
         assert (snapshot["allocation"]["basis"], weights(snapshot)) == ("held", before)
-    assert snapshot["metrics"]["default"]["arms"][1]["p_best"] < 0.01
+    a, b = snapshot["metrics"]["default"]["arms"]
+    assert (b["mean"] < a["mean"], b["p_best"] > 0.99) == (True, True)
     assert story.enrol(100, rates, hours=0.05).check("outcomes_stopped")["state"] == "ok"
 
 

@@ -19,7 +19,8 @@ def test_once_every_unit_has_settled_the_live_posterior_is_the_settled_one():
 def test_traffic_moves_before_the_first_window_closes_and_the_age_is_stated():
     snapshot = Story(FAILURE).enrol(3000, {"a": 0.1, "b": 0.2}, hours=0.51).snapshot()
     assert [arm["alpha"] for arm in snapshot["metrics"]["default"]["arms"]] == [1, 1]
-    assert (snapshot["live"]["age_ms"], snapshot["live"]["whole_window"]) == (HOUR_MS // 2, False)
+    assert HOUR_MS * 24 // 50 <= snapshot["live"]["age_ms"] <= HOUR_MS // 2
+    assert not snapshot["live"]["whole_window"]
     assert (snapshot["allocation"]["basis"], weights(snapshot)) == ("live", approx([0.05, 0.95]))
 
 

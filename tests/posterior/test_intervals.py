@@ -31,8 +31,7 @@ def test_each_end_is_where_the_bayes_factor_reaches_twenty():
 @pytest.mark.parametrize("shapes", [((101, 901), (131, 871)), ((6, 96), (3, 20)), ((2, 11), (9000, 40000))])
 def test_lift_intervals_hold_95_percent_of_the_posterior(shapes):
     base, other = (np.random.default_rng(seed).beta(*shape, 200_000) for seed, shape in enumerate(shapes))
-    of_control, lift = lifts(shapes, credible_intervals(shapes), control=0)
-    assert of_control is None
+    (lift,) = lifts(shapes, credible_intervals(shapes), [(1, 0)])
     assert lift["absolute"] == pytest.approx((other - base).mean(), abs=1e-3)
     for draws, ends in ((other / base - 1, lift["interval"]), (other - base, lift["absolute_interval"])):
         assert [(draws < end).mean() for end in ends] == pytest.approx([0.025, 0.975], abs=0.004)

@@ -3,7 +3,7 @@ import json
 import orjson
 from pytest import approx
 
-from betastream.posterior.snapshot import BUDGET_BYTES
+from betastream.posterior.sizing import BUDGET_BYTES
 from tests.posterior.stories import Story, from_counts, weights
 
 
@@ -61,7 +61,7 @@ def test_periods_and_groups_hold_the_counts_to_plot():
 
 
 def test_a_thousand_arms_and_groups_stay_within_the_budget():
-    story = Story('missing = "failure"\ncontrol = "0"')
+    story = Story('control = "0"')
     for unit in range(3000):
         story.send("assignment", unit, story.now_ms + unit * 5000, arm=str(unit % 1000), group=str(unit // 3))
     snapshot = story.wait(6).snapshot()
@@ -72,6 +72,6 @@ def test_a_thousand_arms_and_groups_stay_within_the_budget():
 def test_detail_gives_way_before_counts_do():
     arms = {f"arm {arm}": (arm, 1000) for arm in range(1000)}
     snapshot = from_counts('control = "arm 7"', metrics=("default", "other"), **arms)
-    assert snapshot["trimmed"] == ["estimates"]
+    assert snapshot["trimmed"] == ["periods", "estimates"]
     assert len(orjson.dumps(snapshot)) <= BUDGET_BYTES
     assert sum(arm["failures"] for arm in snapshot["metrics"]["other"]["arms"]) == 1_000_000

@@ -1,26 +1,41 @@
 import math
 
 import numpy as np
+import pytest
 from pytest import approx
+from scipy.stats import hypergeom
 
-from betastream.posterior.verdict import judge
+from betastream.posterior.evalues import EFFECTS
+from betastream.posterior.race import Race
+from betastream.posterior.strata import Table
 from tests.posterior.stories import HOUR_MS, Story
 
 CLEAR = {"a": 0.1, "b": 0.2}
 
 
-def test_the_evidence_is_the_stratified_e_process():
-    wins, units = np.array([[30, 20], [12, 50]]), np.array([[200, 200], [50, 350]])
-    products = [
-        math.prod(
-            math.exp(effect * s) / (1 + n / (n + m) * math.expm1(effect)) ** (s + t)
-            for (s, t), (n, m) in zip(wins, units, strict=True)
-        )
-        for effect in (0.025, 0.05, 0.1, 0.2, 0.4, 0.8, 1.6)
-    ]
-    verdict = judge(["a", "b"], wins, units)
-    assert (verdict["leader"], verdict["log10_e"]) == ("a", approx(math.log10(np.mean(products)), abs=1e-3))
-    assert verdict["log10_e_needed"] == approx(math.log10(2 / 0.05), abs=1e-3)
+def evidence(units, hits):
+    table = Table(np.array(units, float), np.array(hits, float))
+    return Race(table, np.arange(len(units)), 0.05, "higher").evidence(0, [1])[-1, 0]
+
+
+def test_the_evidence_is_the_stratified_bet():
+    wins, units = [[30, 20], [12, 50]], [[200, 200], [50, 350]]
+
+    def log_bet(effect, s, t, n, m):
+        share, rate = n / (n + m), (s + t) / (n + m)
+        cost = (s + t) * math.log(1 + share * (math.exp(effect * (1 - rate)) - 1))
+        cost += (n + m - s - t) * math.log(1 + share * (math.exp(-effect * rate) - 1))
+        return effect * (s - share * (s + t)) - (n + m) / (n + m - 1) * cost
+
+    bets = [sum(log_bet(effect, *s, *n) for s, n in zip(wins, units, strict=True)) for effect in EFFECTS]
+    assert evidence(units, wins) == approx(math.log(np.exp(bets).mean()))
+
+
+@pytest.mark.parametrize(("n", "m", "hits"), [(20, 20, 20), (2, 38, 4), (38, 2, 4), (5, 95, 50), (1, 1, 1)])
+def test_between_equal_arms_a_bet_returns_about_its_stake(n, m, hits):
+    own = range(max(hits - m, 0), min(hits, n) + 1)
+    returns = [hypergeom.pmf(s, n + m, hits, n) * math.exp(evidence([[n, m]], [[s, hits - s]])) for s in own]
+    assert 0.9 < sum(returns) < 1.01
 
 
 def test_a_clearly_better_arm_wins_whichever_way_is_better():
@@ -41,10 +56,12 @@ def test_a_stray_arm_does_not_block_the_declared_ones():
     assert (snapshot["winner"], snapshot["allocation"]["undeclared"]) == ("b", ["B"])
 
 
-def test_a_rise_that_all_share_fools_the_posterior_but_not_the_verdict():
+def test_a_rise_that_all_share_fools_the_posterior_but_no_comparison():
     story = Story().enrol(4000, {"a": 0.1, "b": 0.1}, {"a": 0.9, "b": 0.1})
     snapshot = story.enrol(4000, {"a": 0.2, "b": 0.2}, {"a": 0.1, "b": 0.9}).snapshot()
-    assert snapshot["metrics"]["default"]["arms"][1]["p_best"] > 0.999
+    a, b = snapshot["metrics"]["default"]["arms"]
+    assert a["interval"][1] < b["interval"][0]
+    assert 0.02 < b["p_best"] < 0.98
     assert snapshot["winner"] is None
 
 

@@ -65,6 +65,7 @@ def test_units(sample):
 
 
 def test_tallies(sample):
+    """Workers read only new ones. Those of an older format are passed over, as their shards report afresh."""
     unwrapper, made = Unwrapper("tallies"), []
     for partition in ("tallies-0", "tallies-1"):
         ledger = Ledger(sample.definitions, 1)
@@ -72,7 +73,7 @@ def test_tallies(sample):
             for report in unwrapper.take(value).reports:
                 ledger.take(report)
         made += [ledger.head(name, 1, False) | ledger.body(name, None) for name in ledger.counted]
-    assert reference.counts_in(made) == sample.expected
+    assert reference.counts_in(made) == (sample.expected if value[0] == stored.FORMAT else {})
 
 
 def test_control(sample):
@@ -98,7 +99,7 @@ def test_arms_and_snapshots(sample):
 
 
 @pytest.mark.parametrize(
-    ("record", "cause"), [(b"\x02", "format 2"), (b"{}", "did not write"), (b"\x01x", "did not write")]
+    ("record", "cause"), [(b"\x03", "format 3"), (b"{}", "did not write"), (b"\x01x", "did not write")]
 )
 def test_a_newer_or_foreign_record_is_refused_with_the_way_out(record, cause):
     with pytest.raises(BetastreamError, match=f"{cause}.*betastream rebuild"):

@@ -49,7 +49,7 @@ def publisher_with(table=None):
 def published(publisher, *reports):
     for report in reports:
         publisher.take(report, None)
-    snapshots = [orjson.loads(made.snapshot) for made in publisher.changes(next(TIMES_MS))]
+    snapshots = [orjson.loads(made.snapshot) for made in publisher.changes(next(TIMES_MS)) if made]
     return [(snapshot["version"], snapshot["arms"][0]["assigned"]) for snapshot in snapshots]
 
 
@@ -115,59 +115,89 @@ def test_a_report_of_only_the_busiest_holds_the_clock_until_the_rest_have_follow
     shard.add(*blocks_of("", [*map(assigned, range(9)), *(assigned(1, experiment=n) for n in "abc")]))
     shard.advance(NOW_MS + 1_000)
     (busiest,), (rest,) = reporter.report(1, "", most=1), reporter.report(1, "", most=3)
-    assert (set(busiest.totals), busiest.clock_ms) == ({"e"}, NOW_MS)
-    assert (set(rest.totals), rest.clock_ms) == (set("abc"), NOW_MS + 1_000)
+    assert (set(busiest.cells), busiest.clock_ms) == ({"e"}, NOW_MS)
+    assert (set(rest.cells), rest.clock_ms) == (set("abc"), NOW_MS + 1_000)
 
     shard.define(parse_definitions('[defaults]\nwindow = "1h"\n'))
-    assert len(reporter.report(2, "", most=1)[0].totals) == 4
+    assert len(reporter.report(2, "", most=1)[0].cells) == 4
     reporter.resend(0)
-    assert len(reporter.report(3, "", most=1)[0].totals) == 4
+    assert len(reporter.report(3, "", most=1)[0].cells) == 4
 
 
-def test_with_many_experiments_waiting_counts_go_first_and_checks_follow():
-    shard, events = Shard(DEFINITIONS), [assigned(1, experiment=f"e{n}") for n in range(300)]
-    shard.add(*blocks_of("", events))
-    reporter = Reporter(shard, 0, 1)
-    publisher = Publisher(0, Manifest(1, 1, 0), Ledger(DEFINITIONS, 1), Names(DEFINITIONS), {})
-    checked = []
-    for position in (1, 2):
-        reports = reporter.report(position, DEFINITIONS.stamp())
-        reporter.add_detail(reports, lambda: True)
-        publisher.take(reports[0], None)
-        made = {each.experiment: orjson.loads(each.snapshot) for each in publisher.changes(next(TIMES_MS))}
-        checked.append({name for name, snapshot in made.items() if "sample_ratio" in snapshot["checks"]})
-    assert 0 < len(checked[0]) < 150
-    assert (len(checked[0] | checked[1]), publisher.waiting) == (300, 0)
+class Pipeline:
+    """One shard and a publisher, under a clock of our own."""
+
+    def __init__(self, config="", table=None, room=limits.SNAPSHOT_BYTES):
+        self.config, definitions = config, parse_definitions(config)
+        self.shard = Shard(definitions, NOW_MS)
+        self.reporter, self.position = Reporter(self.shard, 0, 1), 0
+        ledger = Ledger(definitions, 1, room)
+        self.publisher = Publisher(0, Manifest(1, 1, 10), ledger, Names(definitions), table or {})
+
+    def turn(self, time_ms, assignments=(), outcomes=()):
+        for block in blocks_of(self.config, assignments, outcomes):
+            self.shard.add(block)
+        self.position += 1
+        (self.report,) = self.reporter.report(self.position, self.shard.definitions.stamp())
+        self.publisher.take(self.report, None)
+        return [made for made in self.publisher.changes(NOW_MS + time_ms) if made]
 
 
-def test_checks_rest_between_snapshots_and_then_catch_up_with_no_new_event():
-    shard = Shard(DEFINITIONS)
-    reporter = Reporter(shard, 0, 1)
-    publisher = Publisher(0, Manifest(1, 1, 0), Ledger(DEFINITIONS, 1), Names(DEFINITIONS), {})
-    seen = []
-    for position, (units, time_ms) in enumerate([(10, 0), (20, 100), (0, 200), (0, 2_000), (0, 4_000)]):
-        for block in blocks_of("", map(assigned, range(units))):
-            shard.add(block)
-        reports = reporter.report(position, DEFINITIONS.stamp())
-        reporter.add_detail(reports, lambda: True)
-        publisher.take(reports[0], None)
-        for made in publisher.changes(NOW_MS + time_ms):
-            snapshot = orjson.loads(made.snapshot)
-            seen.append((snapshot["arms"][0]["assigned"], *snapshot["periods"]["arms"][0]["assigned"]))
-    assert (seen, publisher.waiting) == ([(10, 10), (20, 10), (20, 20)], 0)
+def test_the_detail_trails_the_counts_by_under_two_seconds_and_says_by_how_much():
+    pipeline, ages = Pipeline(), []
+    for units in range(1, 60):
+        (made,) = pipeline.turn(100 * units, [assigned(units)])
+        snapshot = orjson.loads(made.snapshot)
+        behind = snapshot["arms"][0]["assigned"] - snapshot["periods"]["arms"][0]["assigned"][0]
+        assert snapshot["detail_age_ms"] == 100 * behind
+        ages.append(snapshot["detail_age_ms"])
+    assert 0 < max(ages) < 2_000
+
+    pipeline.turn(5_901, [assigned(0)])
+    snapshot = orjson.loads(pipeline.turn(8_000)[0].snapshot)
+    assert (snapshot["periods"]["arms"][0]["assigned"], snapshot["detail_age_ms"]) == ([60], 0)
+    assert pipeline.publisher.waiting == 0
 
 
-def test_a_whole_report_repeats_the_detail_unless_the_rules_have_changed():
-    shard = Shard(DEFINITIONS)
-    shard.add(*blocks_of("", [assigned(1), assigned(1, experiment="f")]))
-    reporter = Reporter(shard, 0, 1)
-    (first,) = reporter.report(1, "")
-    reporter.add_detail([first], lambda: True)
-    reporter.resend(0)
-    assert reporter.report(2, "")[0].details == first.details != {}
+def wide(units):
+    assignments = [assigned(n, arm=n % 1_000, group=n // 7 % 1_000) for n in units]
+    return assignments, [outcome(n, n % 3 == 0, metric=f"m{n % 199}" if n % 2 else None) for n in units]
 
-    shard.define(parse_definitions('[experiments.e]\nwindow = "1h"\n[experiments.f]\nprior = [2, 2]\n'))
-    assert reporter.report(3, "")[0].details == {"e": []}
+
+def test_a_wide_experiment_reports_only_its_changes_and_lets_its_neighbours_go_first():
+    pipeline = Pipeline()
+    assignments, outcomes = wide(range(20_000))
+    made = pipeline.turn(0, [*assignments, assigned(1, experiment="small")], outcomes)
+    assert [each.experiment for each in made] == ["small", "e"]
+    pipeline.turn(1, *wide(range(20_000, 20_025)))
+    assert len(pipeline.report.cells["e"]) < 10_000
+
+
+def test_a_new_owner_keeps_a_winner_whose_evidence_has_faded():
+    def results(units, rates):
+        arms = [assigned(n, arm="ab"[n % 2]) for n in units]
+        return arms, [outcome(n, n // 2 % 100 < rates[n % 2]) for n in units]
+
+    clear, level = results(range(1_000), (10, 20)), results(range(1_000, 4_000), (15, 15))
+    (first,) = Pipeline().turn(0, *clear)
+    events = [one + other for one, other in zip(clear, level, strict=True)]
+    table = {"e": orjson.loads(orjson.dumps(first.row)) | {"version": 0}}
+    winners = [
+        orjson.loads(Pipeline(table=each).turn(0, *events)[0].snapshot)["winner"] for each in (table, {})
+    ]
+    assert winners == ["b", None]
+
+
+@pytest.mark.parametrize("letter", ["x", "\U0001f600"])
+def test_a_snapshot_and_its_row_fit_under_kafkas_default_limit(letter):
+    assignments = [assigned(n, arm=str(n % 1_000) + letter * 200) for n in range(3_000)]
+    outcomes = [outcome(n, n % 2, metric=metric) for n in range(3_000) for metric in ("default", "other")]
+    (made,) = Pipeline(room=1_048_588).turn(0, assignments, outcomes)
+    snapshot = orjson.loads(made.snapshot)
+    assert max(len(made.snapshot), len(orjson.dumps(made.row))) < 1_047_000
+    assert (snapshot["incomplete"], snapshot["omitted_metrics"]) == (True, ["other"])
+    assert len(snapshot["arms"]) + snapshot.get("omitted_arms", 0) == 1_000
+    assert sum(arm["weight"] for arm in snapshot["arms"]) == pytest.approx(1)
 
 
 @pytest.mark.parametrize("pad", [0, 200])

@@ -13,7 +13,7 @@ import click
 import msgspec
 
 from betastream.cli.options import Command, duration
-from betastream.definitions.model import Definitions, Experiment
+from betastream.definitions.model import Definitions, Experiment, Metric
 from betastream.heap import reuse_freed_buffers
 
 # The readers are imported late, so that --help and usage errors need neither pyarrow nor Numba.
@@ -182,9 +182,19 @@ def _as_of_ms(text: str) -> int:
 def _overridden(definitions: Definitions, rules: dict[str, Any]) -> Definitions:
     change = msgspec.structs.replace
 
+    stated = {rule.removesuffix("_ms") for rule in rules} & {"window", "missing"}
+
+    def under(metric: Metric) -> Metric:
+        return change(metric, **rules, stated=metric.stated | stated)
+
     def overridden(experiment: Experiment) -> Experiment:
-        metrics = {name: change(metric, **rules) for name, metric in experiment.metrics.items()}
-        return change(experiment, metrics=metrics, other_metrics=change(experiment.other_metrics, **rules))
+        metrics, implied = (
+            {name: under(each) for name, each in some.items()}
+            for some in (experiment.metrics, experiment.implied)
+        )
+        return change(
+            experiment, metrics=metrics, implied=implied, other_metrics=under(experiment.other_metrics)
+        )
 
     experiments = {name: overridden(experiment) for name, experiment in definitions.experiments.items()}
     return change(

@@ -14,14 +14,19 @@ _ROUNDING = 1e-9
 
 def read_allocation(table: Table, outer: Allocation) -> Allocation:
     share = "a share from 0 to 1"
+    weights, is_open = _weights(table), outer.fixed_unless_logged and "policy" not in table.values
     return Allocation(
-        policy=table.choice("policy", ("thompson", "top-two", "fixed"), outer.policy),
+        policy=table.choice(
+            "policy", ("thompson", "top-two", "fixed"), "fixed" if weights and is_open else outer.policy
+        ),
         floor=table.take("floor", Share, outer.floor, share),
         cap=table.take("cap", Share, outer.cap, share),
         control_share=table.take("control_share", Share, outer.control_share, share),
         burn_in=table.take("burn_in", Annotated[int, msgspec.Meta(ge=0)], outer.burn_in, "a count of units"),
         tempering=table.take("tempering", Share, outer.tempering, "a number from 0 to 1"),
-        weights=_weights(table),
+        weights=weights,
+        drop_beaten=table.take("drop_beaten", bool, outer.drop_beaten, "true or false"),
+        fixed_unless_logged=is_open and not weights,
     )
 
 

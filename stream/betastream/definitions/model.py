@@ -19,6 +19,9 @@ class Metric(msgspec.Struct, frozen=True):
     wait: bool = False
     count_by: Literal["received", "assigned"] = "received"
     better: Literal["higher", "lower"] = "higher"
+    guardrail: bool = False
+    stated: frozenset[str] = frozenset()
+    """Which of "prior", "window" and "missing" the user wrote, at any level."""
 
     def prior_of(self, arm: str) -> tuple[float, float]:
         return self.priors.get(arm, self.prior)
@@ -34,6 +37,9 @@ class Allocation(msgspec.Struct, frozen=True):
     tempering: float = 1.0
     weights: dict[str, float] = {}
     """Shares under the fixed policy. Empty means equal."""
+    drop_beaten: bool = False
+    fixed_unless_logged: bool = False
+    """Another tool splits the traffic, and the user wrote no `policy`."""
 
 
 class Experiment(msgspec.Struct, frozen=True):
@@ -43,27 +49,39 @@ class Experiment(msgspec.Struct, frozen=True):
     primary: str | None = None
     metrics: dict[str, Metric] = {}
     """The declared ones."""
+    implied: dict[str, Metric] = {}
+    """Undeclared ones whose rules a source changes."""
     other_metrics: Metric = Metric()
     allocation: Allocation = Allocation()
     forget_after_ms: int | None = None
     archived: bool = False
+    error_rate: float = 0.05
+    planned_units: int | None = None
+    margin: float | None = None
 
     def metric(self, name: str) -> Metric:
-        return self.metrics.get(name, self.other_metrics)
+        return self.metrics.get(name) or self.implied.get(name, self.other_metrics)
 
     @property
     def all_metrics(self) -> tuple[Metric, ...]:
-        return self.other_metrics, *self.metrics.values()
+        return self.other_metrics, *self.metrics.values(), *self.implied.values()
+
+    @property
+    def sure_primary(self) -> str | None:
+        """The only metric that can be primary, where the definitions alone tell."""
+        declared = [name for name, metric in self.metrics.items() if not metric.guardrail]
+        return self.primary or (
+            None if not declared else declared[0] if len(declared) == 1 else DEFAULT_METRIC
+        )
 
     def primary_among(self, metrics: list[str]) -> str | None:
         """The metric that drives the allocation, given those that the experiment has."""
-        if self.primary is not None:
-            return self.primary
-        if len(self.metrics) == 1:
-            return next(iter(self.metrics))
-        if DEFAULT_METRIC in metrics:
+        if (sure := self.sure_primary) is not None:
+            return sure if sure in self.metrics or sure in metrics or self.primary else None
+        candidates = [name for name in metrics if not self.metric(name).guardrail] or metrics
+        if DEFAULT_METRIC in candidates:
             return DEFAULT_METRIC
-        return metrics[0] if len(metrics) == 1 else None
+        return candidates[0] if len(candidates) == 1 else None
 
 
 class Definitions(msgspec.Struct, frozen=True):

@@ -7,13 +7,18 @@ from typing import Annotated, Any
 import msgspec
 
 from betastream.definitions.allocation import check_allocation, read_allocation
-from betastream.definitions.model import Definitions, Experiment, Metric
+from betastream.definitions.conversions import with_conversions
+from betastream.definitions.model import Allocation, Definitions, Experiment, Metric
+from betastream.definitions.presets import TRACKERS
 from betastream.definitions.settings import KeyPath, Name, SettingError, Table
 from betastream.definitions.sources import read_sources
 from betastream.errors import BetastreamError
 
 _Shape = Annotated[float, msgspec.Meta(ge=1e-6, le=1e12)]
 _Prior = tuple[_Shape, _Shape]
+_ErrorRate = Annotated[float, msgspec.Meta(ge=1e-9, le=0.5)]
+_Units = Annotated[int, msgspec.Meta(ge=2, le=10**15)]
+_Margin = Annotated[float, msgspec.Meta(gt=0, lt=1)]
 _PRIOR = "two positive numbers (1e-6 to 1e12), such as [1, 1]"
 
 
@@ -44,8 +49,19 @@ def parse_definitions(text: str, origin: str = "definitions") -> Definitions:
 
 def _definitions(root: Table) -> Definitions:
     built_in = Definitions()
+    tables = [
+        Table(values, ("sources", n))
+        for n, values in enumerate(root.take("sources", list, [], "[[sources]] tables"))
+    ]
+    by_table = [(table, read_sources(table)) for table in tables]
+    sources = tuple(source for _, its_sources in by_table for source in its_sources)
+    is_tracked = any(
+        table.values.get("preset") in TRACKERS and source.kind == "assignment"
+        for table, its in by_table
+        for source in its
+    )
     defaults = root.table("defaults")
-    other = _inherited(defaults, built_in.other_experiments)
+    other = _inherited(defaults, Experiment(allocation=Allocation(fixed_unless_logged=is_tracked)))
     check_allocation(defaults, other.allocation, other.arms, other.control)
     hold_ms = defaults.duration_ms("hold", built_in.hold_ms)
     grace_ms = defaults.duration_ms("grace", built_in.grace_ms)
@@ -53,13 +69,8 @@ def _definitions(root: Table) -> Definitions:
     experiments = {
         name: _experiment(table, other) for name, table in root.named_tables("experiments").items()
     }
-    sources = [
-        source
-        for index, values in enumerate(root.take("sources", list, [], "[[sources]] tables"))
-        for source in read_sources(Table(values, ("sources", index)))
-    ]
     root.finish()
-    return Definitions(experiments, other, tuple(sources), hold_ms, grace_ms)
+    return with_conversions(Definitions(experiments, other, sources, hold_ms, grace_ms))
 
 
 def _inherited(table: Table, outer: Experiment) -> Experiment:
@@ -69,20 +80,36 @@ def _inherited(table: Table, outer: Experiment) -> Experiment:
         other_metrics=_metric(table, outer.other_metrics),
         allocation=read_allocation(table, outer.allocation),
         forget_after_ms=table.duration_ms("forget_after", outer.forget_after_ms),
+        error_rate=table.take(
+            "error_rate", _ErrorRate, outer.error_rate, "a chance from 1e-9 to 0.5, such as 0.05"
+        ),
+        planned_units=table.take(
+            "planned_units", _Units, outer.planned_units, "a count of units, at least 2"
+        ),
+        margin=table.take(
+            "margin", _Margin, outer.margin, "a relative lift above 0 and below 1, such as 0.02"
+        ),
     )
 
 
 def _experiment(table: Table, defaults: Experiment) -> Experiment:
     inherited = _inherited(table, defaults)
     arms = _names(table, "arms")
+    if defaults.allocation.fixed_unless_logged:  # the tool has the list of arms, so `weights` is enough
+        arms = arms or tuple(sorted(inherited.allocation.weights))
     metrics = {}
     for name, metric_table in table.named_tables("metrics").items():
-        metrics[name] = _metric(metric_table, inherited.other_metrics)
+        guardrail = metric_table.take("guardrail", bool, False, "true or false")
+        if guardrail and inherited.control is None:
+            raise metric_table.error("guardrail", "needs `control` to name an arm")
+        metrics[name] = msgspec.structs.replace(
+            _metric(metric_table, inherited.other_metrics), guardrail=guardrail
+        )
         metric_table.finish()
         _check_declared(metric_table, "priors", list(metric_table.values.get("priors", ())), arms)
     primary = _name(table, "primary", None)
     if primary is not None and primary not in metrics:
-        if metrics and primary != "default":
+        if any(not metric.guardrail for metric in metrics.values()) and primary != "default":
             raise table.error("primary", f"{primary!r} is not one of the metrics: {', '.join(metrics)}")
         metrics[primary] = inherited.other_metrics
     experiment = msgspec.structs.replace(
@@ -112,6 +139,8 @@ def _metric(table: Table, outer: Metric) -> Metric:
         wait=table.take("wait", bool, outer.wait, "true or false"),
         count_by=table.choice("count_by", ("received", "assigned"), outer.count_by),
         better=table.choice("better", ("higher", "lower"), outer.better),
+        stated=outer.stated
+        | {key.rstrip("s") for key in table.values.keys() & {"prior", "priors", "window", "missing"}},
     )
     if metric.window_ms == 0:
         raise table.error("window", "must be longer than zero")

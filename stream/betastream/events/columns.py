@@ -26,6 +26,7 @@ RecordTimes = Callable[[list[int]], NDArray[np.int64] | int]
 _Mask = NDArray[np.bool_]
 _are_units = all_are(Annotated[str, msgspec.Meta(min_length=1, max_length=limits.UNIT_CHARACTERS)])
 _are_probabilities = all_are(Annotated[float, msgspec.Meta(ge=0, le=1)])
+_are_spellings = all_are(str | int | None)
 _NO, _YES, _UNSET, _NOT_A_FLAG = range(4)
 _FLAGS = {False: _NO, True: _YES, None: _UNSET}  # as keys, 0 and 1 equal false and true
 
@@ -65,6 +66,7 @@ def _read_assignments(rows: "_Rows", record_times_ms: RecordTimes, now_ms: int) 
     rows.require(armless, "arm")
     rows.read_times(record_times_ms, now_ms)
     rows.read_probabilities()
+    rows.read_splits()
     rows.facts["experiment"], rows.facts["arm"], rows.facts["label"] = experiment, arm, group
 
 
@@ -159,6 +161,10 @@ class _Rows:
         self._expect(np.isnan(probabilities), "probability", "a number from 0 to 1")
         self.facts["probability"] = probabilities + 0.0  # -0.0 and 0.0 must make the same fact
 
+    def read_splits(self) -> None:
+        if self.has("split"):
+            self.facts["split"] = read_column(self._columns["split"], _splits)
+
     def admit(self, label_kind: str) -> None:
         """Comes last, so that a row rejected for anything else takes no place under the limits."""
         facts, codes = self.facts, self.codes
@@ -207,6 +213,13 @@ def _flags(column: list[Any]) -> NDArray[np.uint8]:
     except (KeyError, TypeError):
         known = [_FLAGS[value] if value in (True, False, None) else _NOT_A_FLAG for value in column]
         return np.frombuffer(bytes(known), np.uint8)
+
+
+def _splits(column: list[Any]) -> NDArray[np.uint8]:
+    if not _are_spellings(column):
+        column = [split if type(split) in (str, int) else None for split in column]
+    hashes = {split: fact.hash_split(split) for split in set(column)}
+    return np.frombuffer(bytes(map(hashes.__getitem__, column)), np.uint8)
 
 
 def _probabilities(column: list[Any]) -> NDArray[np.float64]:

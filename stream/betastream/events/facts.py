@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from xxhash import xxh3_128_digest
+from xxhash import xxh3_64_intdigest, xxh3_128_digest
+
+from betastream import limits
 
 # Bits of `kind`. With none set, the fact is an assignment.
 SUCCESS = 1
@@ -31,6 +33,7 @@ FACT = np.dtype(
         ("probability", "<f4"),
         ("read_s", "<u4"),  # when we read it, which `hold` counts from
         ("kind", "u1"),
+        ("split", "u1"),  # see `hash_split`
     ]
 )
 NAME_FIELDS = ("experiment", "arm", "label")
@@ -50,3 +53,9 @@ def hash_units(units: list[str]) -> NDArray[np.uint64]:
     """One row of (`unit_high`, `unit_low`) for each unit. Stored state depends on this never changing."""
     digests = b"".join(map(xxh3_128_digest, map(str.encode, units)))
     return np.frombuffer(digests, "<u8").reshape(-1, 2)
+
+
+def hash_split(split: object) -> int:
+    """0 for a value that is not a name. Names share 255 places, so that junk cannot make endless cells."""
+    is_name = type(split) in (str, int) and 0 < len(str(split)) <= limits.NAME_CHARACTERS
+    return 1 + xxh3_64_intdigest(str(split).encode(errors="replace")) % 255 if is_name else 0

@@ -33,6 +33,12 @@ class FactsRecord(msgspec.Struct):
     def block(self) -> Block:
         return Block(np.frombuffer(self.facts, FACT), self.names)
 
+    def from_format_1(self) -> "FactsRecord":
+        """A fact ended with `kind`."""
+        old = np.frombuffer(self.facts, np.uint8).reshape(-1, FACT.fields["kind"][1] + 1)  # type: ignore[index]
+        facts = np.pad(old, ((0, 0), (0, FACT.itemsize - old.shape[1])))
+        return msgspec.structs.replace(self, facts=facts.ravel().data)
+
 
 def encode_block(block: Block, read_ms: int, tick: Tick | None) -> Iterator[bytearray]:
     """As many records as it takes. The tick goes in the last."""

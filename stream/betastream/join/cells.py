@@ -1,131 +1,153 @@
-"""Counters under sparse keys, from which tallies are cut."""
+"""A shard's cells, and which of them have changed since they were reported.
 
-from collections.abc import Callable
+Here a cell has codes for names, and its experiment's code above the facet.
+"""
+
 from typing import NamedTuple
 
 import numpy as np
 
 from betastream.jit import inlined, kernel
 from betastream.join.layout import Array, blank
-from betastream.tallies import ARM, FACET, FIELDS, GROUP, INDEX, METRIC, WIDTH, Rows
+from betastream.tallies import (
+    ARM,
+    FACET,
+    FACET_BITS,
+    FACET_MASK,
+    GROUP,
+    INDEX,
+    METRIC,
+    SQUARES,
+    STATE,
+    SUM,
+    UNITS,
+    WIDTH,
+    Rows,
+    find_slot,
+    is_empty,
+)
 
-# A cell is a tally's row with codes for names, and with the experiment's code above the facet.
-_FACET_BITS = 8
+# Indexes of `Cells.sizes`. A kernel stops between steps once USED is past LIMIT.
+USED, CHANGES, LIMIT = range(3)
+# Marks.
+REPORTED, CHANGED, NEW = range(3)
 
 
 class Cells(NamedTuple):
+    sizes: Array
     rows: Array
-    """Row 0 holds the number of rows in use, then the number that any one step may add."""
     slots: Array
+    marks: Array
+    changes: Array
+    """The rows that are CHANGED or NEW."""
 
 
-class Counters:
-    def __init__(self) -> None:
-        self.cells = _allocate(256)
-        self.cells.rows[0, 0] = 1
-
-    @property
-    def used(self) -> Rows:
-        return self.cells.rows[1 : self.cells.rows[0, 0]]
-
-    def fill(self, run: Callable[[Cells, int], int], start: int, end: int, most_a_step: int) -> None:
-        """Run a kernel over a range. It returns where it stopped, which is early if the cells are `full`."""
-        while start < end:
-            size = self.cells.rows[0, 0]
-            self.cells.rows[0, 1] = most_a_step
-            if full(self.cells):
-                larger = _allocate(1 << int(2 * size + most_a_step).bit_length())
-                larger.rows[:size] = self.cells.rows[:size]
-                _reindex(larger)
-                self.cells = larger
-            start = run(self.cells, start)
-
-    def by_experiment(self, names: Array, wanted: Array) -> tuple[Rows, Array]:
-        """The tallies' rows of the experiments that are true in `wanted`, and where each code's start.
-
-        The next code's start is its end.
-        """
-        rows, starts = np.empty_like(self.used), np.zeros(len(wanted) + 2, np.int64)
-        _sort_out(self.used, names, wanted, starts, rows)
-        return rows, starts
+def allocate(limit: int, most_a_step: int) -> Cells:
+    count = limit + most_a_step
+    return Cells(
+        np.array([0, 0, limit]),
+        blank(count * WIDTH, np.int64).reshape(count, WIDTH),
+        blank(1 << (count * 3 // 2).bit_length(), np.int32),
+        blank(count, np.uint8),
+        blank(count, np.int32),
+    )
 
 
-def _allocate(count: int) -> Cells:
-    return Cells(blank(count * WIDTH, np.int64).reshape(count, WIDTH), blank(2 * count, np.int32))
+def used(cells: Cells) -> Rows:
+    return cells.rows[: cells.sizes[USED]]
 
 
 @inlined
 def full(cells: Cells) -> bool:
-    return bool(cells.rows[0, 0] + cells.rows[0, 1] > len(cells.rows))
+    return bool(cells.sizes[USED] > cells.sizes[LIMIT])
 
 
 @inlined
-def cell(cells: Cells, experiment: int, metric: int, arm: int, facet: int, index: int) -> int:
-    """The row of a key, which is added if it is new."""
-    rows = cells.rows
-    facet |= experiment << _FACET_BITS
-    slot = _slot(cells, metric, arm, facet, index)
-    if cells.slots[slot] == 0:
-        row = cells.slots[slot] = rows[0, 0]
-        rows[0, 0] += 1
-        rows[row, METRIC], rows[row, ARM], rows[row, FACET], rows[row, INDEX] = metric, arm, facet, index
-    return int(cells.slots[slot]) + 0
+def add(
+    cells: Cells, experiment: int, metric: int, arm: int, facet: int, index: int, state: int, units: int
+) -> int:
+    """Returns the row of the cell, which is made if it is new."""
+    facet |= experiment << FACET_BITS
+    slot = find_slot(cells.rows, cells.slots, metric, arm, facet, index, state)
+    row = cells.slots[slot] - 1
+    if row < 0:
+        row = place(cells, slot, metric, arm, facet, index, state)
+        mark(cells, row, NEW)
+    else:
+        mark(cells, row, CHANGED)
+    cells.rows[row, UNITS] += units
+    return int(row)
 
 
 @inlined
-def add(cells: Cells, row: int, counts: int, amount: int) -> None:
-    """Add `amount` to each field whose bit is set in `counts`."""
-    for field in range(FIELDS):
-        cells.rows[row, field] += amount * (counts >> field & 1)
+def place(cells: Cells, slot: int, metric: int, arm: int, facet: int, index: int, state: int) -> int:
+    row: int = cells.sizes[USED]
+    if row == len(cells.rows):
+        raise IndexError("one step made more cells than there was room for")
+    cells.slots[slot] = cells.sizes[USED] = row + 1
+    cell = cells.rows[row]
+    cell[METRIC], cell[ARM], cell[FACET], cell[INDEX], cell[STATE] = metric, arm, facet, index, state
+    return row
 
 
 @inlined
-def _slot(cells: Cells, metric: int, arm: int, facet: int, index: int) -> int:
-    rows, slots = cells
-    hashed = ((facet << 24) + (metric << 12) + arm + index * 0x5851F42D4C957F2D) * 0x2545F4914F6CDD1D
-    mask = len(slots) - 1
-    slot = (hashed >> 36 ^ hashed >> 18) & mask
-    while slots[slot] != 0:
-        row = slots[slot]
-        same_names = rows[row, FACET] == facet and rows[row, ARM] == arm and rows[row, METRIC] == metric
-        if same_names and rows[row, INDEX] == index:
-            break
-        slot = (slot + 1) & mask
-    return slot
+def mark(cells: Cells, row: int, how: int) -> None:
+    if cells.marks[row] == REPORTED:
+        cells.marks[row], cells.changes[cells.sizes[CHANGES]] = how, row
+        cells.sizes[CHANGES] += 1
 
 
 @kernel
-def _reindex(cells: Cells) -> None:
-    rows = cells.rows
-    for row in range(1, rows[0, 0]):
-        cells.slots[_slot(cells, rows[row, METRIC], rows[row, ARM], rows[row, FACET], rows[row, INDEX])] = row
+def touch(cells: Cells, wanted: Array, clear: bool) -> None:
+    """Mark every cell of the experiments that are true in `wanted`, and with `clear` empty it."""
+    for row in range(cells.sizes[USED]):
+        cell = cells.rows[row]
+        if wanted[cell[FACET] >> FACET_BITS] and not is_empty(cell):
+            mark(cells, row, CHANGED)
+            if clear:
+                cell[UNITS] = cell[SUM] = cell[SQUARES] = 0
+
+
+def take_changes(cells: Cells, names: Array, wanted: Array, owner: int) -> tuple[Rows, Array]:
+    """The changed cells of the wanted experiments as a report has them, and where each code's start.
+
+    The next code's start is its end.
+    """
+    rows, starts = np.empty((cells.sizes[CHANGES], WIDTH), np.int64), np.zeros(len(wanted) + 2, np.int64)
+    _take_changes(cells, names, wanted, owner, starts, rows)
+    return rows, starts
 
 
 @kernel
-def _sort_out(cells: Rows, names: Array, wanted: Array, starts: Array, rows: Rows) -> None:
-    """A counting sort, which leaves out the cells that hold only zeros."""
-    for cell in cells:
-        if _is_wanted(cell, wanted):
-            starts[(cell[FACET] >> _FACET_BITS) + 2] += 1
+def _take_changes(cells: Cells, names: Array, wanted: Array, owner: int, starts: Array, rows: Rows) -> None:
+    """A counting sort."""
+    changes = cells.changes[: cells.sizes[CHANGES]]
+    for at in changes:
+        code = cells.rows[at, FACET] >> FACET_BITS
+        starts[code + 2] += wanted[code] and is_news(cells, at)
     for code in range(2, len(starts)):
         starts[code] += starts[code - 1]
-    for cell in cells:
-        if _is_wanted(cell, wanted):
-            following = (cell[FACET] >> _FACET_BITS) + 1
-            row = rows[starts[following]]
-            starts[following] += 1
-            for field in range(FIELDS):
-                row[field] = cell[field]
+    cells.sizes[CHANGES] = 0
+    for at in changes:
+        cell = cells.rows[at]
+        code, facet = cell[FACET] >> FACET_BITS, cell[FACET] & FACET_MASK
+        if not wanted[code]:
+            changes[cells.sizes[CHANGES]] = at
+            cells.sizes[CHANGES] += 1
+            continue
+        if is_news(cells, at):
+            row = rows[starts[code + 1]]
+            starts[code + 1] += 1
+            for column in range(INDEX, WIDTH):
+                row[column] = cell[column]
             row[METRIC], row[ARM] = names[cell[METRIC]]["id"], names[cell[ARM]]["id"]
-            row[FACET] = cell[FACET] & (1 << _FACET_BITS) - 1
-            row[INDEX] = names[cell[INDEX]]["id"] if row[FACET] == GROUP else cell[INDEX]
+            row[FACET] = facet | owner << FACET_BITS
+            if facet == GROUP:
+                row[INDEX] = names[cell[INDEX]]["id"]
+        cells.marks[at] = REPORTED
 
 
 @inlined
-def _is_wanted(cell: Array, wanted: Array) -> bool:
-    if not wanted[cell[FACET] >> _FACET_BITS]:
-        return False
-    bits = 0
-    for field in range(FIELDS):
-        bits |= cell[field]
-    return bits != 0
+def is_news(cells: Cells, row: int) -> bool:
+    """One that was made and emptied between two reports is none."""
+    return bool(cells.marks[row] == CHANGED or not is_empty(cells.rows[row]))

@@ -1,6 +1,7 @@
-"""Keeps a shard's totals equal to the sum of its units' verdicts, as facts arrive and the clock moves.
+"""Keeps a shard's cells equal to the sum of what its units add, as facts arrive and the clock moves.
 
-Every change follows one pattern: take away what the unit added, change it, add it again.
+Every change follows one pattern: take away what the unit added, change it, add it again. Each kernel returns
+where it stopped, which is early if the cells are full.
 """
 
 from typing import Any
@@ -8,23 +9,35 @@ from typing import Any
 import numpy as np
 
 from betastream.events.facts import ABSENT, CONFLICT, CORRECTION, OUTCOME, SUCCESS, UNSTATED, WITHDRAWN
-from betastream.jit import inlined, kernel, subroutine
-from betastream.join.cells import Cells, add, cell, full
-from betastream.join.index import locate, look_ahead, sibling_in
-from betastream.join.layout import ENTRIES, MATCHED, NEVER, NODES, PAGE, Array, Store
+from betastream.jit import inlined, kernel
+from betastream.join.cells import Cells, full
+from betastream.join.index import locate, look_ahead, unnamed_entry
+from betastream.join.layout import ENTRIES, MATCHED, NEVER, NODES, PAGE, UNCOUNTED, Array, Store
 from betastream.join.outcomes import insert, search
-from betastream.join.rules import enrols_before, judge, next_metric, rule_of, silence
-from betastream.tallies import ASSIGNED, CONFLICTS, SILENT, TOTAL, WITHDRAWALS
+from betastream.join.rules import enrols_before
+from betastream.join.tallying import count_enrolment, count_metric, count_results
 
 # What became of a fact.
 STORED, REPEATED, FORGOTTEN = 0, 1, 2
+FEW_EXPERIMENTS = 16
+"""A unit in more is counted once a block, and not once for each outcome that names none of them."""
 
 
 @kernel
 def add_facts(
-    store: Store, cells: Cells, facts: Array, codes: Array, clock_ms: int, fates: Array, start: int
+    store: Store,
+    cells: Cells,
+    facts: Array,
+    codes: Array,
+    clock_ms: int,
+    fates: Array,
+    owed: Array,
+    start: int,
 ) -> int:
-    """`codes` turns the block's names into the shard's. The store must have room for every fact."""
+    """`codes` turns the block's names into the shard's. The store must have room for every fact.
+
+    `owed` gets, beside some facts, the row of a unit that is left for `count_uncounted`.
+    """
     for i in range(start, len(facts)):
         if full(cells):
             return i
@@ -42,6 +55,10 @@ def add_facts(
             continue
         row = _entry_for(store, np.int64(fact["unit_high"]), np.int64(fact["unit_low"]), experiment)
         arm, label = codes[fact["arm"]], codes[fact["label"]]
+        if experiment == ABSENT and not store.entries[row]["flags"] & UNCOUNTED and _is_in_many(store, row):
+            if not _uncount(store, cells, row, clock_ms):
+                return i
+            owed[i] = row
         if fact["kind"] & OUTCOME:
             stored = _add_outcome(store, cells, row, fact, arm, label, clock_ms)
         else:
@@ -51,23 +68,41 @@ def add_facts(
 
 
 @kernel
+def count_uncounted(store: Store, cells: Cells, rows: Array, clock_ms: int, start: int) -> int:
+    """The row of a unit's outcomes that name no experiment stands for all its entries."""
+    for i in range(start, len(rows)):
+        at = rows[i]
+        while True:
+            entry = store.entries[at]
+            if entry["flags"] & UNCOUNTED:
+                if full(cells):
+                    return i
+                entry["flags"] ^= UNCOUNTED
+                if entry["arm"] != ABSENT:
+                    count_enrolment(store, cells, at, clock_ms, 1)
+                    _schedule(store, at, clock_ms)
+            at = entry["sibling"] + 0
+            if at == rows[i] or store.entries[rows[i]]["experiment"] != ABSENT:
+                break
+    return len(rows)
+
+
+@kernel
 def close_windows(store: Store, cells: Cells, old_ms: int, new_ms: int, start: int) -> int:
-    """Move the totals from one clock to a later one. With `old_ms` NEVER, count from nothing."""
+    """Move the cells from one clock to a later one."""
     row, size = start, store.sizes[ENTRIES]
     while row < size:
         if full(cells):
             return row
         if row % PAGE == 0:
-            if old_ms != NEVER and store.due_ms[row // PAGE] >= new_ms:
+            if store.due_ms[row // PAGE] >= new_ms:
                 row += PAGE
                 continue
             store.due_ms[row // PAGE] = NEVER
         if store.entries[row]["arm"] != ABSENT:
-            closes = old_ms != NEVER and _next_deadline(store, row, old_ms) < new_ms
-            if closes:
-                _count_unit(store, cells, row, old_ms, -1)
-            if closes or old_ms == NEVER:
-                _count_unit(store, cells, row, new_ms, 1)
+            if _next_deadline(store, row, old_ms) < new_ms:
+                for clock_ms, sign in ((old_ms, -1), (new_ms, 1)):
+                    count_results(store, cells, row, clock_ms, sign)
             _schedule(store, row, new_ms)
         row += 1
     return int(size)
@@ -89,6 +124,7 @@ def _entry_for(store: Store, high: Any, low: Any, experiment: int) -> int:
         if first != 0:
             entry["sibling"] = entries[first]["sibling"]
             entries[first]["sibling"] = row
+            entry["flags"] = entries[first]["flags"] & UNCOUNTED
     return row
 
 
@@ -102,21 +138,20 @@ def _add_assignment(
     first = False
     if not fact["kind"] & WITHDRAWN:
         flags |= MATCHED | (CONFLICT if enrolled and arm != entry["arm"] else 0)
-        first = not enrolled or enrols_before(
-            store.names, store.text, fact["time_ms"], arm, group, fact["probability"], entry
-        )
+        first = not enrolled or enrols_before(store.names, store.text, fact, arm, group, entry)
     if not first and flags == entry["flags"]:
         return False
     if enrolled:
-        _count_unit(store, cells, row, clock_ms, -1)
+        count_enrolment(store, cells, row, clock_ms, -1)
     entry["flags"] = flags
     if first or not enrolled:
         entry["time_ms"] = fact["time_ms"]
     if first:
         entry["arm"], entry["group"], entry["probability"] = arm, group, fact["probability"]
+        entry["split"], entry["read_s"] = fact["split"], fact["read_s"]
         store.entries[unnamed_entry(store, row)]["flags"] |= MATCHED
     if first or enrolled:
-        _count_unit(store, cells, row, clock_ms, 1)
+        count_enrolment(store, cells, row, clock_ms, 1)
         _schedule(store, row, clock_ms)
     return True
 
@@ -151,14 +186,12 @@ def _add_outcome(
         if sign > 0:
             entry["outcomes"] = insert(nodes, store.names, store.text, root, new, parent) if root else new
         at = row
-        while True:
+        while not entry["flags"] & UNCOUNTED:
             enrolment = entries[at]
             if enrolment["arm"] != ABSENT:
                 entry["flags"] |= MATCHED
                 if follows_ms < enrolment["time_ms"] and not enrolment["flags"] & WITHDRAWN:
-                    _count_metric(
-                        store, cells, enrolment, entries[unnamed]["outcomes"] + 0, metric, clock_ms, sign
-                    )
+                    count_metric(store, cells, at, entries[unnamed]["outcomes"] + 0, metric, clock_ms, sign)
             at = enrolment["sibling"] + 0
             if named or at == row:
                 break
@@ -166,50 +199,28 @@ def _add_outcome(
 
 
 @inlined
-def unnamed_entry(store: Store, row: int) -> int:
-    """The entry of the unit's outcomes that name no experiment. Without one it is 0, which has none."""
-    if store.entries[row]["sibling"] == row:
-        return 0
-    return sibling_in(store.slots, store.entries, row, ABSENT)
+def _is_in_many(store: Store, row: int) -> bool:
+    at = row
+    for _ in range(FEW_EXPERIMENTS + 1):
+        at = store.entries[at]["sibling"] + 0
+        if at == row:
+            return False
+    return True
 
 
 @inlined
-def enrolment_counts(entry: Any) -> int:
-    conflict = 1 << CONFLICTS if entry["flags"] & CONFLICT else 0
-    return 1 << ASSIGNED | conflict | (1 << WITHDRAWALS if entry["flags"] & WITHDRAWN else 0)
-
-
-@subroutine
-def _count_unit(store: Store, cells: Cells, row: int, clock_ms: int, sign: int) -> None:
-    entry = store.entries[row]
-    code, arm = entry["experiment"] + 0, entry["arm"] + 0
-    experiment = store.names[code]
-    experiment["units"] += sign
-    experiment["unreported"] += 1
-    silent = (
-        0 if entry["flags"] & WITHDRAWN else silence(entry, store.rules[experiment["first_rule"]], clock_ms)
-    )
-    add(cells, cell(cells, code, SILENT, arm, TOTAL, 0), enrolment_counts(entry) | silent, sign)
-    if entry["flags"] & WITHDRAWN:
-        return
-    unnamed = store.entries[unnamed_entry(store, row)]["outcomes"] + 0
-    metric = next_metric(store.nodes, store.rules, experiment, entry, unnamed, ABSENT)
-    while metric != NEVER:
-        add(cells, cell(cells, code, metric, arm, TOTAL, 0), silent, -sign)
-        _count_metric(store, cells, entry, unnamed, metric, clock_ms, sign)
-        metric = next_metric(store.nodes, store.rules, experiment, entry, unnamed, metric)
-
-
-@inlined
-def _count_metric(
-    store: Store, cells: Cells, entry: Any, unnamed: int, metric: int, clock_ms: int, sign: int
-) -> None:
-    code = entry["experiment"] + 0
-    experiment = store.names[code]
-    experiment["unreported"] += 1
-    rule = store.rules[rule_of(store.rules, experiment, metric)]
-    counts, arm, _ = judge(store.nodes, store.names, store.text, entry, unnamed, metric, rule, clock_ms)
-    add(cells, cell(cells, code, metric, arm, TOTAL, 0), counts, sign)
+def _uncount(store: Store, cells: Cells, unnamed: int, clock_ms: int) -> bool:
+    """Take away what the unit adds to every experiment. Returns whether there was room to finish."""
+    at = unnamed
+    while not store.entries[unnamed]["flags"] & UNCOUNTED:
+        if full(cells):
+            return False
+        at = store.entries[at]["sibling"] + 0
+        if store.entries[at]["arm"] != ABSENT:
+            count_enrolment(store, cells, at, clock_ms, -1)
+            store.entries[unnamed]["flags"] |= MATCHED
+        store.entries[at]["flags"] |= UNCOUNTED
+    return True
 
 
 @inlined

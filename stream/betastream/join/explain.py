@@ -19,7 +19,7 @@ from betastream.events.facts import (
     hash_units,
 )
 from betastream.join.layout import NEVER, NO_CLOCK
-from betastream.join.rules import SKEW_MS, judge, rule_of
+from betastream.join.rules import is_early, judge, rule_of
 from betastream.join.shard import Shard
 
 
@@ -123,7 +123,6 @@ def _enrolment(entry: Any, names: list[str]) -> Enrolment | None:
 
 def _outcome(node: Any, entry: Any, row: int, names: list[str]) -> Outcome:
     named, kind, time_ms = bool(node["entry"] == row), int(node["kind"]), int(node["time_ms"])
-    may_be_early = entry["arm"] != ABSENT and not kind & (CORRECTION | UNSTATED)
     return Outcome(
         metric=names[node["metric"]],
         success=bool(kind & SUCCESS),
@@ -132,5 +131,5 @@ def _outcome(node: Any, entry: Any, row: int, names: list[str]) -> Outcome:
         states_time=not kind & UNSTATED,
         correction=bool(kind & CORRECTION),
         arm=names[node["arm"]] or None,
-        early=bool(may_be_early and time_ms < entry["time_ms"] - (SKEW_MS if named else 0)),
+        early=bool(entry["arm"] != ABSENT and is_early(kind, time_ms, entry["time_ms"], named)),
     )

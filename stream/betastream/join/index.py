@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from betastream.events.facts import ABSENT
 from betastream.jit import inlined, kernel, prefetch, subroutine
-from betastream.join.layout import Array
+from betastream.join.layout import Array, Store
 
 # A slot holds a row, under a few bits of the hash that spare most visits to the wrong entry.
 MAX_ENTRIES = 1 << 27
@@ -58,9 +59,14 @@ def look_ahead(slots: Array, entries: Array, later_low: Any, sooner_low: Any) ->
     prefetch(entries, slots[np.int64(sooner_low) & mask] & _ROW)
 
 
+@inlined
+def unnamed_entry(store: Store, row: int) -> int:
+    """The entry of the unit's outcomes that name no experiment. Without one it is 0, which has none."""
+    return 0 if store.entries[row]["sibling"] == row else _sibling_in(store.slots, store.entries, row, ABSENT)
+
+
 @subroutine
-def sibling_in(slots: Array, entries: Array, row: int, experiment: int) -> int:
-    """The row of the same unit in another experiment, or 0."""
+def _sibling_in(slots: Array, entries: Array, row: int, experiment: int) -> int:
     entry = entries[row]
     return locate(slots, entries, entry["unit_high"], entry["unit_low"], experiment)[0]
 

@@ -22,12 +22,15 @@ ENTRY = np.dtype(
         ("arm", "i4"),  # absent until the unit is enrolled
         ("group", "i4"),
         ("probability", "f4"),
+        ("read_s", "u4"),
         ("sibling", "i4"),  # the unit's entries form a ring
         ("outcomes", "i4"),  # the root of their tree
-        ("flags", "u1"),  # WITHDRAWN and CONFLICT as in a fact, and MATCHED
+        ("split", "u1"),
+        ("flags", "u1"),  # WITHDRAWN and CONFLICT as in a fact, MATCHED and UNCOUNTED
     ]
 )
 MATCHED = 1  # the entry's outcomes match an enrolment
+UNCOUNTED = 2  # the cells lack it for the moment
 
 NODE = np.dtype(
     [
@@ -49,17 +52,24 @@ NAME = np.dtype(
         ("text_start", "i8"),
         ("text_end", "i8"),
         ("horizon_ms", "i8"),  # assignments dated before this are dropped
-        ("rescan_ms", "i8"),  # when the clock alone will have outdated its detail
+        ("planned_units", "i8"),  # or 0
         ("first_rule", "i4"),  # the rule for undeclared metrics
         ("own_rules", "i4"),  # those that follow it: declared metrics that count differently
         ("units", "i4"),
-        ("unreported", "i4"),  # changes since its totals were last taken
-        ("unscanned", "i4"),  # and since its detail was
-        ("scanned_in", "i4"),  # the number of the latest scan that took it
-        ("period_shift", "i4"),
-        ("periods", "i4"),
-    ]
+        ("unreported", "i4"),  # changes since its cells were last taken
+        ("first_span", "i4"),
+        ("spans", "i4"),
+        ("lead", "i4"),  # the metric that may be the primary one
+        ("lead_units", "i4"),  # how many have been heard in it
+        ("lead_is_open", "?"),  # the definitions do not say which it is
+        ("recount", "?"),  # units that came out of order have overfilled a span
+    ],
+    align=True,
 )
+DEFAULT_CODE = 1  # that of the name `default`
+
+# Seconds of enrolment whose units share their cells. An experiment's spans lie together, in order of time.
+SPAN = np.dtype([("start_s", "i8"), ("shift", "i8"), ("units", "i8"), ("most", "i8")])
 
 RULE = np.dtype(
     [("window_ms", "i8"), ("metric", "i4"), ("conversions", "?"), ("waits", "?"), ("by_assigned", "?")],
@@ -83,6 +93,7 @@ class Store(NamedTuple):
     names: Array
     text: Array
     rules: Array
+    spans: Array
 
 
 def blank(count: int, dtype: DTypeLike) -> Array:

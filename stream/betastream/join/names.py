@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from betastream.events.facts import DEFAULT_METRIC
 from betastream.jit import subroutine
 from betastream.join.layout import NAME, NEVER, Array, blank, with_room
 from betastream.tallies import name_id
@@ -12,9 +13,11 @@ class NameTable:
         self.names: list[str] = []
         self.rows = blank(64, NAME)
         self.text = blank(1024, np.uint8)
+        self.undeclared: dict[str, int] = {}
+        """Fields as an experiment that is not declared has them."""
         self._codes: dict[str, int] = {}
         self._text_size = 0
-        self.codes([""])
+        self.codes(["", DEFAULT_METRIC])
 
     @property
     def used(self) -> Array:
@@ -41,7 +44,9 @@ class NameTable:
         added = self.rows[start:end]
         added["id"] = [name_id(name) for name in names]
         added["text_start"], added["text_end"] = edges[:-1], edges[1:]
-        added["horizon_ms"], added["rescan_ms"] = -NEVER, NEVER
+        added["horizon_ms"], added["lead_is_open"] = -NEVER, True
+        for field, value in self.undeclared.items():
+            added[field] = value
 
 
 @subroutine

@@ -9,11 +9,10 @@ from betastream.definitions.model import Experiment
 from betastream.events.facts import ABSENT, CONFLICT, FACT, OUTCOME, WITHDRAWN, Block
 from betastream.events.routing import select
 from betastream.jit import kernel
-from betastream.join.frozen import Frozen, FrozenExperiment
+from betastream.join.frozen import Frozen, FrozenExperiment, frozen_cells
 from betastream.join.layout import MATCHED, NEVER, Array
-from betastream.join.scan import Scan
 from betastream.join.shard import Shard
-from betastream.tallies import ARM, FACET, GROUP, INDEX, METRIC, TIMELINE, merge, name_id, pack, unpack
+from betastream.tallies import ARM, GROUP, INDEX, METRIC, WIDTH, facets, name_id, pack, unpack
 
 _BLOCK_FACTS = 20_000
 
@@ -55,6 +54,7 @@ def stored_facts(shard: Shard, entries: Array | None = None, nodes: Array | None
             facts = _facts_of(found)
             facts["time_ms"], facts["probability"] = found["time_ms"], found["probability"]
             facts["arm"], facts["label"] = found["arm"], found["group"]
+            facts["split"], facts["read_s"] = found["split"], found["read_s"]
             facts["kind"] = flags or found["flags"] & CONFLICT
             yield Block(facts, shard.names.names)
     for rows in _chunks(shard.nodes["entry"] != 0 if nodes is None else nodes):
@@ -122,7 +122,7 @@ class Sweep:
         return self._shard.clock_ms - window_ms - experiment.forget_after_ms
 
     def carry_out(self) -> Shard:
-        """A new shard with the same totals. The old one is unchanged."""
+        """A new shard with the same counts. The old one is unchanged."""
         old = self._shard
         unnamed, orphaned = self._unnamed_nodes()
         leaving = Shard(old.definitions, old.clock_ms)
@@ -156,23 +156,24 @@ class Sweep:
 
     def _freeze(self, leaving: Shard) -> Frozen:
         old = self._shard
-        totals = {name: tally for name, tally, _ in leaving.changed_totals()}
-        detail = dict(Scan(leaving, leaving.names.used["units"] > 0).tallies())
+        cells = {name: rows for name, rows, _ in leaving.changes()}
         latest_ms = int(leaving.entries["time_ms"].max())
         experiments, ids = dict(old.frozen.experiments), set[int]()
-        for name in {*totals, *self.archives}:
+        for name in {*cells, *self.archives}:
             before = experiments.get(name)
             horizon_ms = int(self._horizons_ms[old.names.codes([name])[0]])
             archived = horizon_ms == NEVER
-            total_rows = merge(unpack(totals.get(name, []) + ([before.totals] if before else [])))
-            detail_rows = merge(unpack(detail.get(name, []) + ([before.detail] if before else [])))
+            parts = [
+                cells.get(name, np.zeros((0, WIDTH), np.int64)),
+                unpack([before.cells] if before else []),
+            ]
+            rows = frozen_cells(np.concatenate(parts), old.definitions.experiment(name).planned_units or 0)
             experiments[name] = FrozenExperiment(
                 max(latest_ms + 1 if archived else horizon_ms, before.horizon_ms if before else -NEVER),
                 archived,
-                pack(total_rows),
-                pack(detail_rows[detail_rows[:, FACET] != TIMELINE]),
+                pack(rows),
             )
-            ids.update(total_rows[:, [METRIC, ARM]].ravel().tolist())
-            ids.update(detail_rows[detail_rows[:, FACET] == GROUP, INDEX].tolist())
+            ids.update(rows[:, [METRIC, ARM]].ravel().tolist())
+            ids.update(rows[facets(rows) == GROUP, INDEX].tolist())
         names = {*old.frozen.names, *(name for name in leaving.names.names if name_id(name) in ids)}
         return Frozen(experiments, sorted(names))

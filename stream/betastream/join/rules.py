@@ -8,12 +8,15 @@ from betastream.join.layout import NEVER, Array
 from betastream.join.names import sorts_before
 from betastream.join.outcomes import first_from, neighbours
 from betastream.tallies import (
+    CLOSED,
     CROSSOVERS,
     EARLY,
     FAILURES,
     HEARD,
     LATE,
     MISSING,
+    NAMED_EARLY,
+    NAMED_HEARD,
     PENDING,
     PENDING_SUCCESSES,
     SUCCESSES,
@@ -31,11 +34,23 @@ def is_closed(entry: Any, rule: Any, clock_ms: int) -> bool:
 
 
 @inlined
+def is_early(kind: int, time_ms: int, enrolled_ms: int, names_experiment: bool) -> bool:
+    """Whether an outcome is dated too soon to belong to an enrolment."""
+    exempt = names_experiment and kind & (CORRECTION | UNSTATED) != 0
+    return not exempt and time_ms < _earliest_ms(enrolled_ms, names_experiment)
+
+
+@inlined
+def _earliest_ms(enrolled_ms: int, names_experiment: bool) -> int:
+    return enrolled_ms - SKEW_MS * names_experiment
+
+
+@inlined
 def silence(entry: Any, rule: Any, clock_ms: int) -> int:
     """The counts of a unit that nothing has decided."""
     if not is_closed(entry, rule, clock_ms):
         return 1 << PENDING
-    return 1 << FAILURES if rule["conversions"] else 1 << MISSING
+    return 1 << CLOSED | (1 << FAILURES if rule["conversions"] else 1 << MISSING)
 
 
 @subroutine
@@ -52,9 +67,10 @@ def judge(
     late = node["kind"] & CORRECTION == 0 and node["time_ms"] > entry["time_ms"] + rule["window_ms"]
     if rule["conversions"] and late:
         success = False
-    if (rule["conversions"] or rule["waits"]) and not is_closed(entry, rule, clock_ms):
+    closed = is_closed(entry, rule, clock_ms)
+    if (rule["conversions"] or rule["waits"]) and not closed:
         return notes | 1 << PENDING | (1 << PENDING_SUCCESSES if success else 0), arm, deciding
-    counts = notes | (1 << SUCCESSES if success else 1 << FAILURES) | (1 << LATE if late else 0)
+    counts = notes | (1 << SUCCESSES if success else 1 << FAILURES) | late << LATE | closed << CLOSED
     if not rule["conversions"] and node["arm"] != ABSENT and node["arm"] != arm:
         counts |= 1 << CROSSOVERS
         if not rule["by_assigned"]:
@@ -66,32 +82,32 @@ def judge(
 def _deciding(
     nodes: Array, names: Array, text: Array, entry: Any, unnamed: int, metric: int, successes_only: bool
 ) -> tuple[int, int]:
-    """The latest correction, else the first outcome that belongs; and the bit HEARD, or EARLY, or neither."""
+    """The latest correction, else the first outcome that belongs; and the bits for heard and early."""
     first = correction = notes = 0
     for tree in range(2):
         root = entry["outcomes"] + 0 if tree == 0 else unnamed
-        earliest_ms = entry["time_ms"] - (SKEW_MS if tree == 0 else 0)
+        heard = 1 << HEARD | (tree == 0) << NAMED_HEARD
         # Visit the earliest node of each kind. Failures come before successes, and so win ties.
         at = first_from(nodes, root, metric, 0, -NEVER)
         while at != 0 and nodes[at]["metric"] == metric:
             kind = nodes[at]["kind"] + 0
             last, following = neighbours(nodes, root, metric, kind + 1, -NEVER)
+            early = is_early(kind, nodes[at]["time_ms"], entry["time_ms"], tree == 0)
+            notes |= early << EARLY | (early and tree == 0) << NAMED_EARLY
             if kind & CORRECTION:
-                notes = 1 << HEARD
+                notes |= heard
                 if correction == 0 or nodes[last]["time_ms"] > nodes[correction]["time_ms"]:
                     correction = first_from(nodes, root, metric, kind, nodes[last]["time_ms"])
-            elif kind & UNSTATED or nodes[last]["time_ms"] >= earliest_ms:
-                notes = 1 << HEARD
-                if not kind & UNSTATED and nodes[at]["time_ms"] < earliest_ms:
-                    at = first_from(nodes, root, metric, kind, earliest_ms)
+            elif not is_early(kind, nodes[last]["time_ms"], entry["time_ms"], tree == 0):
+                notes |= heard
+                if early:
+                    at = first_from(nodes, root, metric, kind, _earliest_ms(entry["time_ms"], tree == 0))
                 if (kind & SUCCESS or not successes_only) and (
                     first == 0 or _precedes(names, text, nodes[at], nodes[first])
                 ):
                     first = at
-            elif notes == 0:
-                notes = 1 << EARLY
             at = following
-    return correction if correction != 0 else first, notes
+    return correction if correction != 0 else first, notes & ~((notes >> HEARD & 1) << EARLY)
 
 
 @inlined
@@ -104,17 +120,15 @@ def _precedes(names: Array, text: Array, one: Any, other: Any) -> bool:
 
 
 @inlined
-def enrols_before(
-    names: Array, text: Array, time_ms: int, arm: int, group: int, p: float, entry: Any
-) -> bool:
+def enrols_before(names: Array, text: Array, fact: Any, arm: int, group: int, entry: Any) -> bool:
     """Whether an assignment comes before the one that enrolled the entry."""
-    if time_ms != entry["time_ms"]:
-        return bool(time_ms < entry["time_ms"])
+    if fact["time_ms"] != entry["time_ms"]:
+        return bool(fact["time_ms"] < entry["time_ms"])
     if arm != entry["arm"]:
         return sorts_before(names, text, arm, entry["arm"])
     if group != entry["group"]:
         return sorts_before(names, text, group, entry["group"])
-    return bool(p < entry["probability"])
+    return bool((fact["probability"], fact["split"]) < (entry["probability"], entry["split"]))
 
 
 @inlined

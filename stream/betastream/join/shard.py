@@ -1,15 +1,17 @@
-"""A shard: the facts of its share of the units, and the totals that follow from them."""
+"""A shard: the facts of its share of the units, and the cells that follow from them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from betastream import limits
 from betastream.definitions.model import Definitions, Experiment, Metric
 from betastream.errors import BetastreamError
-from betastream.events.facts import Block
+from betastream.events.facts import ABSENT, Block
 from betastream.events.routing import select
-from betastream.join.cells import Counters
-from betastream.join.counting import FORGOTTEN, add_facts, close_windows
+from betastream.join import periods
+from betastream.join.cells import LIMIT, USED, allocate, take_changes, touch, used
+from betastream.join.counting import FEW_EXPERIMENTS, FORGOTTEN, add_facts, close_windows, count_uncounted
 from betastream.join.frozen import Frozen
 from betastream.join.index import MAX_ENTRIES, reindex
 from betastream.join.layout import (
@@ -21,30 +23,41 @@ from betastream.join.layout import (
     NODES,
     PAGE,
     RULE,
+    SPAN,
+    UNCOUNTED,
     Array,
     Store,
     blank,
     with_room,
 )
 from betastream.join.names import NameTable
-from betastream.tallies import Tally, pack
+from betastream.join.tallying import CELLS_A_METRIC
+from betastream.tallies import Rows
 
 _MAX_LOAD = 0.7
+_NO_ROWS = np.zeros(0, np.int64)
+# Cells are also coarsened once they are this old, so that a small experiment need not wait for a large.
+_COARSEN_MS, _COARSEN_MS_A_CELL = 600_000, 1
 
 
 def counting_rules(experiment: Experiment) -> dict[str, tuple[int, bool, bool, bool]]:
-    """The rule for undeclared metrics, under no name, and then those of the metrics that differ from it."""
+    """The rule for undeclared metrics, under no name, and then those of the metrics that stand apart."""
 
     def rule_of(metric: Metric) -> tuple[int, bool, bool, bool]:
         return metric.window_ms, metric.missing == "failure", metric.wait, metric.count_by == "assigned"
 
-    other = rule_of(experiment.other_metrics)
-    own = {name: rule for name, metric in experiment.metrics.items() if (rule := rule_of(metric)) != other}
+    other, metrics = rule_of(experiment.other_metrics), experiment.implied | experiment.metrics
+    own = {name: rule_of(each) for name, each in metrics.items() if each.guardrail or rule_of(each) != other}
     return {"": other} | own
 
 
+def _shape(experiment: Experiment) -> object:
+    """All of the definitions that the cells depend on."""
+    return counting_rules(experiment), experiment.sure_primary, experiment.planned_units
+
+
 class Shard:
-    """Adding a fact twice, or facts in another order, leaves the same totals."""
+    """Adding a fact twice, or facts in another order, leaves the same counts."""
 
     def __init__(
         self, definitions: Definitions, clock_ms: int = NO_CLOCK, frozen: Frozen | None = None
@@ -61,8 +74,11 @@ class Shard:
             names=self.names.rows,
             text=self.names.text,
             rules=np.zeros(1, RULE),
+            spans=np.zeros(1, SPAN),
         )
+        self._cells, self._coarsened_ms = allocate(1024, 1024), clock_ms
         self.names.codes(self.frozen.names)
+        self.definitions = definitions
         self.define(definitions)
 
     @property
@@ -85,41 +101,46 @@ class Shard:
 
     @property
     def size_bytes(self) -> int:
-        arrays = (self.entries, self.nodes, self._store.slots, self.names.used, self._totals.used)
-        return sum(array.nbytes for array in arrays)
-
-    @property
-    def cells_a_step(self) -> int:
-        """The most cells that one fact or entry can add: a few for each metric or each experiment."""
-        return 8 * len(self.names.names) + 8
+        arrays = (self.entries, self.nodes, self._store.slots, self.names.used, used(self._cells))
+        return sum(array.nbytes for array in (*arrays, self._cells.slots))
 
     def define(self, definitions: Definitions) -> None:
-        """Count everything again under new definitions."""
-        self.definitions = definitions
-        rules = self._rules_of(definitions.other_experiments)
-        firsts, owns = [], []
-        for experiment in definitions.experiments.values():
+        """Count again those experiments whose cells the new definitions change."""
+        old, self.definitions = self.definitions, definitions
+        experiments, other = definitions.experiments, definitions.other_experiments
+        rules, firsts, owns = self._rules_of(other), [], []
+        self.names.undeclared = {"own_rules": len(rules) - 1, "planned_units": other.planned_units or 0}
+        for experiment in experiments.values():
             its_rules = self._rules_of(experiment)
             firsts.append(len(rules))
             owns.append(len(its_rules) - 1)
             rules += its_rules
         self._store = self._store._replace(rules=np.array(rules, RULE))
-        declared = self.names.codes(list(definitions.experiments))
-        frozen = self.names.codes(list(self.frozen.experiments))
+        self._declared_metrics = max(len(each.all_metrics) for each in definitions.all_experiments)
+        leads = self.names.codes([experiment.sure_primary or "" for experiment in experiments.values()])
+        declared, either = (
+            self.names.codes(list(experiments)),
+            list(old.experiments.keys() | experiments.keys()),
+        )
+        frozen, compared = self.names.codes(list(self.frozen.experiments)), self.names.codes(either)
         self.archived = {
             name
             for name, experiment in self.frozen.experiments.items()
             if experiment.archived and definitions.experiment(name).archived
         }
         names = self.names.used
-        names["first_rule"] = names["own_rules"] = names["units"] = 0
+        names["first_rule"], names["lead_is_open"] = 0, True
+        for field, value in self.names.undeclared.items():
+            names[field] = value
         names["first_rule"][declared], names["own_rules"][declared] = firsts, owns
-        names["horizon_ms"][frozen] = [
-            experiment.horizon_ms for experiment in self.frozen.experiments.values()
+        names["planned_units"][declared] = [each.planned_units or 0 for each in experiments.values()]
+        names["lead_is_open"][declared], names["lead"][declared[leads > 0]] = leads == 0, leads[leads > 0]
+        names["horizon_ms"][frozen] = [each.horizon_ms for each in self.frozen.experiments.values()]
+        changed = np.full(len(names), _shape(old.other_experiments) != _shape(other))
+        changed[compared] = [
+            _shape(old.experiment(name)) != _shape(definitions.experiment(name)) for name in either
         ]
-        names["unreported"][frozen] += 1
-        self._totals = Counters()
-        self._close_windows(NEVER)
+        self._recount(changed)
 
     def add(self, block: Block) -> Array:
         """Returns each fact's fate: STORED, REPEATED or FORGOTTEN."""
@@ -138,74 +159,102 @@ class Shard:
         facts.flags.writeable = False  # as those from Kafka are, so that one compiled kernel serves all
         codes = self.names.codes(block.names)
         self._make_room(len(facts))
-        self._totals.fill(
-            lambda cells, start: add_facts(self.store, cells, facts, codes, self.clock_ms, fates, start),
-            0,
+        owed = np.zeros(len(facts), np.int64)
+        self._run(
+            lambda at: add_facts(self.store, self._cells, facts, codes, self.clock_ms, fates, owed, at),
             len(facts),
-            self.cells_a_step,
         )
+        if np.count_nonzero(owed):
+            self._count(owed[owed != 0])
         return fates
 
     def advance(self, clock_ms: int) -> None:
         if clock_ms > self.clock_ms:
             old_ms, self.clock_ms = self.clock_ms, clock_ms
-            self._close_windows(old_ms)
+            self._run(
+                lambda at: close_windows(self.store, self._cells, old_ms, clock_ms, at), len(self.entries)
+            )
+            if clock_ms - self._coarsened_ms > _COARSEN_MS + _COARSEN_MS_A_CELL * self._cells.sizes[USED]:
+                self._coarsen(least_cells=1024)
 
     def mark_changed(self, wanted: Array) -> None:
-        """Have the next `changed_totals`, and the scans after it, give these experiments again."""
+        """Have the next `changes` give every cell of these experiments."""
         names = self.names.used
         counted = names["units"] > 0
         counted[self.names.codes(list(self.frozen.experiments))] = True
         names["unreported"] += counted & wanted
+        touch(self._cells, wanted, False)
 
     @property
     def has_changes(self) -> bool:
         return bool(self.names.used["unreported"].any())
 
-    def changed_totals(self, most: int | None = None) -> Iterator[tuple[str, Tally, int]]:
-        """The totals of experiments that have changed since they were last given, and how many times.
+    def changes(self, owner: int = 0, most: int | None = None) -> Iterator[tuple[str, Rows, int]]:
+        """Each experiment's cells that have changed since they were last given, and how many times.
 
-        With `most`, only that many: those that have changed most.
+        Forgotten units are not in them. With `most`, only that many experiments: those that changed most.
         """
         names = self.names.used
+        lost_lead = names["lead_is_open"] & (names["lead"] != ABSENT) & (names["lead_units"] == 0)
+        self._recount(names["recount"] | lost_lead)
         codes = names["unreported"].nonzero()[0]
         if most is not None and len(codes) > most:
             codes = np.sort(codes[np.argpartition(-names["unreported"][codes], most)[:most]])
         if not len(codes):
             return
-        changes, wanted = names["unreported"][codes], np.zeros(len(names), bool)
-        names["unscanned"][codes] = np.minimum(names["unscanned"][codes] + changes, 1 << 30)
+        counts, wanted = names["unreported"][codes].tolist(), np.zeros(len(names), bool)
         names["unreported"][codes], wanted[codes] = 0, True
-        totals = self.tallies(self._totals, wanted, detail=False)
-        for (name, tally), count in zip(totals, changes.tolist(), strict=True):
-            yield name, tally, count
-
-    def tallies(self, counters: Counters, wanted: Array, detail: bool) -> Iterator[tuple[str, Tally]]:
-        """Each wanted experiment's rows in `counters`, with those of its forgotten units."""
-        rows, starts = counters.by_experiment(self.names.rows, wanted)
-        codes, names, forgotten = wanted.nonzero()[0], self.names.names, self.frozen.experiments
-        for code, start, end in zip(
-            codes.tolist(), starts[codes].tolist(), starts[codes + 1].tolist(), strict=True
-        ):
-            name = names[code]
-            tally = [pack(rows[start:end])] if end > start else []
-            if forgotten and (frozen := forgotten.get(name)):
-                tally.append(frozen.detail if detail else frozen.totals)
-            yield name, tally
+        rows, starts = take_changes(self._cells, self.names.rows, wanted, owner)
+        edges = zip(codes.tolist(), starts[codes].tolist(), starts[codes + 1].tolist(), counts, strict=True)
+        for code, start, end, count in edges:
+            yield self.names.names[code], rows[start:end], count
 
     def _rules_of(self, experiment: Experiment) -> list[tuple[int, int, bool, bool, bool]]:
         rules = counting_rules(experiment)
         codes = self.names.codes(list(rules)).tolist()
         return [(rule[0], code, *rule[1:]) for code, rule in zip(codes, rules.values(), strict=True)]
 
-    def _close_windows(self, old_ms: int) -> None:
-        if len(self.entries) > 1:
-            self._totals.fill(
-                lambda cells, start: close_windows(self.store, cells, old_ms, self.clock_ms, start),
-                0,
-                len(self.entries),
-                self.cells_a_step,
-            )
+    def _recount(self, wanted: Array) -> None:
+        """Make these experiments' cells and spans afresh from their facts."""
+        if not np.count_nonzero(wanted) or len(self.entries) == 1:
+            return
+        names, entries = self.names.used, self.entries
+        rows = np.flatnonzero(wanted[entries["experiment"]] & (entries["arm"] != ABSENT))
+        entries["flags"][rows] |= UNCOUNTED
+        touch(self._cells, wanted, True)
+        for field in ("units", "lead_units", "recount"):
+            names[field][wanted] = 0
+        names["lead"][wanted & names["lead_is_open"]] = ABSENT
+        self._store = periods.with_spans(self.store, self._cells, rows)
+        self._count(rows, spans_may_change=False)
+
+    def _count(self, rows: Array, spans_may_change: bool = True) -> None:
+        self._run(
+            lambda at: count_uncounted(self.store, self._cells, rows, self.clock_ms, at),
+            len(rows),
+            spans_may_change,
+        )
+
+    def _run(self, step: Callable[[int], int], end: int, spans_may_change: bool = True) -> None:
+        """Run a kernel over a range, making room for cells whenever it stops short."""
+        at, sizes = 0, self._cells.sizes
+        if len(self._cells.rows) - sizes[LIMIT] < self._cells_a_step:
+            self._coarsen(spans_may_change=False)
+        while (at := step(at)) < end:
+            self._coarsen(spans_may_change)
+
+    def _coarsen(self, spans_may_change: bool = True, least_cells: int = 0) -> None:
+        if self._cells.sizes[USED] >= least_cells:
+            if spans_may_change:
+                self._store = periods.with_spans(self.store, self._cells, _NO_ROWS)
+            self._cells = periods.coarsened(self.store, self._cells, self.clock_ms, 2 * self._cells_a_step)
+        self._coarsened_ms = self.clock_ms
+
+    @property
+    def _cells_a_step(self) -> int:
+        """The most that one fact or entry can make. Workers together can pass the limit on metrics."""
+        metrics = min(len(self.names.names), 10 * limits.METRICS + self._declared_metrics)
+        return 2 * CELLS_A_METRIC * (metrics + FEW_EXPERIMENTS + 1)
 
     def _make_room(self, facts: int) -> None:
         store, entries, nodes = self._store, len(self.entries), len(self.nodes)

@@ -16,12 +16,6 @@ Chances = Callable[[list[int]], Sequence[float]]
 """Given some arms, each one's chance of being the best of them."""
 
 
-def served_arms(experiment: Experiment, arms: list[str]) -> list[int]:
-    """The arms that get traffic and compete for the verdict: the declared ones, or all if none is."""
-    declared = set(experiment.arms)
-    return [index for index, arm in enumerate(arms) if not declared or arm in declared]
-
-
 @dataclass(frozen=True)
 class Split:
     """What the settings leave to be shared out. Every method returns weights for all arms, summing to 1."""
@@ -33,11 +27,11 @@ class Split:
     pinned: list[float]
 
     @classmethod
-    def of(cls, experiment: Experiment, arms: list[str]) -> "Split":
-        free = served_arms(experiment, arms)
+    def of(cls, experiment: Experiment, arms: list[str], served: list[int]) -> "Split":
+        free = served
         pinned = [0.0] * len(arms)
         share = experiment.allocation.control_share
-        if share is not None and experiment.control in arms and len(free) > 1:
+        if share is not None and experiment.control in [arms[arm] for arm in free] and len(free) > 1:
             control = arms.index(experiment.control)
             pinned[control] = share
             free = [arm for arm in free if arm != control]
@@ -47,8 +41,9 @@ class Split:
         return self._place([self._room() / len(self.free) for _ in self.free])
 
     def fixed(self) -> list[float]:
-        weights = self.settings.weights
-        return [weights.get(arm, 0.0) for arm in self.arms] if weights else self.equal()
+        shares = [self.settings.weights.get(self.arms[arm], 0.0) for arm in self.free]
+        total = sum(shares) if len(shares) < len(self.settings.weights) else sum(shares) and 1
+        return self._place([share / total for share in shares]) if total else self.equal()
 
     def held(self, weights: dict[str, float]) -> list[float]:
         """The same weights, unless the arms or the settings have changed since."""
@@ -79,12 +74,12 @@ class Split:
         return self._place(_scale_within(wanted, floor, caps, room))
 
 
-def new_arms(arms: list[int], units: list[int], successes: list[int]) -> set[int]:
+def new_arms(arms: list[int], units: list[float], successes: list[float]) -> set[int]:
     """Those of `arms` whose chance of being best still comes from their prior, while others' does not."""
     pooled = sum(successes) / max(sum(units), 1)
     enough_units = _NEW_PART * max(units[arm] for arm in arms)
 
-    def rarer_outcomes(n: int, s: int) -> float:
+    def rarer_outcomes(n: float, s: float) -> float:
         return max(min(s, n - s), n * min(pooled, 1 - pooled))
 
     return {

@@ -24,18 +24,18 @@ _BASIS = np.linalg.inv(legendre.legvander(_NODES, _ORDER - 1))
 _RUNNING = np.ascontiguousarray(legendre.legval(_NODES, legendre.legint(_BASIS, lbnd=-1)) / _WEIGHTS[:, None])
 
 
-class Comparison(NamedTuple):
+class Chances(NamedTuple):
     p_best: tuple[float, ...]
     expected_loss: tuple[float, ...]
     """How far the arm's rate is expected to lie from the best one's."""
 
 
 @lru_cache(maxsize=64)
-def compare(shapes: Shapes, better: str = "higher") -> Comparison:
+def compare(shapes: Shapes, better: str = "higher") -> Chances:
     if better == "lower":
         shapes = tuple((b, a) for a, b in shapes)
     if len(shapes) <= 1:
-        return Comparison((1.0,) * len(shapes), (0.0,) * len(shapes))
+        return Chances((1.0,) * len(shapes), (0.0,) * len(shapes))
     copies = dict.fromkeys(shapes, 0)
     for shape in shapes:
         copies[shape] += 1
@@ -44,9 +44,25 @@ def compare(shapes: Shapes, better: str = "higher") -> Comparison:
     chances = np.zeros(len(arms))
     best_rate = _integrate(arms, edges, np.zeros((len(arms), 2, len(edges) - 1, _ORDER)), chances)
     chance_of = dict(zip(copies, chances.tolist(), strict=True))
-    return Comparison(
+    return Chances(
         tuple(map(chance_of.__getitem__, shapes)),
         tuple([max(best_rate - a / (a + b), 0.0) for a, b in shapes]),
+    )
+
+
+def compare_among(shapes: Shapes, running: list[int], better: str) -> Chances:
+    """For every arm, though only those at the places `running` can be best."""
+    found = compare(tuple(shapes[arm] for arm in running), better)
+    if len(running) == len(shapes):
+        return found
+    rates = [(a if better == "higher" else b) / (a + b) for a, b in shapes]
+    best_rate = max(
+        (rates[arm] + loss for arm, loss in zip(running, found.expected_loss, strict=True)), default=0
+    )
+    chance_of = dict(zip(running, found.p_best, strict=True))
+    return Chances(
+        tuple(chance_of.get(arm, 0.0) for arm in range(len(shapes))),
+        tuple(max(best_rate - rate, 0.0) for rate in rates),
     )
 
 

@@ -52,19 +52,19 @@ def log_contrast(
     )
 
 
-def log_unevenness(successes: Ints, units: Ints) -> tuple[float, int]:
+def log_unevenness(successes: Numbers, units: Numbers) -> tuple[float, int]:
     """Evidence that rows of a [row, stratum] table differ in rate within strata, and the most unusual row.
 
     The strata's rates are fitted to the same data, which errs on the side of no alarm.
     """
-    expected = units * (successes.sum(axis=0) / np.maximum(units.sum(axis=0), 1))
+    expected = units * (successes.sum(axis=0) / np.maximum(units.sum(axis=0), 1e-9))
     row_units = units.sum(axis=1)
     rows = log_tilt(
-        successes.sum(axis=1), row_units, expected.sum(axis=1) / np.maximum(row_units, 1), BOTH_WAYS
+        successes.sum(axis=1), row_units, expected.sum(axis=1) / np.maximum(row_units, 1e-9), BOTH_WAYS
     )
     bets = _one_or_many(rows)
     if units.shape[1] > 1 and units.size <= _MOST_CELLS:  # a row may be high in one stratum, low in another
-        cells = log_tilt(successes, units, expected / np.maximum(units, 1), BOTH_WAYS)
+        cells = log_tilt(successes, units, expected / np.maximum(units, 1e-9), BOTH_WAYS)
         bets += _one_or_many(cells.reshape(-1, len(BOTH_WAYS)))
     return float(log_mean_exp(bets)), int(rows.max(axis=1).argmax())
 

@@ -22,14 +22,10 @@ class Counts:
 
 @dataclass(frozen=True)
 class Detail:
-    """Breakdowns of one metric.
-
-    They may be some seconds older than the counts, or cover only some of the shards. Units fall on
-    shards at random, so they are then a fair sample.
-    """
+    """Breakdowns of one metric, by the arm in which units are counted."""
 
     period_ms: int
-    """The shortest power of two seconds that leaves at most MAX_PERIODS periods with a unit in them."""
+    """The shortest power of two seconds that leaves at most MOST_EVEN_PERIODS periods with a unit in them."""
     period_starts_ms: Ints
     """[period], ascending. Periods with no unit are left out."""
     periods: Ints
@@ -38,14 +34,13 @@ class Detail:
     """Sorted. Units with no group are left out."""
     by_group: Ints
     """[group, arm, field], as `periods`."""
+    group_cells: Ints
+    """The cells behind `by_group`, with the places of their groups and arms."""
     at_risk: Ints
     """[arm, AGE_BINS]: units that entered the age bin with no success, and are old enough to have left it.
     Only under `missing = "failure"`."""
     converted: Ints
     """[arm, AGE_BINS]: those of `at_risk` that succeeded in the bin."""
-    delays: Ints
-    """[DELAY_BINS, 2]: deciding successes and failures, by the bit length of their delay in ms. Corrections
-    and undated outcomes are left out. Only under `missing = "exclude"`."""
     probability_arms: Ints
     """[row]: an arm's index. A row holds its units whose logged probabilities lie within 9% of each other."""
     probability_units: Ints
@@ -53,8 +48,10 @@ class Detail:
     probability_means: NDArray[np.float64]
     """[row]: their mean logged probability, which may be 0."""
     timeline_ms: Ints
-    """[step], ascending: where each step starts. A step is 1 s long, or up to a quarter of its age. Steps
-    from different shards may overlap. Forgotten units are left out."""
+    """[step], ascending: where each step starts. A step is 1 s long, or up to a quarter of its age.
+    Forgotten units are left out."""
     timeline: Ints
     """[step, 2]: units enrolled in the step, and units whose deciding outcome is dated in it (under
     `missing = "failure"`, their first success, pending or not)."""
+    lags: Ints
+    """[step, bits]: those outcomes, by the bit length of half the seconds that they took to reach us."""

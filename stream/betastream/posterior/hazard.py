@@ -11,61 +11,47 @@ from typing import Any
 import numpy as np
 
 from betastream.definitions.model import Metric
-from betastream.posterior.best import compare
+from betastream.posterior.best import compare_among
 from betastream.posterior.beta import Floats, Shapes, credible_intervals
+from betastream.posterior.comparison import with_priors
 from betastream.posterior.evidence import Detail
-from betastream.tallies import AGE_BINS, FAILURES, SUCCESSES
+from betastream.posterior.fit import levelled
+from betastream.posterior.strata import DECIDED, EVERYONE, Strata, Table, effective
+from betastream.spans import START
+from betastream.tallies import AGE_BINS, FAILURES, PENDING, PENDING_SUCCESSES, SUCCESSES
 
 # An arm observed over less than this part of the oldest arm's bins was added late.
 _ESTABLISHED = 0.8
 _PRIOR_LEFT = 1 - np.arange(1, AGE_BINS + 1) / AGE_BINS
+# An arm's pace of converting is drawn towards that of all the arms, as if by this many conversions.
+_COMMON_PACE = 5
 
 
 @dataclass(frozen=True)
 class Live:
     metric: Metric
-    shapes: Floats
-    """[arm, bin, 2]: the Beta of "converted by the end of the bin"."""
+    arms: list[str]
+    horizon: int
+    """The bins that every established arm has observed."""
     bins: list[int]
-    """How many each arm has observed."""
-    units: list[int]
-    """Those that inform each arm's posterior."""
-    conversions: list[int]
+    """How many of those each arm has."""
+    shapes: Shapes
+    """Each arm's own Beta, of "converted by the end of its bins"."""
+    counts: list[list[float]]
+    """Each arm's conversions and others by the horizon, to compare by."""
 
-    def p_best(self, arms: list[int]) -> list[float]:
-        """Among `arms`, always over bins that both sides have observed.
+    def compared(self, running: list[int]) -> Shapes:
+        return with_priors(self.metric, self.arms, self.counts, running)
 
-        An arm added late is compared with all over its few bins, or has an equal chance before its first.
-        The established arms share what is left by their longer record, so a newcomer does not blind them.
-        """
-        horizon = self._horizon(arms)
-        established = [arm for arm in arms if self.bins[arm] >= horizon]
-        young = [arm for arm in arms if 0 < self.bins[arm] < horizon]
-        seen = established + young
-        chances = dict.fromkeys(arms, 0.0)
-        if young:
-            chances |= self._compare(seen, min(self.bins[arm] for arm in young))
-        left = max(1 - sum(chances[arm] for arm in young), 0.0)
-        chances |= {arm: left * chance for arm, chance in self._compare(established, horizon).items()}
-        share = len(seen) / len(arms)
-        return [chances[arm] * share if self.bins[arm] else 1 / len(arms) for arm in arms]
-
-    def late(self, arms: list[int]) -> set[int]:
-        """Those of `arms` that are not yet observed over the bins that the others are."""
-        horizon = self._horizon(arms)
-        return {arm for arm in arms if self.bins[arm] < horizon}
-
-    def describe(self, names: list[str]) -> dict[str, Any]:
-        arms = list(range(len(names)))
-        horizon = self._horizon(arms)
-        bins = [min(observed, horizon) for observed in self.bins]
-        shapes = tuple(
-            self._shape(arm, bins[arm]) if bins[arm] else self.metric.prior_of(names[arm]) for arm in arms
+    def describe(self, running: list[int]) -> dict[str, Any]:
+        compared = self.compared(running)
+        chances = compare_among(compared, running, self.metric.better).p_best
+        columns = zip(
+            self.arms, self.bins, self.shapes, credible_intervals(self.shapes), chances, compared, strict=True
         )
-        columns = zip(names, bins, shapes, credible_intervals(shapes), self.p_best(arms), strict=True)
         return {
-            "age_ms": self.metric.window_ms * horizon // AGE_BINS,
-            "whole_window": horizon == AGE_BINS,
+            "age_ms": self.metric.window_ms * self.horizon // AGE_BINS,
+            "whole_window": self.horizon == AGE_BINS,
             "arms": [
                 {
                     "arm": name,
@@ -75,39 +61,79 @@ class Live:
                     "mean": a / (a + b),
                     "interval": interval,
                     "p_best": chance,
+                    "compared": {"alpha": alpha, "beta": beta},
                 }
-                for name, observed, (a, b), interval, chance in columns
+                for name, observed, (a, b), interval, chance, (alpha, beta) in columns
             ],
         }
 
-    def _horizon(self, arms: list[int]) -> int:
-        oldest = max(self.bins[arm] for arm in arms)
-        return max(min(self.bins[arm] for arm in arms if self.bins[arm] >= _ESTABLISHED * oldest), 1)
 
-    def _shape(self, arm: int, bins: int) -> tuple[float, float]:
-        a, b = self.shapes[arm, bins - 1].tolist()
-        return a, b
-
-    def _compare(self, arms: list[int], bins: int) -> dict[int, float]:
-        shapes: Shapes = tuple(self._shape(arm, bins) for arm in arms)
-        return dict(zip(arms, compare(shapes, self.metric.better).p_best, strict=True))
-
-
-def live_posterior(metric: Metric, arms: list[str], detail: Detail) -> Live | None:
-    """None until some unit is a bin old."""
-    if not detail.at_risk.any():
+def live_posterior(
+    metric: Metric,
+    arms: list[str],
+    real: list[int],
+    detail: Detail,
+    sums: Floats,
+    strata: Strata,
+    as_of_ms: int,
+) -> Live | None:
+    """None until some unit of an arm in `real` is a bin old."""
+    if not detail.at_risk[real].any():
         return None
-    a, b = np.array([metric.prior_of(arm) for arm in arms], float).T[:, :, None]
+    priors = np.array([metric.prior_of(arm) for arm in arms], float)
+    a, b = priors.T[:, :, None]
     converted = a / AGE_BINS + detail.converted
     survived = b + a * _PRIOR_LEFT + (detail.at_risk - detail.converted)
     log_survival = -np.log1p(converted / survived).cumsum(axis=1)
     spread = np.expm1(np.log1p(converted / (survived * (converted + survived + 1))).cumsum(axis=1))
     rate, survival = -np.expm1(log_survival), np.exp(log_survival)
     strength = rate / (survival * spread) - 1
-    shapes = np.maximum(np.stack([rate * strength, survival * strength], axis=2), 1e-9)
+    by_age = np.maximum(np.stack([rate * strength, survival * strength], axis=2), 1e-9)
     # Where every old unit has converted, the later bins are empty though the whole window is known.
-    settled = detail.periods[:, :, [SUCCESSES, FAILURES]].any(axis=(0, 2))
+    settled = detail.periods[:, :, SUCCESSES : FAILURES + 1].any(axis=(0, 2))
     bins = np.where(settled, AGE_BINS, (detail.at_risk > 0).sum(axis=1))
-    return Live(
-        metric, shapes, bins.tolist(), detail.at_risk[:, 0].tolist(), detail.converted.sum(axis=1).tolist()
-    )
+    horizon = int(bins[real][bins[real] >= _ESTABLISHED * bins[real].max()].min())
+    bins = np.minimum(bins, horizon)
+    shapes = np.where(bins[:, None] > 0, by_age[np.arange(len(arms)), bins - 1], priors)
+    counts = np.maximum(shapes - priors, 0)
+    if not strata.shares_are_steady or (bins[real] % horizon).any():
+        table = _matured(metric, sums, strata, _paces(detail, real, bins, horizon), as_of_ms)
+        counts[real] = levelled(table)[real]
+        # How many conversions are still to come is itself uncertain, which the hazards allow for.
+        certain = np.where(bins == horizon, (shapes - priors).sum(axis=1).clip(0), np.inf)
+        counts *= np.minimum(certain / np.maximum(counts.sum(axis=1), 1e-9), 1)[:, None]
+    return Live(metric, arms, horizon, bins.tolist(), tuple(map(tuple, shapes.tolist())), counts.tolist())
+
+
+def _paces(detail: Detail, real: list[int], bins: np.ndarray, horizon: int) -> Floats:
+    """[arm, age from 0 to AGE_BINS]: the share of its conversions by the horizon that have come by then."""
+
+    def by_age(converted: np.ndarray, at_risk: np.ndarray) -> Floats:
+        rates = np.zeros((len(converted), AGE_BINS + 1))
+        rates[:, 1:] = 1 - (1 - converted / np.maximum(at_risk, 1)).cumprod(axis=1)
+        rates[:, horizon:] = rates[:, horizon, None]
+        return rates
+
+    (common,) = by_age(detail.converted[real].sum(axis=0)[None], detail.at_risk[real].sum(axis=0)[None])
+    common = common / common[-1] if common[-1] else np.minimum(np.arange(AGE_BINS + 1) / horizon, 1)
+    own = by_age(detail.converted, detail.at_risk)
+    own *= (common[bins] / np.maximum(own[np.arange(len(own)), bins], 1e-12))[:, None]
+    own = np.where(np.arange(AGE_BINS + 1) <= bins[:, None], own, common)
+    seen = detail.converted[:, :horizon].sum(axis=1, keepdims=True)
+    return np.asarray((seen * own + _COMMON_PACE * common) / (seen + _COMMON_PACE))
+
+
+def _matured(metric: Metric, sums: Floats, strata: Strata, paces: Floats, as_of_ms: int) -> Table:
+    """A pending unit counts as the part of one that its arm would have converted by its period's ages."""
+    edges_ms = np.stack([strata.ends_ms, strata.periods[:, START] * 1000])
+    youngest, oldest = ((as_of_ms - edges_ms) * (AGE_BINS / metric.window_ms)).clip(0, AGE_BINS)
+    ages = youngest + (oldest - youngest) * ((np.arange(8) + 0.5) / 8)[:, None]
+    below = np.minimum(ages.astype(int), AGE_BINS - 1)
+    maturity = (paces[:, below] + (ages - below) * np.diff(paces)[:, below]).mean(axis=1).T[strata.period_of]
+    everyone = effective(sums, EVERYONE, (SUCCESSES, PENDING_SUCCESSES))
+    waiting = effective(sums, EVERYONE, (PENDING,)).hits
+    units = np.maximum(everyone.units - waiting * (1 - maturity), 1e-3 * everyone.units)
+    # Units that were archived while pending stay so, and tell nothing.
+    is_past = (youngest >= AGE_BINS)[strata.period_of, None]
+    settled = effective(sums, DECIDED, (SUCCESSES,))
+    return Table(np.where(is_past, settled.units, units), np.where(is_past, settled.hits, everyone.hits))

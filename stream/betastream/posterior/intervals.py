@@ -6,10 +6,12 @@ from typing import Any
 from scipy.special import digamma
 
 from betastream.jit import kernel, subroutine
-from betastream.posterior.beta import Shapes
+from betastream.posterior.beta import Shapes, credible_intervals
 
 _LOG_ODDS_AGAINST = math.log(20)  # 95%
 _TUNING = 2 * _LOG_ODDS_AGAINST + math.log(1 + 2 * _LOG_ODDS_AGAINST)
+_LIKELY_LIFT = 0.2
+_ENOUGH_FOR_NORMAL = 10
 
 
 def anytime_interval(successes: int, failures: int, tuned_for: int = 1_000) -> tuple[float, float]:
@@ -51,8 +53,8 @@ def _log_evidence(s: int, f: int, c: float, logit: float) -> float:
     return of_successes + math.lgamma(c * q + f) - math.lgamma(c * q) - f * math.log(q)
 
 
-def lifts(shapes: Shapes, intervals: list[list[float]], control: int) -> list[dict[str, Any] | None]:
-    """Each arm's rate over the control's, and less the control's, with 95% credible intervals.
+def lifts(shapes: Shapes, intervals: list[list[float]], pairs: list[tuple[int, int]]) -> list[dict[str, Any]]:
+    """For each pair of places, the first's rate over the second's, and less it, with 95% credible intervals.
 
     They combine the two arms' own intervals, which keeps their skew (MOVER: Zou and Donner 2008).
     """
@@ -63,7 +65,7 @@ def lifts(shapes: Shapes, intervals: list[list[float]], control: int) -> list[di
         for (a, b), (low, high) in zip(shapes, intervals, strict=True)
     ]
 
-    def lift(arm: int) -> dict[str, Any]:
+    def lift(arm: int, control: int) -> dict[str, Any]:
         own, base = logs[arm], logs[control]
         return {
             "relative": means[arm] / means[control] - 1,
@@ -76,7 +78,35 @@ def lifts(shapes: Shapes, intervals: list[list[float]], control: int) -> list[di
             ],
         }
 
-    return [None if arm == control else lift(arm) for arm in range(len(shapes))]
+    return [lift(*pair) for pair in pairs]
+
+
+def paired_lifts(pairs: list[list[list[float]]], priors: list[Shapes]) -> list[dict[str, Any]]:
+    """From the counts of each arm and of its control, and their two priors."""
+    shapes = tuple(
+        (a + s, b + f)
+        for pair, both in zip(pairs, priors, strict=True)
+        for (s, f), (a, b) in zip(pair, both, strict=True)
+    )
+    return lifts(shapes, credible_intervals(shapes), [(at, at + 1) for at in range(0, len(shapes), 2)])
+
+
+def anytime_ratio(own: list[float], base: list[float], error_rate: float = 0.05) -> list[float] | None:
+    """A confidence sequence for the lift, from successes and failures. None if it is unbounded.
+
+    It is the normal mixture on the ratio's logarithm (Robbins 1970), or with few of either outcome the widest
+    ratio of the two rates' own sequences.
+    """
+    if min(*own, *base) < _ENOUGH_FOR_NORMAL:
+        (low, high), (base_low, base_high) = (
+            anytime_interval(round(s), round(f), 50) for s, f in (own, base)
+        )
+        return [low / base_high - 1, high / base_low - 1] if base_low > 1e-9 else None
+    variance = sum(f / (s * (s + f)) for s, f in (own, base))
+    centre = math.log(own[0] / sum(own) / (base[0] / sum(base)))
+    ratio = _LIKELY_LIFT**2 / variance
+    reach = math.sqrt(variance * (1 + 1 / ratio) * math.log((1 + ratio) / error_rate**2))
+    return [math.expm1(centre - reach), math.expm1(centre + reach)]
 
 
 def _difference(first: tuple[float, float, float], second: tuple[float, float, float]) -> tuple[float, float]:

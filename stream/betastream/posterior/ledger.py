@@ -1,23 +1,25 @@
-"""Holds every shard's latest tallies for some experiments, and makes their snapshots."""
+"""Holds every shard's latest cells for some experiments, and makes their snapshots."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Generator
+from dataclasses import dataclass
 from typing import Any
 
-import orjson
-
 from betastream import limits
-from betastream.definitions.model import Definitions, Experiment
+from betastream.definitions.model import Definitions
 from betastream.instants import iso
-from betastream.posterior.evidence import Counts
-from betastream.posterior.gather import gather_counts, gather_detail
-from betastream.posterior.snapshot import Assessment, assess, describe
+from betastream.posterior import sizing
+from betastream.posterior.assessment import Assessment, assess
+from betastream.posterior.claims import Claims
+from betastream.posterior.gather import gather_counts
+from betastream.posterior.pages import Pages
+from betastream.posterior.snapshot import describe
 from betastream.reports import Report
-from betastream.tallies import Rows, Tally, name_id, unpack
+from betastream.tallies import name_id
 
 SCHEMA = 1
 
 _KEPT_ASSESSMENTS = 1_000
-_ARM_ROW_BYTES = 450
+_NEVER_MS = 1 << 60
 
 
 @dataclass
@@ -40,18 +42,19 @@ class Ledger:
         self.progress = sum(account.position for account in self._accounts)
         """Rises with every record that any shard takes in, whichever workers do the work."""
         self.as_of_ms: int | None = None
-        self._totals: dict[str, dict[int, Tally]] = {}
-        self._details: dict[str, dict[int, Tally]] = {}
+        self._pages: dict[str, Pages] = {}
         self._archived: list[set[str]] = [set() for _ in range(shards)]
         self._names: dict[int, str] = {}
-        self._assessed: set[str] = set()
+        self.claims: dict[str, Claims] = {}
+        """What each experiment's snapshots have claimed. Put in those of an earlier owner."""
+        self._expiries_ms: dict[str, int] = {}
         self.unassessed: set[str] = set()
-        """Experiments with detail that no snapshot has used yet."""
+        """Experiments whose latest assessment lacks some of their cells."""
         self.define(definitions)
 
     def define(self, definitions: Definitions) -> None:
         self.definitions, self._stamp = definitions, definitions.stamp()
-        self._assessments: dict[str, tuple[str, list[str], Assessment]] = {}
+        self._assessments: dict[str, Assessment] = {}
 
     def take(self, report: Report) -> set[str]:
         """Returns the experiments that it changed: none if it is out of date, or follows a gap."""
@@ -66,12 +69,18 @@ class Ledger:
         clocks = [account.clock_ms for account in self._accounts if account.clock_ms is not None]
         self.as_of_ms = min(clocks) if len(clocks) == len(self._accounts) else None
         self._names.update(zip(map(name_id, report.names), report.names, strict=True))
-        changed = _replace(self._details, report.shard, report.details)
-        self.unassessed |= changed
+        changed = set(report.cells)
         if report.whole:
+            for pages in self._pages.values():
+                pages.drop(report.shard)
             changed |= self._archived[report.shard] ^ report.archived
             self._archived[report.shard] = report.archived
-        return changed | _replace(self._totals, report.shard, report.totals)
+        for name, cells in report.cells.items():
+            if name not in self._pages:
+                self._pages[name] = Pages()
+            self._pages[name].file(report.shard, cells)
+        self.unassessed |= changed
+        return changed
 
     @property
     def lacking(self) -> list[int]:
@@ -85,76 +94,72 @@ class Ledger:
 
     @property
     def counted(self) -> list[str]:
-        return list(self._totals)
+        return list(self._pages)
 
-    def head(self, name: str, version: int, incomplete: bool) -> dict[str, Any]:
+    def has_expired(self, name: str) -> bool:
+        """Whether the clock has moved so far that the experiment is due to be assessed again."""
+        return self.as_of_ms is not None and self._expiries_ms.get(name, self.as_of_ms) < self.as_of_ms
+
+    def head(self, name: str, version: int, incomplete: bool, founded: int = 0) -> dict[str, Any]:
         """The fields of a snapshot that can change while its counts do not."""
         return {
             "schema": SCHEMA,
             "experiment": name,
             "version": version,
+            "founded": founded,
             "as_of": None if self.as_of_ms is None else iso(self.as_of_ms),
+            "detail_age_ms": 0,
             "incomplete": incomplete,
         }
 
-    def body(self, name: str, held_weights: dict[str, float] | None, hurry: bool = False) -> dict[str, Any]:
-        """The other fields. `held_weights` are the last that were published.
+    def body(self, name: str, held_weights: dict[str, float] | None) -> dict[str, Any]:
+        """The other fields. `held_weights` are the last that were published."""
+        steps = self.body_in_steps(name, held_weights)
+        try:
+            while True:
+                next(steps)
+        except StopIteration as end:
+            return dict(end.value)
 
-        In a hurry, new detail waits, if there is an earlier assessment to stand in or never was one.
+    def body_in_steps(
+        self, name: str, held_weights: dict[str, float] | None, hurry: bool = False
+    ) -> Generator[int, None, dict[str, Any]]:
+        """Each step gives roughly the number of cells that it read. Reports may be taken between them.
+
+        In a hurry the last assessment stands, if it is of the same arms and metrics.
         """
-        experiment = self.definitions.experiment(name)
-        counts = gather_counts(experiment, _rows(self._totals.get(name, {})), self._names)
-        primary = experiment.primary_among(list(counts.metrics))
-        metric = primary or next(iter(counts.metrics))
-        shown = _fitting(experiment, counts, metric, self._snapshot_bytes)
-        body = describe(experiment, shown, self._assessment(name, metric, counts, hurry), held_weights)
-        if len(shown.metrics) < len(counts.metrics):
-            body["omitted_metrics"] = sorted(counts.metrics.keys() - shown.metrics.keys())
-        return body | {"archived": experiment.archived and all(name in each for each in self._archived)}
-
-    def _assessment(self, name: str, metric: str, counts: Counts, hurry: bool) -> Assessment | None:
-        """It is the slow part, and stands until new detail comes. The least recently used are let go."""
-        if name not in self._details or (hurry and name not in self._assessed):
-            return None
+        experiment, pages = self.definitions.experiment(name), self._pages.get(name) or Pages()
+        as_of_ms, archived = (
+            self.as_of_ms,
+            experiment.archived and all(name in each for each in self._archived),
+        )
+        pages.read_totals()
+        everything = gather_counts(experiment, pages.totals, self._names)
+        counts = sizing.with_fewer_metrics(experiment, everything, self._snapshot_bytes)
         kept = self._assessments.pop(name, None)
-        if kept is None or kept[:2] != (metric, counts.arms) or (name in self.unassessed and not hurry):
+        fits = (
+            kept is not None and kept.arms == counts.arms and kept.comparisons.keys() == counts.metrics.keys()
+        )
+        if kept is None or not fits or (not hurry and (name in self.unassessed or self.has_expired(name))):
             self.unassessed.discard(name)
-            self._assessed.add(name)
-            detail = gather_detail(metric, counts.arms, _rows(self._details[name]), self._names)
-            kept = (
-                metric,
-                counts.arms,
-                assess(self.definitions.experiment(name), metric, counts, detail, self.as_of_ms),
-            )
+            yield len(pages.totals)
+            yield from pages.read_detail()
+            claims = self.claims.get(name, Claims())
+            kept = yield from assess(experiment, counts, pages.detail, self._names, as_of_ms, claims)
+            self.claims[name] = kept.verdict.claims
+            self._expiries_ms[name] = (kept.expires_ms or _NEVER_MS) if as_of_ms is not None else -_NEVER_MS
         self._assessments[name] = kept
         if len(self._assessments) > _KEPT_ASSESSMENTS:
             del self._assessments[next(iter(self._assessments))]
-        return kept[2]
+        body = yield from describe(experiment, counts, kept, held_weights)
+        body["archived"] = archived
+        sizing.fit(experiment, body, list(everything.metrics), self._snapshot_bytes)
+        return body
 
 
 def weights_of(body: dict[str, Any]) -> dict[str, float]:
     return {arm["arm"]: arm["weight"] for arm in body["arms"]}
 
 
-def _replace(held: dict[str, dict[int, Tally]], shard: int, tallies: dict[str, Tally]) -> set[str]:
-    changed = set()
-    for experiment, tally in tallies.items():
-        by_shard = held.setdefault(experiment, {})
-        if by_shard.get(shard) != tally:
-            by_shard[shard] = tally
-            changed.add(experiment)
-    return changed
-
-
-def _rows(by_shard: dict[int, Tally]) -> Rows:
-    return unpack([part for tally in by_shard.values() for part in tally])
-
-
-def _fitting(experiment: Experiment, counts: Counts, primary: str, snapshot_bytes: int) -> Counts:
-    """With as many metrics as fit in a record: the primary, then the declared ones, then the rest."""
-    if len(counts.metrics) == 1:
-        return counts
-    each_bytes = len(orjson.dumps(counts.arms)) + _ARM_ROW_BYTES * len(counts.arms) + 1
-    room = max(snapshot_bytes * 3 // 4 // each_bytes - 1, 2)
-    kept = sorted(counts.metrics, key=lambda name: (name != primary, name not in experiment.metrics))[:room]
-    return replace(counts, metrics={name: counts.metrics[name] for name in sorted(kept)})
+def omits(body: dict[str, Any]) -> bool:
+    return "omitted_metrics" in body or "omitted_arms" in body

@@ -1,16 +1,16 @@
 """Lays out an experiment's snapshot. docs/snapshot.md describes each field."""
 
+from collections.abc import Generator
 from typing import Any
 
-import orjson
-
 from betastream.definitions.model import Experiment
-from betastream.posterior.assessment import Assessment, assess
-from betastream.posterior.best import compare
-from betastream.posterior.beta import credible_intervals
-from betastream.posterior.decision import decide, settled_shapes
+from betastream.posterior.assessment import Assessment
+from betastream.posterior.best import compare_among
+from betastream.posterior.beta import Shapes, credible_intervals
+from betastream.posterior.comparison import with_priors
+from betastream.posterior.decision import decide
 from betastream.posterior.evidence import Counts
-from betastream.posterior.intervals import anytime_interval, lifts
+from betastream.posterior.intervals import anytime_interval, anytime_ratio, lifts, paired_lifts
 from betastream.tallies import (
     ASSIGNED,
     CONFLICTS,
@@ -25,27 +25,23 @@ from betastream.tallies import (
     WITHDRAWALS,
 )
 
-__all__ = ["Assessment", "assess", "describe"]
-
-BUDGET_BYTES = 900_000
-"""Under Kafka's default limit on a record. Detail is left out to stay within it; counts never are."""
-_ESTIMATES = ("proportion", "anytime_interval", "lift")
+# As much work as reading this many cells.
+_CELLS_AN_ARM = 500
 
 
 def describe(
-    experiment: Experiment,
-    counts: Counts,
-    assessment: Assessment | None,
-    held_weights: dict[str, float] | None,
-) -> dict[str, Any]:
-    """`held_weights` are the last published. The result shares parts with `assessment`: do not edit them."""
-    primary = experiment.primary_among(list(counts.metrics))
-    if assessment and (assessment.arms != counts.arms or primary not in (None, assessment.metric)):
-        assessment = None
-    metrics = {name: _metric(experiment, name, counts) for name in counts.metrics}
-    decision = decide(experiment, counts, primary, assessment, held_weights)
-    arms = zip(counts.arms, counts.enrolment.tolist(), decision.weights, strict=True)
-    snapshot: dict[str, Any] = {
+    experiment: Experiment, counts: Counts, assessment: Assessment, held_weights: dict[str, float] | None
+) -> Generator[int, None, dict[str, Any]]:
+    """In steps, as `assess`, with which it shares parts. `held_weights` are the last published."""
+    metrics, settled = {}, None
+    for name in counts.metrics:
+        metrics[name], compared = _metric(experiment, name, counts, assessment)
+        settled = compared if name == assessment.primary else settled
+        yield _CELLS_AN_ARM * len(counts.arms)
+    decision = decide(experiment, counts, assessment, settled, held_weights)
+    verdict = assessment.verdict.describe(counts.arms, assessment.race, decision.weights)
+    arms = zip(counts.arms, counts.enrolment.tolist(), decision.weights, assessment.statuses, strict=True)
+    return {
         "arms": [
             {
                 "arm": arm,
@@ -53,43 +49,66 @@ def describe(
                 "conflicts": row[CONFLICTS],
                 "withdrawn": row[WITHDRAWALS],
                 "weight": weight,
+                "status": status,
             }
-            for arm, row, weight in arms
+            for arm, row, weight, status in arms
         ],
         "metrics": metrics,
-        "primary": primary,
+        "primary": assessment.primary,
         "control": experiment.control if experiment.control in counts.arms else None,
         "allocation": {
-            "policy": experiment.allocation.policy,
+            "policy": assessment.policy,
             "basis": decision.basis,
             "message": decision.message,
-            "undeclared": sorted(set(counts.arms) - set(experiment.arms or counts.arms)),
+            "declared": bool(experiment.arms),
+            "undeclared": [counts.arms[arm] for arm in assessment.having("retired")],
         },
-        "winner": decision.winner,
-        "verdict": decision.verdict,
-        "checks": decision.checks,
-        "live": None,
-        "periods": None,
-        "groups": None,
-        **(assessment.fields if assessment and primary else {}),
+        "winner": verdict["leader"] if verdict["state"] == "winner" else None,
+        "verdict": verdict,
+        "checks": assessment.checks,
+        **assessment.fields,
         "trimmed": [],
     }
-    for part in ("groups", "periods", "estimates", "bounds", "live"):
-        if len(orjson.dumps(snapshot)) <= BUDGET_BYTES:
-            break
-        if _trim(snapshot, part):
-            snapshot["trimmed"].append(part)
-    return snapshot
 
 
-def _metric(experiment: Experiment, name: str, counts: Counts) -> dict[str, Any]:
+def _metric(
+    experiment: Experiment, name: str, counts: Counts, assessment: Assessment
+) -> tuple[dict[str, Any], tuple[list[list[float]], Shapes]]:
+    """And the counts and Betas that its arms are compared by."""
     metric, rows = experiment.metric(name), counts.metrics[name].tolist()
-    shapes = settled_shapes(metric, counts.arms, rows)
+    comparison, running = assessment.comparisons[name], assessment.running
+    outcomes = plain = [row[SUCCESSES : FAILURES + 1] for row in rows]
+    shapes = with_priors(metric, counts.arms, plain, [])
     intervals = credible_intervals(shapes)
-    p_best, expected_loss = compare(shapes, metric.better)
-    lift: list[dict[str, Any] | None] = [None] * len(rows)
-    if experiment.control in counts.arms:
-        lift = lifts(shapes, intervals, counts.arms.index(experiment.control))
+    if comparison.counts is not None:
+        outcomes = comparison.counts.tolist()
+        for arm in assessment.having("stray"):
+            outcomes[arm] = plain[arm]
+    compared = (
+        ((1, 1),) * len(rows) if comparison.is_void else with_priors(metric, counts.arms, outcomes, running)
+    )
+    p_best, expected_loss = compare_among(compared, running, metric.better)
+    lift: dict[int, dict[str, Any]] = {}
+    if experiment.control in counts.arms and not comparison.is_void:
+        control = counts.arms.index(experiment.control)
+        pairs = (
+            [[own, plain[control]] for own in plain]
+            if comparison.pairs is None
+            else comparison.pairs.tolist()
+        )
+        real = assessment.having("competing", "beaten", "harmful", "retired")
+        known = [arm for arm in real if arm != control and all(map(any, pairs[arm]))]
+        if comparison.pairs is None:
+            found = lifts(shapes, intervals, [(arm, control) for arm in known])
+        else:
+            priors: list[Shapes] = [
+                (metric.prior_of(counts.arms[arm]), metric.prior_of(experiment.control)) for arm in known
+            ]
+            found = paired_lifts([pairs[arm] for arm in known], priors)
+        lift = {
+            arm: each | {"anytime_interval": anytime_ratio(*pairs[arm])}
+            for arm, each in zip(known, found, strict=True)
+        }
     arms = []
     for arm, (row, (alpha, beta)) in enumerate(zip(rows, shapes, strict=True)):
         successes, failures = row[SUCCESSES], row[FAILURES]
@@ -109,29 +128,19 @@ def _metric(experiment: Experiment, name: str, counts: Counts) -> dict[str, Any]
                 "crossovers": row[CROSSOVERS],
                 "mean": alpha / (alpha + beta),
                 "interval": intervals[arm],
+                "compared": {"alpha": _plain(compared[arm][0]), "beta": _plain(compared[arm][1])},
                 "p_best": p_best[arm],
                 "expected_loss": expected_loss[arm],
                 "proportion": successes / (successes + failures) if successes + failures else None,
                 "anytime_interval": list(anytime_interval(successes, failures)),
-                "lift": lift[arm],
+                "lift": lift.get(arm),
             }
         )
-    return {"missing": metric.missing, "window_ms": metric.window_ms, "better": metric.better, "arms": arms}
+    rules = {"missing": metric.missing, "window_ms": metric.window_ms, "better": metric.better}
+    described = rules | {"guardrail": metric.guardrail, "message": comparison.message, "arms": arms}
+    return described, (outcomes, compared)
 
 
 def _plain(shape: float) -> float:
     """13 for 13.0, whichever way the prior was written."""
     return int(shape) if shape % 1 == 0 else shape
-
-
-def _trim(snapshot: dict[str, Any], part: str) -> bool:
-    """Whether there was anything to leave out."""
-    if part == "estimates":
-        for metric in snapshot["metrics"].values():
-            metric["arms"] = [{k: v for k, v in row.items() if k not in _ESTIMATES} for row in metric["arms"]]
-        return True
-    holder = snapshot["checks"].get("missing", {}).get("evidence", {}) if part == "bounds" else snapshot
-    if holder.get(part) is None:
-        return False
-    holder[part] = None
-    return True

@@ -35,7 +35,6 @@ class Context:
     accept_gaps: bool
     backlog: dict[str, int] = field(default_factory=dict)
     """Records that each stage has yet to read."""
-    publishing_is_behind: bool = False
     is_alone: bool = True
     """This worker owns every shard."""
 

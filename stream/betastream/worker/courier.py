@@ -1,6 +1,5 @@
 """Sends the shards' tallies to the posterior. They go ahead of any save: they can be worked out again."""
 
-import random
 import time
 
 from betastream.worker.context import Context, acknowledged
@@ -23,9 +22,6 @@ class Courier:
         self._sent_at = self._busy_until = self._behind_until = 0.0
         self._reports, self._reports_behind = Allowance(0.1, burst_s=0.05), Allowance(0.02, burst_s=0.02)
         self._busiest = Allowance(0.015, burst_s=0.01)
-        # For scanning, by what else there is to do.
-        self._behind, self._busy = Allowance(0.005, burst_s=0.005), Allowance(0.02, burst_s=0.01)
-        self._quiet = Allowance(0.3, burst_s=0.15)
 
     @property
     def _reporting(self) -> Allowance:
@@ -67,21 +63,12 @@ class Courier:
         partitions = range(self._context.manifest.tally_partitions)
         parcels = [Parcel([], self._answered.get(partition, -1), read_ms) for partition in partitions]
         self._busy_until = time.monotonic() + _QUIET_S if read_ms else self._busy_until
-        random.shuffle(holdings)  # so that no shard's detail is always last in line
         allowance, most = (self._reporting, None) if complete else (self._busiest, _BUSIEST)
         for holding in holdings:
             with allowance.spending():
                 reports = holding.reporter.report(holding.progress.position, stamp, most)
-            scanning = self._scanning(holding)
-            with scanning.spending():
-                holding.reporter.add_detail(reports, scanning.available)
             holding.unreported_since_ms = None
             self.news |= holding.progress.shard.has_changes
             for parcel, report in zip(parcels, reports, strict=True):
                 parcel.reports.append(report)
         return parcels
-
-    def _scanning(self, holding: Holding) -> Allowance:
-        if self._context.is_behind or self._context.publishing_is_behind:
-            return self._behind
-        return self._busy if holding.reporter.has_detail and not self.is_quiet else self._quiet

@@ -164,7 +164,6 @@ class Posterior:
         """One slice of the work. Returns whether to go straight on to another."""
         allowance = self._busy if self._context.is_behind else self._free
         waiting = {n: p.publisher for n, p in self._partitions.items() if p.publisher.waiting}
-        self._context.publishing_is_behind = any(publisher.is_behind for publisher in waiting.values())
         if not waiting or not allowance.available():
             return False
         publications, cut_short = [], False

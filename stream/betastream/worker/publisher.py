@@ -2,17 +2,19 @@
 
 import random
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any, NamedTuple
 
+import msgspec
 import orjson
 
 from betastream import stored
 from betastream.definitions.model import Definitions
 from betastream.events.names import Names
-from betastream.posterior.ledger import Ledger, weights_of
+from betastream.posterior.claims import Claims
+from betastream.posterior.ledger import Ledger, omits, weights_of
 from betastream.reports import Report, partition_of
 from betastream.worker.agenda import Agenda
 from betastream.worker.control import Manifest
@@ -29,10 +31,12 @@ _STORE_MS = 2_000
 _REST_MS = {"exclude": 0, "failure": 400}
 # Established experiments go ahead of a flood of new undeclared ones.
 _HEAD_START = 100
-# With this many waiting, counts go first, and only one turn in so many is for a quiet experiment's checks.
-_BEHIND_EXPERIMENTS, _PUT_OFF_EVERY, _BUSY_CHANGES = 100, 100, 2_000
-# Checks cost five times the rest of a snapshot. The spread keeps experiments from all being due together.
-_CHECK_REST_MS = 600, 1_400
+# Comparisons and checks cost three times the rest of a snapshot, so an assessment stands for this long.
+# The spread keeps experiments from all being due together.
+_ASSESSMENT_MS = 600, 1_000
+# A snapshot pauses for its neighbours after reading this many cells, and rests longer for each pause.
+_STEP_CELLS, _STEP_REST_MS = 100_000, 20
+_MOST_PASSED_OVER = 100
 _COUNTED = ("units", "pending", "missing", "late")
 _counted = itemgetter(*_COUNTED)
 
@@ -53,10 +57,12 @@ class _Published:
     version: int
     sent_ms: int
     stored_ms: int
-    check_ms: int
-    """When its checks may next be worked out."""
+    assessed_ms: int
+    assess_ms: int
+    """When it may next be assessed."""
+    claims: Claims
     weights: dict[str, float]
-    omits_metrics: bool
+    omits: bool
     rest_ms: int
     unstored: bool
     figures: tuple[tuple[str, int], ...]
@@ -69,8 +75,8 @@ class Publisher:
         self._partition, self._manifest, self._names, self._table = partition, manifest, names, table
         self.ledger = ledger
         self.agenda = Agenda()
-        self._put_off = Agenda()
-        """Those whose counts are out, but not yet their checks."""
+        self._making: dict[str, Generator[None, None, Publication]] = {}
+        """Snapshots that are too large to make in one step."""
         self.figures = Counter[str]()
         """Sums over the published experiments: units by state, and each check's warnings."""
         self._published: dict[str, _Published] = {}
@@ -84,11 +90,7 @@ class Publisher:
 
     @property
     def waiting(self) -> int:
-        return len(self.agenda) + len(self._put_off)
-
-    @property
-    def is_behind(self) -> bool:
-        return len(self.agenda) > _BEHIND_EXPERIMENTS
+        return len(self.agenda) + len(self._making)
 
     def define(self, definitions: Definitions) -> None:
         self.ledger.define(definitions)
@@ -96,45 +98,53 @@ class Publisher:
         declared = [
             name for name in definitions.experiments if partition_of(name, partitions) == self._partition
         ]
-        for name in (*declared, *self._published):
+        for name in (*declared, *self._published, *self._making):
             self.agenda.add(name, _HEAD_START)
+        self._making = {}
 
     def take(self, report: Report, read_ms: int | None) -> None:
         for name in self.ledger.take(report):
-            if name in self._published and name not in report.totals and not report.whole:
-                self._put_off.add(name, 0)
-                continue
             changes = report.changes.get(name, 0)
             self.agenda.add(name, changes + (_HEAD_START if changes and name in self._published else 0))
             if changes and read_ms is not None:
                 self._read_ms.setdefault(name, read_ms)
 
-    def changes(self, now_ms: int) -> Iterator[Publication]:
-        """Snapshots of changed experiments, each made as it is asked for."""
+    def changes(self, now_ms: int) -> Iterator[Publication | None]:
+        """Snapshots of changed experiments, each made as it is asked for. None is a step towards one."""
         if self.ledger.disagreeing:
             return
-        passed_over = 0
-        for turn in range(self.waiting):
-            put_off = bool(self._put_off) and (not self.agenda or turn % _PUT_OFF_EVERY == _PUT_OFF_EVERY - 1)
-            if not (put_off or self.agenda) or passed_over > _BEHIND_EXPERIMENTS:
-                return
-            name, changes = (self._put_off if put_off else self.agenda).pop(now_ms)
-            if put_off and name not in self.ledger.unassessed:
-                continue
-            last = self._published.get(name)
-            checked = last is not None and now_ms < last.check_ms <= now_ms + _CHECK_REST_MS[1]
-            resting = last is not None and 0 <= now_ms - last.sent_ms < last.rest_ms
-            if resting or (put_off and checked) or not self._is_ahead_of(name):
-                (self._put_off if put_off else self.agenda).add(name, changes)
-                passed_over += 1
-                continue
-            # One that another worker published may have a verdict, which must not lapse.
-            inherited = last is None and name in self._table
-            crowded = self.is_behind and changes < _BUSY_CHANGES and not (put_off or inherited)
-            made = self._remake(name, now_ms, checked or crowded, store=not crowded)
-            if name in self.ledger.unassessed:
-                self._put_off.add(name, 0)
-            yield made
+        passed_over, turns = 0, len(self.agenda)
+        while self._making or (turns and passed_over <= _MOST_PASSED_OVER):
+            if turns and self.agenda:
+                name, changes = self.agenda.pop(now_ms)
+                if self._must_wait(name, changes, now_ms):
+                    self.agenda.add(name, changes)
+                    passed_over += 1
+                else:
+                    self._making[name] = self._remake(name, now_ms)
+                    yield self._step(name)
+            turns = max(turns - 1, 0)
+            if self._making:
+                yield self._step(next(iter(self._making)))
+
+    def _must_wait(self, name: str, changes: int, now_ms: int) -> bool:
+        if name in self._making or not self._is_ahead_of(name):
+            return True
+        last = self._published.get(name)
+        if last is None:
+            return False
+        only_to_assess = not changes and _is_assessed(last, now_ms)
+        return only_to_assess or 0 <= now_ms - last.sent_ms < last.rest_ms
+
+    def _step(self, name: str) -> Publication | None:
+        steps = self._making.pop(name)
+        try:
+            next(steps)
+        except StopIteration as end:
+            made: Publication = end.value
+            return made
+        self._making[name] = steps
+        return None
 
     def refreshes(self, now_ms: int) -> Iterator[Publication]:
         if self.ledger.disagreeing:
@@ -145,18 +155,21 @@ class Publisher:
         for name, last in self._published.items():
             if len(due) == allowed or now_ms - last.sent_ms < _REFRESH_MS:
                 break
-            if name not in self.agenda and self._is_ahead_of(name):
+            if self.ledger.has_expired(name):
+                self.agenda.add(name, 0)
+            if name not in self.agenda and name not in self._making and self._is_ahead_of(name):
                 due.append(name)
         if due:
             self._refreshed_ms = now_ms
         for name in due:
             last = self._published[name]
-            yield self._publish(name, last, None, orjson.loads(last.body) if last.unstored else None, now_ms)
+            unstored = orjson.loads(last.body) if last.unstored else None
+            yield self._publish(name, self._head(name), last, None, unstored, now_ms)
 
     def unstored_rows(self) -> Iterator[tuple[str, Row]]:
         for name, last in self._published.items():
             if last.unstored:
-                yield name, _row(last.version, orjson.loads(last.body))
+                yield name, _row(last, orjson.loads(last.body))
 
     @property
     def _version(self) -> int:
@@ -168,51 +181,90 @@ class Publisher:
             return self._version > last.version
         return name not in self._table or self._version > self._table[name]["version"]
 
-    def _remake(self, name: str, now_ms: int, hurry: bool, store: bool) -> Publication:
-        last = self._published.get(name)
-        held_weights = last.weights if last else self._table[name]["weights"] if name in self._table else None
-        checks = not hurry and name in self.ledger.unassessed
-        body = self.ledger.body(name, held_weights, hurry)
+    def _head(self, name: str) -> _Body:
+        return self.ledger.head(
+            name, self._version, self._names.incomplete(name), self._manifest.first_version
+        )
+
+    def _remake(self, name: str, now_ms: int) -> Generator[None, None, Publication]:
+        last, head, read_ms = self._published.get(name), self._head(name), self._read_ms.pop(name, None)
+        held_weights = last.weights if last else None
+        if last is None and name in self._table:
+            held_weights = self._table[name]["weights"]
+            self.ledger.claims[name] = msgspec.convert(self._table[name].get("claims", {}), Claims)
+        steps = self.ledger.body_in_steps(
+            name, held_weights, hurry=last is not None and _is_assessed(last, now_ms)
+        )
+        cells, is_assessed = next(steps), name not in self.ledger.unassessed
+        pauses = 0
+        try:
+            while True:
+                if cells >= _STEP_CELLS:
+                    cells, pauses = 0, pauses + 1
+                    yield
+                cells += next(steps)
+        except StopIteration as end:
+            body: _Body = end.value
         for figure, count in last.figures if last else ():
             self.figures[figure] -= count
         for figure, count in (figures := _figures(body)):
             self.figures[figure] += count
-        encoded = orjson.dumps(body)
+        encoded, claims = orjson.dumps(body), self.ledger.claims[name]
+        rest_ms = min(_REST_MS[metric["missing"]] for metric in body["metrics"].values())
         fresh = _Published(
-            bytes(memoryview(encoded)),  # a copy, as orjson's own has spare room at its end
-            0,
-            0,
-            last.stored_ms if last else 0,
-            now_ms + random.randint(*_CHECK_REST_MS) if checks else last.check_ms if last else 0,
-            weights_of(body),
-            "omitted_metrics" in body,
-            min(_REST_MS[metric["missing"]] for metric in body["metrics"].values()),
-            last is None or last.unstored or encoded != last.body,
-            figures,
+            body=bytes(memoryview(encoded)),  # a copy, as orjson's own has spare room at its end
+            version=0,
+            sent_ms=0,
+            stored_ms=last.stored_ms
+            if last and last.claims == claims
+            else 0,  # a new claim is stored at once
+            assessed_ms=now_ms,
+            assess_ms=now_ms + random.randint(*_ASSESSMENT_MS),
+            claims=claims,
+            weights=weights_of(body),
+            omits=omits(body),
+            rest_ms=max(rest_ms, pauses * _STEP_REST_MS),
+            unstored=last is None or last.unstored or encoded != last.body or claims != last.claims,
+            figures=figures,
         )
+        if last and not is_assessed:
+            fresh.assessed_ms, fresh.assess_ms = last.assessed_ms, last.assess_ms
+            head["detail_age_ms"] = now_ms - last.assessed_ms
+            self.agenda.add(name, 0)
         changed = body if last is None or encoded != last.body else None
-        return self._publish(name, fresh, changed, body if store else None, now_ms)
+        return self._publish(name, head, fresh, changed, body, now_ms)._replace(read_ms=read_ms)
 
     def _publish(
-        self, name: str, published: _Published, changed: _Body | None, to_store: _Body | None, now_ms: int
+        self,
+        name: str,
+        head: _Body,
+        published: _Published,
+        changed: _Body | None,
+        to_store: _Body | None,
+        now_ms: int,
     ) -> Publication:
-        head = self.ledger.head(name, self._version, published.omits_metrics or self._names.incomplete(name))
+        head["incomplete"] |= published.omits
         published.version, published.sent_ms = head["version"], now_ms
         self._published.pop(name, None)
         self._published[name] = published
         row = None
         if to_store is not None and published.unstored and now_ms - published.stored_ms >= _STORE_MS:
-            row, published.unstored, published.stored_ms = _row(published.version, to_store), False, now_ms
+            row, published.unstored, published.stored_ms = _row(published, to_store), False, now_ms
         snapshot = orjson.dumps(head)[:-1] + b"," + published.body[1:]
-        return Publication(name, snapshot, changed and head | changed, row, self._read_ms.pop(name, None))
+        return Publication(name, snapshot, changed and head | changed, row, None)
 
 
-def _row(version: int, body: dict[str, Any]) -> Row:
+def _is_assessed(published: _Published, now_ms: int) -> bool:
+    return published.assessed_ms <= now_ms < published.assess_ms
+
+
+def _row(published: _Published, body: dict[str, Any]) -> Row:
     shapes = {
         name: {arm["arm"]: {"alpha": arm["alpha"], "beta": arm["beta"]} for arm in metric["arms"]}
         for name, metric in body["metrics"].items()
     }
-    return {"format": stored.FORMAT, "version": version, "weights": weights_of(body), "metrics": shapes}
+    remembered = {"weights": published.weights, "claims": msgspec.to_builtins(published.claims)}
+    return {"format": stored.FORMAT, "version": published.version, "metrics": shapes} | remembered
 
 
 def _figures(body: dict[str, Any]) -> tuple[tuple[str, int], ...]:

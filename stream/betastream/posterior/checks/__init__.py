@@ -1,13 +1,19 @@
 """Checks on the model's assumptions. Each gives a state, a plain sentence and its evidence."""
 
 import math
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 Check = dict[str, Any]
 ALARM = math.log(100)
 """The log e-value at which a check warns: at most 1% of sound experiments ever reach it."""
 FEWEST = 20
 """With fewer units or outcomes than this, finding nothing says nothing."""
+
+
+class Finding(NamedTuple):
+    check: Check
+    withholds: bool = False
+    """The verdict cannot be believed."""
 
 
 def ok(message: str, **evidence: Any) -> Check:

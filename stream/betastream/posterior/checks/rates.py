@@ -28,14 +28,14 @@ def drift(periods: Ints) -> Check:
     if log_e < ALARM:
         return ok(f"No change of rate shows over {len(units)} enrolment periods.", **evidence)
     return warning(
-        "The rate changes with the time of enrolment. That misleads the posteriors if weights moved too. "
-        "The verdict compares arms within periods, and allows for it.",
+        "The rate changes with the time of enrolment. So an arm's rate depends on when it had traffic. "
+        "P(best), lift, the weights and the verdict compare arms within periods, and allow for it.",
         **evidence,
     )
 
 
-def groups(names: list[str], by_group: Ints) -> Check:
-    successes, units = _outcomes(by_group)
+def groups(names: list[str], by_group: Ints, arms: list[int]) -> Check:
+    successes, units = (table[:, arms] for table in _outcomes(by_group))
     if not _comparable(successes, units):
         message = "Too few outcomes to compare groups." if names else "No assignment names a `group`."
         return too_little_data(message, groups=len(names), log10_e=None, most_unusual=None)

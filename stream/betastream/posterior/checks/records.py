@@ -14,11 +14,6 @@ def crossovers(count: int, units: int) -> Check:
     return _share(count, units, 0.05, "received another arm than they were assigned", advice)
 
 
-def early(count: int, units: int) -> Check:
-    advice = "They count as silent. Check the senders' clocks and time zones."
-    return _share(count, units, 0.05, "have only outcomes dated before their enrolment", advice)
-
-
 def failures_seen(successes: int, failures: int) -> Check:
     evidence = {"successes": successes, "failures": failures}
     if failures:

@@ -15,10 +15,14 @@ _NEVER = 1e-9  # stands for a weight of 0
 _ROUNDING = 0.021  # how far equal probabilities, as logged, may sum from 1: six arms at 0.17
 
 
-def sample_ratio(arms: list[str], detail: Detail, fixed: dict[int, float] | None) -> Check:
-    """Against the logged probabilities, or else the `fixed` weights of the arms that are served."""
-    assigned = detail.periods[:, :, ASSIGNED]
-    logged = (detail.probability_means > 0) & (detail.probability_units > 0)
+def sample_ratio(
+    arms: list[str], detail: Detail, real: list[int], fixed: dict[int, float] | None, assumed: bool = False
+) -> Check:
+    """Of the `real` arms against the logged probabilities, or else `fixed`, which may be `assumed`."""
+    is_real = np.zeros(len(arms), bool)
+    is_real[real] = True
+    assigned = detail.periods[:, :, ASSIGNED] * is_real
+    logged = (detail.probability_means > 0) & is_real[detail.probability_arms]
     logged_units = int(detail.probability_units[logged].sum())
     if logged_units and (fixed is None or 2 * logged_units >= assigned.sum()):
         rows = (
@@ -35,9 +39,11 @@ def sample_ratio(arms: list[str], detail: Detail, fixed: dict[int, float] | None
     counts = assigned.sum(axis=0)
     log_e, odd_one = _against_logged(np.arange(len(counts)), counts, shares, counts)
     check = _report([arms[arm] for arm in fixed], "fixed", int(counts.sum()), log_e, odd_one)
-    if log_e >= ALARM and _changed_to(shares, assigned):
+    if log_e >= ALARM and len(assigned) and _changed_to(shares, assigned):
         message = "The split fits the fixed weights now. It was different earlier, as after an edit of them."
         return ok(message, **check["evidence"] | {"arm": None})
+    if log_e >= ALARM and assumed:
+        check["message"] += " If the split is meant to be uneven, set `weights`."
     return check
 
 

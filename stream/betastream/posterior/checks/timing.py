@@ -16,10 +16,11 @@ _DUE = 30
 _TRICKLE, _STRAYS = 0.1, 2
 
 
-def arrival(metric: Metric, delays: Ints) -> Check:
+def arrival(metric: Metric, delays: Ints, is_one_second: bool) -> Check:
     """Whether one kind of outcome is reported sooner, which tilts the rate while units are pending."""
     totals = delays.sum(axis=0)
-    if totals.min() < FEWEST / 2:
+    is_undated = is_one_second and not delays[1:].any()  # as in a file with no times
+    if totals.min() < FEWEST / 2 or is_undated:
         unknown = dict.fromkeys(("log10_e", "success_sooner", "success_delay_ms", "failure_delay_ms"))
         return too_little_data("Too few dated outcomes of each kind to compare their delays.", **unknown)
     success_bits, failure_bits = (2 * delays.cumsum(axis=0) >= totals).argmax(axis=0).tolist()
@@ -42,17 +43,40 @@ def arrival(metric: Metric, delays: Ints) -> Check:
     if metric.wait:
         return ok(f"{first} arrive sooner than {second}, which `wait` allows for.", **evidence)
     message = f"{first} arrive sooner than {second}, so rates are too {tilt} while units are pending."
-    return warning(f"{message} Set `wait = true`.", **evidence)
+    advice = "Arms are compared by closed windows only. `wait = true` does the same for the counts."
+    return warning(f"{message} {advice}", **evidence)
 
 
-def outcomes_stopped(metric: Metric, detail: Detail, as_of_ms: int | None) -> Check:
+def outcomes_stopped(metric: Metric, detail: Detail, as_of_ms: int | None) -> tuple[Check, int | None]:
+    """And the time at which there will be more to judge, with no new event."""
+    lag_ms = _delivery_lag_ms(detail)
+    read = 0 if as_of_ms is None else int(np.searchsorted(detail.timeline_ms, as_of_ms - lag_ms, "right"))
+    unread_ms = detail.timeline_ms[read : read + 1].tolist()
+    return _stopped(metric, detail, read), unread_ms[0] + lag_ms if unread_ms else None
+
+
+def _delivery_lag_ms(detail: Detail) -> int:
+    """How long nine in ten recent outcomes took to reach us, with some to spare.
+
+    The latest outcomes of a batch were hardly held up, so the stretch must be twice as long as its lag.
+    """
+    if not detail.lags[:, 1:].any():
+        return 0
+    since = detail.lags[::-1].cumsum(axis=0).cumsum(axis=1)
+    bits = (since >= 0.9 * since[:, -1:]).argmax(axis=1)
+    lags_ms = np.where(bits, 2_500 << bits, 0)
+    stretches_ms = detail.timeline_ms[detail.timeline[:, 1] > 0][-1] - detail.timeline_ms[::-1]
+    enough = (since[:, -1] >= FEWEST) & (stretches_ms >= 2 * lags_ms)
+    return int(lags_ms[enough.argmax() if enough.any() else -1])
+
+
+def _stopped(metric: Metric, detail: Detail, read: int) -> Check:
     """Whether outcomes have dried up while assignments go on.
 
     For each recent stretch, what was due is the lesser of what the earlier outcomes per unit and per second
-    predict: so neither a lull nor a burst of enrolment is an alarm. Steps past `as_of_ms` are left out, as
-    their outcomes may be unread.
+    predict: so neither a lull nor a burst of enrolment is an alarm. Only the first `read` steps count, as
+    the outcomes of later ones may be on their way.
     """
-    read = 0 if as_of_ms is None else int(np.searchsorted(detail.timeline_ms, as_of_ms, "right"))
     starts_ms, (units, outcomes) = detail.timeline_ms[:read], detail.timeline[:read].T
     forgotten_units, forgotten_outcomes = _forgotten(metric, detail)
     enrolling_ms = starts_ms[units > 0]
