@@ -43,13 +43,13 @@ def weights(snapshot):
 class Story:
     """An experiment with a window of an hour, told an hour at a time."""
 
-    def __init__(self, settings="", seed=0):
-        self.definitions = definitions(f'window = "1h"\n{settings}')
+    def __init__(self, settings="", seed=0, window="1h"):
+        self.definitions = definitions(f'window = "{window}"\n{settings}' if window else settings)
         self.engine = Engine(self.definitions)
         self.random = np.random.default_rng(seed)
         self.now_ms = START_MS
         self._units = 0
-        self._unsent = []
+        self.unsent = []
 
     def enrol(
         self,
@@ -63,12 +63,10 @@ class Story:
         delay_ms=None,
         group=None,
         split=None,
-        failures_sent=None,
     ):
         """`lost` and `silent` map an arm to the share of its assignments or outcomes never sent."""
         shares = shares or dict.fromkeys(rates, 1 / len(rates))
-        if failures_sent is None:
-            failures_sent = self.definitions.experiment("e").other_metrics.missing == "exclude"
+        failures_sent = self.definitions.experiment("e").other_metrics.missing == "exclude"
         arms = self.random.choice(list(shares), units, p=list(shares.values())).tolist()
         for number, (arm, draws) in enumerate(
             zip(arms, self.random.random((units, 3)).tolist(), strict=True)
@@ -87,7 +85,7 @@ class Story:
         return self.wait(hours)
 
     def send(self, kind, unit, time_ms, **fields):
-        self._unsent.append((kind, {"experiment": "e", "unit": unit, "timestamp": time_ms, **fields}))
+        self.unsent.append((kind, {"experiment": "e", "unit": unit, "timestamp": time_ms, **fields}))
 
     def wait(self, hours):
         self.now_ms += int(hours * HOUR_MS)
@@ -96,7 +94,7 @@ class Story:
     def snapshot(self):
         self.engine.advance(self.now_ms)
         for kind in ("assignment", "outcome"):
-            due = [event for its, event in self._unsent if its == kind and event["timestamp"] <= self.now_ms]
+            due = [event for its, event in self.unsent if its == kind and event["timestamp"] <= self.now_ms]
             if due:
                 columns = {field: [event.get(field) for event in due] for field in set().union(*due)}
                 block, rejections = build_block(
@@ -104,7 +102,7 @@ class Story:
                 )
                 assert not rejections
                 self.engine.add(block)
-        self._unsent = [(kind, event) for kind, event in self._unsent if event["timestamp"] > self.now_ms]
+        self.unsent = [(kind, event) for kind, event in self.unsent if event["timestamp"] > self.now_ms]
         return self.engine.snapshots()[0]
 
     def check(self, name):

@@ -60,8 +60,25 @@ def test_units(sample):
     for key, value, _ in sample.records("units"):
         contents.take(key, value)
     shard = asyncio.run(load(contents, sample.definitions, lambda: None)).shard
-    assert list(shard.frozen.experiments) == ["old"]
+    assert "old" in shard.frozen.experiments
     assert reference.counts_in(snapshots(shard)) == sample.expected
+
+
+def test_forgotten_units_keep_their_periods_groups_and_live_posterior(sample):
+    contents = Contents("units")
+    for key, value, _ in sample.records("units"):
+        contents.take(key, value)
+    published = {key.decode(): json.loads(value) for key, value, _ in sample.records("snapshots")}
+    for made in snapshots(asyncio.run(load(contents, sample.definitions, lambda: None)).shard):
+        old = published[made["experiment"]]
+        assert made["periods"] == old["periods"]
+        for part, fields in (("groups", ("assigned", "successes", "failures")), ("live", ("alpha", "beta"))):
+            now, then = (
+                [[arm[f] for f in fields] for arm in (each[part] or {}).get("arms", [])]
+                for each in (made, old)
+            )
+            assert now == then
+        assert made["checks"]["sample_ratio"]["evidence"] == old["checks"]["sample_ratio"]["evidence"]
 
 
 def test_tallies(sample):

@@ -9,21 +9,31 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from betastream.jit import kernel
 from betastream.posterior.beta import Floats
 from betastream.posterior.evidence import Ints
 
 EFFECTS = 0.025 * 2.0 ** np.arange(7)
 """Log odds ratios to bet on."""
 BOTH_WAYS = np.concatenate([EFFECTS, -EFFECTS])
+_RISES, _FALLS = np.expm1(EFFECTS), np.expm1(-EFFECTS)
 _MOST_CELLS = 4096
 
 Numbers = NDArray[np.int64 | np.float64]
 
 
-def log_mean_exp(logs: Floats | list[float], axis: int | None = None) -> Floats:
-    logs = np.asarray(logs)
-    top = logs.max(axis=axis, keepdims=True)
-    return np.asarray(np.log(np.exp(logs - top).sum(axis=axis) * (top.size / logs.size)) + top.squeeze(axis))
+def log_mean_exp(logs: Floats | list[float]) -> float:
+    return _log_mean_exp(np.asarray(logs, float).ravel())
+
+
+@kernel
+def _log_mean_exp(logs: Floats) -> float:
+    top, total = -math.inf, 0.0
+    for log in logs:
+        top = max(top, log)
+    for log in logs:
+        total += math.exp(log - top)
+    return top + math.log(total / len(logs))
 
 
 def log_tilt(hits: Numbers, trials: Numbers, chance: Floats, effects: Floats) -> Floats:
@@ -58,29 +68,43 @@ def log_unevenness(successes: Numbers, units: Numbers) -> tuple[float, int]:
     The strata's rates are fitted to the same data, which errs on the side of no alarm.
     """
     expected = units * (successes.sum(axis=0) / np.maximum(units.sum(axis=0), 1e-9))
-    row_units = units.sum(axis=1)
-    rows = log_tilt(
-        successes.sum(axis=1), row_units, expected.sum(axis=1) / np.maximum(row_units, 1e-9), BOTH_WAYS
-    )
-    bets = _one_or_many(rows)
-    if units.shape[1] > 1 and units.size <= _MOST_CELLS:  # a row may be high in one stratum, low in another
-        cells = log_tilt(successes, units, expected / np.maximum(units, 1e-9), BOTH_WAYS)
-        bets += _one_or_many(cells.reshape(-1, len(BOTH_WAYS)))
-    return float(log_mean_exp(bets)), int(rows.max(axis=1).argmax())
+    table = np.array([successes, units, expected], float)
+    bets = np.empty((2, 2))
+    row = _one_or_many(table.sum(axis=2), np.zeros(len(EFFECTS)), bets[0])
+    if units.shape[1] == 1 or units.size > _MOST_CELLS:
+        return log_mean_exp(bets[0]), row
+    # A row may be high in one stratum, and low in another.
+    _one_or_many(table.reshape(3, -1), np.zeros(len(EFFECTS)), bets[1])
+    return log_mean_exp(bets), row
 
 
-def _one_or_many(tilts: Floats) -> list[float]:
-    """The bets that one row stands out, and that about half of them lie off to one side or the other."""
-    either_way = np.logaddexp(tilts[:, : len(EFFECTS)], tilts[:, len(EFFECTS) :]) - math.log(2)
-    scattered = (np.logaddexp(either_way, 0) - math.log(2)).sum(axis=0)
-    return [float(log_mean_exp(either_way)), float(log_mean_exp(scattered))]
+@kernel
+def _one_or_many(table: Floats, scattered: Floats, bets: Floats) -> int:
+    """The bets that one row stands out, and that about half of them lie off to one side or the other.
+
+    `table` is [(hits, trials, expected hits), row]. Returns the row that stands out most.
+    """
+    one, top, top_row = -math.inf, -math.inf, 0
+    for row in range(table.shape[1]):
+        hits, trials = table[0, row], table[1, row]
+        chance = table[2, row] / max(trials, 1e-9)
+        for size in range(len(EFFECTS)):
+            up = hits * EFFECTS[size] - trials * math.log1p(chance * _RISES[size])
+            down = -hits * EFFECTS[size] - trials * math.log1p(chance * _FALLS[size])
+            either_way = np.logaddexp(up, down) - math.log(2)
+            scattered[size] += np.logaddexp(either_way, 0) - math.log(2)
+            one = np.logaddexp(one, either_way)
+            if max(up, down) > top:
+                top, top_row = max(up, down), row
+    bets[0], bets[1] = one - math.log(table.shape[1] * len(EFFECTS)), _log_mean_exp(scattered)
+    return top_row
 
 
 def log_excess(count: int, units: int, limit: float) -> float:
     """Evidence that the share behind `count` of `units` is above `limit`."""
     if count <= units * limit:
         return 0.0
-    return float(log_mean_exp(log_tilt(np.array(count), np.array(units), np.array(limit), 2 * EFFECTS)))
+    return log_mean_exp(log_tilt(np.array(count), np.array(units), np.array(limit), 2 * EFFECTS))
 
 
 def log10(log_e: float) -> float:

@@ -33,7 +33,7 @@ class Pages:
     def read_totals(self) -> None:
         rows = unpack([cells for unread in self._unread.values() for cells in unread])
         replaced, self._unread, self._replaced = list(self._replaced), {}, set()
-        if replaced:
+        if replaced and len(self.totals):
 
             def kept(rows: Rows) -> Rows:
                 return rows[~np.isin(rows[:, FACET] >> FACET_BITS + 1, replaced)]

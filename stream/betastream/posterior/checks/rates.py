@@ -21,8 +21,8 @@ def drift(periods: Ints) -> Check:
     stride = -(-len(units) // _CUTS)
     early_successes, early_units = successes.cumsum(axis=0)[:-1:stride], units.cumsum(axis=0)[:-1:stride]
     shifts = log_contrast(early_successes, early_units, successes.sum(axis=0), units.sum(axis=0), BOTH_WAYS)
-    together, alone = float(log_mean_exp(shifts.sum(axis=1))), float(log_mean_exp(shifts))
-    log_e = float(log_mean_exp([together, alone, log_unevenness(successes, units)[0]]))
+    together, alone = log_mean_exp(shifts.sum(axis=1)), log_mean_exp(shifts)
+    log_e = log_mean_exp([together, alone, log_unevenness(successes, units)[0]])
     log_e -= _SELECTION * int(units.any(axis=0).sum())
     evidence = {"periods": len(units), "log10_e": log10(log_e)}
     if log_e < ALARM:

@@ -93,10 +93,10 @@ def _against_logged(row_arms: Ints, units: Ints, chances: Floats, assigned: Ints
     gains = payouts - draws * np.log1p(stakes)
     losses = payouts.sum(axis=0) - payouts - draws * np.log1p(stakes.sum(axis=0) - stakes)
     by_arm = np.concatenate([gains, losses], axis=1)
-    bets = [float(log_mean_exp(by_arm))]
+    bets = [log_mean_exp(by_arm)]
     if steady:  # then a fault spread over many arms can be seen too
-        bets.append(float(log_mean_exp(log_bayes_factor(counts, shares, _CONCENTRATIONS[:, None] * shares))))
-    return float(log_mean_exp(bets)), int(present[by_arm.max(axis=1).argmax()])
+        bets.append(log_mean_exp(log_bayes_factor(counts, shares, _CONCENTRATIONS[:, None] * shares)))
+    return log_mean_exp(bets), int(present[by_arm.max(axis=1).argmax()])
 
 
 def _whole(chances: Floats) -> bool:

@@ -58,7 +58,7 @@ def outcomes_stopped(metric: Metric, detail: Detail, as_of_ms: int | None) -> tu
 def _delivery_lag_ms(detail: Detail) -> int:
     """How long nine in ten recent outcomes took to reach us, with some to spare.
 
-    The latest outcomes of a batch were hardly held up, so the stretch must be twice as long as its lag.
+    The latest outcomes of a batch were hardly held up, so any stretch is recent that is shorter than its lag.
     """
     if not detail.lags[:, 1:].any():
         return 0
@@ -66,8 +66,7 @@ def _delivery_lag_ms(detail: Detail) -> int:
     bits = (since >= 0.9 * since[:, -1:]).argmax(axis=1)
     lags_ms = np.where(bits, 2_500 << bits, 0)
     stretches_ms = detail.timeline_ms[detail.timeline[:, 1] > 0][-1] - detail.timeline_ms[::-1]
-    enough = (since[:, -1] >= FEWEST) & (stretches_ms >= 2 * lags_ms)
-    return int(lags_ms[enough.argmax() if enough.any() else -1])
+    return int(lags_ms[stretches_ms < lags_ms].max(initial=0))
 
 
 def _stopped(metric: Metric, detail: Detail, read: int) -> Check:
