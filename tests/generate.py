@@ -109,6 +109,29 @@ def scenario(seed, units=12, record_times=True):
     return Scenario(f"seed {seed}", config, assignments, outcomes, near([0, *ends, *ends, 3 * max(ends)]))
 
 
+def changes(scenario, seed, befores=True):
+    """Debezium's changes, in order, to a table whose rows end up as the scenario's outcomes.
+
+    Earlier versions are other outcomes. Other rows end with no result, or `hidden`.
+    """
+    rng = random.Random(seed)
+    voided = [
+        rng.choice(scenario.outcomes) | rng.choice([{"success": None}, {"hidden": 1}]) for _ in range(9)
+    ]
+    found = []
+    for number, last in enumerate(scenario.outcomes + voided):
+        earlier = rng.choices(scenario.outcomes + voided, k=rng.choice([0, 1, 1, 2, 5]))
+        kept = rng.choice([{}, {"unit": last["unit"]}, {"unit": last["unit"]}, last])
+        before, changed_ms = None, START_MS
+        for lsn, row in enumerate([*(each | kept for each in earlier), last]):
+            changed_ms += rng.choice([0, 0, 1])
+            source, op = {"ts_ms": changed_ms, "lsn": lsn}, "u" if before else rng.choice("cr")
+            after = row | {"id": number}
+            found.append({"op": op, "before": before if befores else None, "after": after, "source": source})
+            before = after
+    return found
+
+
 def _config(rng, experiments, arms, metrics, windows):
     def rules(share):
         return _some(

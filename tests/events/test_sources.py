@@ -46,7 +46,7 @@ EXAMPLES = {
     "Kafka Connect": [assignment("checkout", "17", "blue", TEN)],
     "Debezium": [
         outcome("17", False, "trial", time_ms=TEN - 10 * HOUR),
-        outcome("17", True, "trial", time_ms=TEN + HOUR, correction=True),
+        outcome("17", True, "trial", time_ms=TEN - 10 * HOUR),
     ],
 }
 

@@ -1,15 +1,22 @@
 """What a shard lets go of, and that letting go never changes a count."""
 
+import asyncio
 import random
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+from betastream import stored
 from betastream.definitions.reader import parse_definitions
 from betastream.events.routing import select
-from betastream.join.counting import FORGOTTEN
-from betastream.join.retention import Sweep, stored_facts, unmatched
+from betastream.events.wire import FactsRecord
+from betastream.join.layout import FORGOTTEN, STORED
+from betastream.join.retention import Sweep, unmatched
+from betastream.join.saving import stored_facts
 from betastream.join.shard import Shard
+from betastream.worker.recovery import Progress
+from betastream.worker.saver import Saver
 from tests import generate, reference
 from tests.feeding import NOW_MS, blocks_of, snapshots
 from tests.worker.steps import assigned, outcome
@@ -24,6 +31,13 @@ def shard_with(config, assignments=(), outcomes=(), clock_ms=NOW_MS, shard=None)
         shard.add(block)
     shard.advance(clock_ms)
     return shard
+
+
+def restored(shard):
+    new = Shard(shard.definitions, shard.clock_ms, shard.frozen)
+    for block in stored_facts(shard):
+        new.add(select(block))
+    return new
 
 
 def only_arm(shard):
@@ -46,24 +60,23 @@ def test_a_shard_rebuilt_from_its_stored_facts_counts_alike_under_any_definition
 
 
 @pytest.mark.parametrize("seed", range(40))
-def test_forgetting_in_stages_and_then_a_full_replay_change_no_count(seed):
+def test_forgetting_in_stages_with_a_full_replay_after_each_changes_no_count(seed):
     scenario = generate.scenario(seed, units=40)
-    # A repeat of a forgotten unit that is dated after the horizon would be a new unit.
-    scenario.assignments = list(
-        {(str(e["unit"]), str(e["experiment"])): e for e in scenario.assignments}.values()
-    )
     config = '[defaults]\nwindow = "10m"\nforget_after = "1s"\n' + ('missing = "failure"' if seed % 2 else "")
     shard = shard_with(config, scenario.assignments, scenario.outcomes, 0)
     for minutes in (10.5, 11.5, 60):
         shard.advance(clock_ms := generate.START_MS + int(minutes * 60_000))
+        shard = restored(shard) if seed % 3 == 0 else shard
         before = snapshots(shard)
         shard = Sweep(shard).carry_out()
         expected = reference.count(config, scenario.assignments, scenario.outcomes, clock_ms)
         assert reference.counts_in(snapshots(shard)) == expected
         assert [each["periods"] for each in snapshots(shard)] == [each["periods"] for each in before]
-    assert shard.size_facts < len(scenario.assignments) + len(scenario.outcomes)
-    shard_with(config, scenario.assignments, scenario.outcomes, clock_ms, shard)
-    assert reference.counts_in(snapshots(shard)) == expected
+        shard = restored(shard) if seed % 3 == 1 else shard
+        shard_with(config, scenario.assignments, scenario.outcomes, clock_ms, shard)
+        assert reference.counts_in(snapshots(shard)) == expected
+    assert not shard.entries["arm"].any()
+    assert not shard.traces
 
 
 def test_a_forgotten_unit_is_frozen_and_is_new_if_assigned_again():
@@ -77,6 +90,76 @@ def test_a_forgotten_unit_is_frozen_and_is_new_if_assigned_again():
     shard.define(parse_definitions(FORGETFUL + 'missing = "failure"\nprior = [5, 5]\n'))
     arm = only_arm(shard)
     assert (arm["successes"], arm["missing"], arm["pending"], arm["alpha"]) == (1, 1, 1, 6)
+
+
+def twice(units, again_ms=NOW_MS - 1_500):
+    return [assigned(n, timestamp=ms) for n in units for ms in (NOW_MS - 3 * HOUR_MS, again_ms)]
+
+
+def test_units_assigned_twice_and_forgotten_are_new_only_if_they_come_back():
+    shard = Sweep(shard_with(FORGETFUL, twice(range(100)))).carry_out()
+    assert shard.size_facts == 0
+    assert only_arm(shard_with(FORGETFUL, twice(range(100)), shard=shard))["units"] == 100
+
+    back = [assigned(0, timestamp=NOW_MS - 1_499), assigned("new", timestamp=NOW_MS - 2_000)]
+    assert only_arm(shard_with(FORGETFUL, twice(range(100)) + back, shard=shard))["units"] == 102
+
+    shard_with(FORGETFUL, [assigned(0, timestamp=NOW_MS + HOUR_MS)], (), NOW_MS + 2 * HOUR_MS, shard)
+    shard = Sweep(shard).carry_out()
+    assert len(shard.traces) == 1
+    assert (
+        only_arm(shard_with(FORGETFUL, [assigned(0, timestamp=NOW_MS + HOUR_MS)], shard=shard))["units"]
+        == 102
+    )
+
+
+def test_traces_go_once_the_horizon_passes_them_or_their_experiment_is_archived():
+    shard = Sweep(shard_with(FORGETFUL, twice(range(5)))).carry_out()
+    assert (len(shard.traces), Sweep(shard).facts) == (5, 0)
+    archived = restored(shard)
+    archived.define(parse_definitions("[experiments.e]\narchived = true\n"))
+    shard.advance(NOW_MS + 2 * HOUR_MS)
+    for each in (shard, archived):
+        assert Sweep(each).facts == 5
+        swept = Sweep(each).carry_out()
+        swept.define(parse_definitions(""))
+        assert not swept.traces
+        assert only_arm(shard_with("", twice(range(5)), shard=swept))["units"] == 5
+
+
+def test_a_trace_bars_only_its_own_unit_and_experiment_and_only_up_to_its_own_time():
+    events = twice(["slow"], NOW_MS - 60_000) + twice(["fast"], NOW_MS + HOUR_MS)
+    shard = Sweep(Sweep(shard_with(FORGETFUL, events, clock_ms=0)).carry_out()).carry_out()
+    shard.advance(NOW_MS)
+    shard = Sweep(shard).carry_out()
+    back = [assigned(unit, experiment=name, timestamp=NOW_MS) for unit in ("slow", "fast") for name in "ef"]
+    (block,) = blocks_of(FORGETFUL, back)
+    assert (shard.add(block) == FORGOTTEN).tolist() == [False, False, True, False]
+
+
+def test_repeats_that_only_saves_have_seen_are_barred_after_a_restart():
+    written = []
+
+    async def write(start, end, head, blocks):
+        written.extend(stored.encode(FactsRecord.of(block)) for block in blocks)
+
+    progress = Progress(Shard(parse_definitions(FORGETFUL)))
+    saver = Saver(SimpleNamespace(write=write, saves={}), progress)
+    exposures = [twice(range(300))[start::2] for start in (0, 1)]
+    for offset, events in enumerate(exposures):
+        (block,) = blocks_of(FORGETFUL, events)
+        fates = progress.take(FactsRecord.of(block), offset, NOW_MS)
+        if len(new := np.flatnonzero(fates == STORED)):
+            saver.add(select(block, new))
+        asyncio.run(saver.save())
+    blocks = [stored.decode(record, FactsRecord, "units").block for record in written]
+    assert sum(len(block.facts) for block in blocks) == 301
+
+    shard = Shard(progress.shard.definitions, NOW_MS)
+    for block in blocks:
+        shard.add(block)
+    shard = Sweep(shard).carry_out()
+    assert only_arm(shard_with(FORGETFUL, twice(range(300)), shard=shard))["units"] == 300
 
 
 def test_an_unmatched_outcome_is_held_from_when_it_was_read_and_a_matched_one_for_good():
@@ -108,14 +191,16 @@ def test_an_archived_experiment_keeps_its_counts_and_takes_no_facts_or_names():
 
 
 def test_a_reopened_experiment_takes_new_units_but_never_its_old_ones():
-    shard = Sweep(shard_with("[experiments.e]\narchived = true\n", [assigned(1)])).carry_out()
+    shard = Sweep(shard_with("[experiments.e]\narchived = true\n", twice([1]))).carry_out()
     shard.define(parse_definitions(""))
-    shard_with("", [assigned(1), assigned(2, timestamp=NOW_MS)], shard=shard)
+    shard_with("", [*twice([1]), assigned(2, timestamp=NOW_MS)], shard=shard)
     assert only_arm(shard)["units"] == 2
 
 
 def test_repeated_exposures_take_no_memory():
     shard = shard_with("", [assigned("bot", timestamp=1_770_000_000 + n) for n in range(5_000)])
     assert shard.size_facts == 1
-    assert sum(len(block.facts) for block in stored_facts(shard)) == 1
+    assert (
+        sum(len(block.facts) for block in stored_facts(shard)) == 2
+    )  # its first, and the mark of all repeats
     assert np.count_nonzero(shard.entries["arm"]) == 1

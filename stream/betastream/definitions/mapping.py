@@ -54,6 +54,8 @@ class Source(msgspec.Struct, frozen=True):
     """Tells apart the projects that a tool sends to one topic, which should not be counted together."""
     connect: bool = False
     """Kafka Connect wrote the records, and has its own ways to spell a decimal."""
+    changes: Condition | None = None
+    """Records that meet this are versions of a table's rows, and `fields` also has what tells those apart."""
 
 
 def own_format(topic: str, kind: Kind) -> Source:

@@ -175,14 +175,27 @@ def _connect(source: Source) -> list[Source]:
     ]
 
 
+# What says which row a change is to, and when it came. See events/changes.py.
+_VERSION = {
+    "op": _at("op"),
+    "row": Field(),
+    "id": _at("after.id"),
+    "changed": _at("source.ts_ms"),
+    # PostgreSQL has `lsn`, MySQL `file`, `pos` and `row`, and Oracle `scn`. The rest are SQL Server's.
+    "log": _at("source.file", "source.change_lsn"),
+    "position": _at("source.lsn", "source.pos", "source.change_lsn", "source.scn"),
+    "step": _at("source.row", "source.event_serial_no"),
+}
+
+
 def _debezium(source: Source) -> list[Source]:
-    if source.kind == "assignment":
-        return _connect(_only(source, _is("op", "c", "r", "u")))
-    # An update need not touch the row's own time, so only the time of the change puts corrections in order.
-    changed = source.fields["timestamp"]
-    changed = replace(changed, paths=(read_path("source.ts_ms"), *changed.paths))
-    update = replace(source, fields=source.fields | {"correction": Field(default=True), "timestamp": changed})
-    return _connect(_only(source, _is("op", "c", "r"))) + _connect(_only(update, _is("op", "u")))
+    leaves_a_row = _is("op", "c", "r", "u")
+    if source.kind == "outcome":
+        unit = source.fields["unit"]
+        former = tuple(Path(("before", *path.keys[1:])) for path in unit.paths if path.keys[0] == "after")
+        fields = _VERSION | source.fields | {"former_unit": Field(former, None, unit.translations)}
+        source = replace(source, fields=fields, changes=leaves_a_row)
+    return _connect(_only(source, leaves_a_row))
 
 
 def _only(source: Source, *conditions: Condition) -> Source:
@@ -193,10 +206,14 @@ def _moved(source: Source, move: Callable[[Path], list[Path]]) -> Source:
     def moved(field: Field) -> Field:
         return replace(field, paths=tuple(new for path in field.paths for new in move(path)))
 
+    def tested(condition: Condition) -> Condition:
+        return replace(condition, field=moved(condition.field))
+
     return replace(
         source,
         fields={name: moved(field) for name, field in source.fields.items()},
-        conditions=tuple(replace(condition, field=moved(condition.field)) for condition in source.conditions),
+        conditions=tuple(map(tested, source.conditions)),
+        changes=source.changes and tested(source.changes),
     )
 
 

@@ -31,10 +31,12 @@ def read_sources(table: Table) -> list[Source]:
         raise SettingError(table.path, '`kind` is required: "assignment" or "outcome"')
     conditions = tuple(_conditions(table))
     registry = _registry(table)
+    has_rows = preset == "debezium" and bases[0].kind == "outcome"
+    row = {"row": Field(_paths(table, "row"))} if has_rows else {}
     sources = [
         replace(
             base,
-            fields=base.fields | _fields(table, base, with_assignments=base is not bases[0]),
+            fields=base.fields | _fields(table, base, with_assignments=base is not bases[0]) | row,
             conditions=base.conditions + conditions,
             registry=registry,
             project=None if _chosen(base.project, conditions) else base.project,

@@ -11,6 +11,7 @@ import numpy as np
 from betastream.definitions.mapping import Source, own_format
 from betastream.definitions.model import Definitions
 from betastream.events import decimals
+from betastream.events.changes import Changes
 from betastream.events.columns import RecordTimes, build_block
 from betastream.events.doubts import Doubts
 from betastream.events.facts import TIMELESS, Block
@@ -133,6 +134,8 @@ class Decoder:
         sources.setdefault(outcomes_topic, [own_format(outcomes_topic, "outcome")])
         self._topics = {topic: _Topic(of_topic, warn) for topic, of_topic in sources.items()}
         self._names = names
+        self._lines = 0
+        """How many have been decoded, so that later lines are later versions of a row."""
         self.topics = set(sources)
         self.schemas = {name: topic.schemas for name, topic in self._topics.items() if topic.schemas}
 
@@ -145,6 +148,7 @@ class Decoder:
         joined: tuple[bytearray, int] | None = None,
     ) -> Decoded:
         """Raises SchemasNeeded, before it has changed anything. `explain` fills in `skips`, and is slow.
+        It leaves out the versions of rows that hold no outcome, which only the join has a use for.
 
         `joined` is the records' values as one text, and their number. With it, `records` is touched only
         if a header or a record's time is needed, or something is wrong.
@@ -162,13 +166,20 @@ class Decoder:
     def decode_lines(self, topic: str, lines: Sequence[bytes], now_ms: int) -> Decoded:
         """For values that come with no record. Events that state no time are TIMELESS."""
         sources, decoded = self._topics[topic], Decoded()
-        return self._take(sources, sources.read(lines, None, decoded), None, now_ms, False, decoded)
+        return self._take_lines(sources, sources.read(lines, None, decoded), len(lines), now_ms, decoded)
 
     def decode_text(self, topic: str, text: bytes, now_ms: int) -> Decoded | None:
         """As `decode_lines`, for lines not yet split. None unless each is a plain, sound object."""
         sources, count = self._topics[topic], count_joined(text)
         found = sources.read_joined(text, count) if count else None
-        return self._take(sources, found, None, now_ms, False, Decoded()) if found else None
+        return self._take_lines(sources, found, count, now_ms, Decoded()) if found else None
+
+    def _take_lines(
+        self, topic: _Topic, found: list[_Found], count: int, now_ms: int, decoded: Decoded
+    ) -> Decoded:
+        self._take(topic, found, None, now_ms, False, decoded)
+        self._lines += count
+        return decoded
 
     def _take(
         self,
@@ -198,7 +209,7 @@ class Decoder:
         if topic.connect:
             decimals.read_all(found.columns)
         candidates = Candidates(found.columns, found.owners, records)
-        matches = [candidates.matching(source) for source in topic.sources]
+        matches = [candidates.matching(source.conditions) for source in topic.sources]
         matched = len(matches[0]) if len(matches) == 1 else len(set().union(*matches))
         decoded.count("unknown", "skipped", len(found.owners) - matched)
         if explain:
@@ -211,6 +222,11 @@ class Decoder:
                 decoded.reject(source.kind, [faults[owner] for owner in owners if owner in faults])
                 rows = [row for row, owner in zip(rows, owners, strict=True) if owner not in faults]
                 owners = _pick(found.owners, rows)
+            changed = candidates.matching([source.changes]) if source.changes else []
+            changes = None
+            if changed:
+                columns = candidates.fields(source, changed)
+                changes = Changes(source, columns, _pick(found.owners, changed), records, self._lines)
             if rows:
                 columns = candidates.fields(source, rows)
                 if source.project:
@@ -220,7 +236,12 @@ class Decoder:
                     topic.doubts.see_units(source, columns["unit"])
                 times = _times_of(records, owners)
                 block, bad = build_block(source.kind, columns, times, now_ms, self._names)
+                if changes:
+                    block, bad = changes.versioned(block, bad, np.searchsorted(changed, rows))
                 decoded.add(source.kind, block, decimals.advised(bad) if source.connect else bad, owners)
+            for block, origins in changes.voids(now_ms) if changes and not explain else ():
+                decoded.blocks.append(block)
+                decoded.origins.append(origins)
 
 
 def _pick(owners: Sequence[int], rows: Sequence[int]) -> Sequence[int]:

@@ -1,7 +1,7 @@
 """Applies a source to parsed records: picks those that it matches, and takes its fields from them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import compress
 from operator import not_
 from typing import Any
@@ -37,9 +37,9 @@ class Candidates:
         self._owners = owners
         self._records = records
 
-    def matching(self, source: Source) -> Sequence[int]:
+    def matching(self, conditions: Iterable[Condition]) -> Sequence[int]:
         rows: Sequence[int] = range(len(self._owners))
-        for condition in source.conditions:
+        for condition in conditions:
             rows = _passing(condition, self.column(condition.field, rows), rows)
         return rows
 

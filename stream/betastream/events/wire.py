@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 
 from betastream import stored
-from betastream.events.facts import FACT, Block
+from betastream.events.facts import FACT, ROW, VERSION, Block, apart, with_versions
 from betastream.events.routing import select
 
 
@@ -24,14 +24,24 @@ class FactsRecord(msgspec.Struct):
     facts: memoryview = memoryview(b"")
     read_ms: int = 0
     tick: Tick | None = None
+    versions: memoryview = memoryview(b"")
+    """One for each of the facts that is of a row."""
 
     @classmethod
     def of(cls, block: Block, read_ms: int = 0, tick: Tick | None = None) -> "FactsRecord":
-        return cls(block.names, block.facts.view(np.uint8).data, read_ms, tick)
+        facts, versions = apart(block.facts)
+        if len(versions):
+            versions = versions.compress(facts["kind"] & ROW)
+        return cls(block.names, facts.view(np.uint8).data, read_ms, tick, versions.view(np.uint8).data)
 
     @property
     def block(self) -> Block:
-        return Block(np.frombuffer(self.facts, FACT), self.names)
+        facts = np.frombuffer(self.facts, FACT)
+        if self.versions:
+            versions = np.zeros(len(facts), VERSION)
+            versions[facts["kind"] & ROW != 0] = np.frombuffer(self.versions, VERSION)
+            facts = with_versions(facts, versions)
+        return Block(facts, self.names)
 
     def from_format_1(self) -> "FactsRecord":
         """A fact ended with `kind`."""

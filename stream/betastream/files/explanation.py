@@ -39,12 +39,18 @@ def _facts(found: Explanation, dated: bool) -> list[str]:
     facts += [(outcome.time_ms, _outcome(outcome)) for outcome in found.outcomes]
     facts.sort(key=lambda fact: (fact[0] is None, fact[0]))
     lines = [f"{iso(ms) if dated and ms is not None else 'undated':24}  {words}" for ms, words in facts]
+    lines += [f"a row whose latest version{_changed(ms)} gives the unit no outcome" for ms in found.voids]
     return lines + ["a withdrawal"] * found.withdrawn
+
+
+def _changed(changed_ms: int | None) -> str:
+    return "" if changed_ms is None else f", of {iso(changed_ms)},"
 
 
 def _outcome(outcome: Outcome) -> str:
     words = f"{_result(outcome)} for metric {outcome.metric!r}"
     remarks = {
+        f"a row's latest version{_changed(outcome.changed_ms)}".rstrip(","): outcome.of_row,
         "a correction": outcome.correction,
         f"reports arm {outcome.arm!r}": outcome.arm is not None,
         "names no experiment": not outcome.names_experiment,

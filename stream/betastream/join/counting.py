@@ -6,37 +6,48 @@ where it stopped, which is early if the cells are full.
 
 from typing import Any
 
-import numpy as np
-
-from betastream.events.facts import ABSENT, CONFLICT, CORRECTION, OUTCOME, SUCCESS, UNSTATED, WITHDRAWN
+from betastream.events.facts import ABSENT, CONFLICT, OUTCOME, ROW, WITHDRAWN
 from betastream.jit import inlined, kernel
 from betastream.join.cells import Cells, full
-from betastream.join.index import locate, look_ahead, unnamed_entry
-from betastream.join.layout import ENTRIES, MATCHED, NEVER, NODES, PAGE, UNCOUNTED, Array, Store
-from betastream.join.outcomes import insert, search
+from betastream.join.hearing import fill, link, prepare
+from betastream.join.index import entry_for, look_ahead, unnamed_entry
+from betastream.join.layout import (
+    ENTRIES,
+    FORGOTTEN,
+    IGNORED,
+    MATCHED,
+    NEVER,
+    NODES,
+    PAGE,
+    REPEATED,
+    STORED,
+    UNCOUNTED,
+    Array,
+    Store,
+)
+from betastream.join.rows import NO_ROOM, RowTable, add_version
 from betastream.join.rules import enrols_before
-from betastream.join.tallying import count_enrolment, count_metric, count_results
+from betastream.join.tallying import count_enrolment, count_results
 
-# What became of a fact.
-STORED, REPEATED, FORGOTTEN = 0, 1, 2
-FEW_EXPERIMENTS = 16
-"""A unit in more is counted once a block, and not once for each outcome that names none of them."""
+__all__ = ["FORGOTTEN", "REPEATED", "STORED", "add_facts", "close_windows", "count_uncounted"]
 
 
 @kernel
 def add_facts(
     store: Store,
+    rows: RowTable,
     cells: Cells,
     facts: Array,
+    versions: Array,
     codes: Array,
     clock_ms: int,
     fates: Array,
     owed: Array,
     start: int,
 ) -> int:
-    """`codes` turns the block's names into the shard's. The store must have room for every fact.
+    """`codes` turns the block's names into the shard's. The store and `rows` must have room for every fact.
 
-    `owed` gets, beside some facts, the row of a unit that is left for `count_uncounted`.
+    `owed` is as `prepare` has it.
     """
     for i in range(start, len(facts)):
         if full(cells):
@@ -48,22 +59,25 @@ def add_facts(
             facts[min(i + 16, last)]["unit_low"],
             facts[min(i + 8, last)]["unit_low"],
         )
-        experiment = codes[fact["experiment"]]
-        enrols = fact["kind"] & (OUTCOME | WITHDRAWN) == 0
-        if enrols and fact["time_ms"] < store.names[experiment]["horizon_ms"]:
-            fates[i] = FORGOTTEN
-            continue
-        row = _entry_for(store, np.int64(fact["unit_high"]), np.int64(fact["unit_low"]), experiment)
-        arm, label = codes[fact["arm"]], codes[fact["label"]]
-        if experiment == ABSENT and not store.entries[row]["flags"] & UNCOUNTED and _is_in_many(store, row):
-            if not _uncount(store, cells, row, clock_ms):
-                return i
-            owed[i] = row
-        if fact["kind"] & OUTCOME:
-            stored = _add_outcome(store, cells, row, fact, arm, label, clock_ms)
+        experiment, arm, label = codes[fact["experiment"]], codes[fact["arm"]], codes[fact["label"]]
+        if fact["kind"] & ROW:
+            fate = add_version(store, rows, cells, fact, versions[i], codes, clock_ms, owed)
+        elif fact["kind"] & OUTCOME:
+            fate = _add_outcome(
+                store, cells, entry_for(store, fact, experiment), fact, arm, label, clock_ms, owed
+            )
+        elif experiment == ABSENT:  # see `saving.repeats_mark`
+            store.names[ABSENT]["again_ms"] = max(store.names[ABSENT]["again_ms"], fact["time_ms"])
+            fate = IGNORED
+        elif not fact["kind"] & WITHDRAWN and fact["time_ms"] < store.names[experiment]["horizon_ms"]:
+            fate = FORGOTTEN
         else:
-            stored = _add_assignment(store, cells, row, fact, arm, label, clock_ms)
-        fates[i] = STORED if stored else REPEATED
+            fate = _add_assignment(
+                store, cells, entry_for(store, fact, experiment), fact, arm, label, clock_ms
+            )
+        if fate == NO_ROOM:
+            return i
+        fates[i] = fate
     return len(facts)
 
 
@@ -109,29 +123,9 @@ def close_windows(store: Store, cells: Cells, old_ms: int, new_ms: int, start: i
 
 
 @inlined
-def _entry_for(store: Store, high: Any, low: Any, experiment: int) -> int:
-    entries = store.entries
-    row, first, slot, tag = locate(store.slots, entries, high, low, experiment)
-    if row == 0:
-        row = store.sizes[ENTRIES]
-        store.sizes[ENTRIES] += 1
-        store.slots[slot] = tag | row
-        if row % PAGE == 0:
-            store.due_ms[row // PAGE] = NEVER
-        entry = entries[row]
-        entry["unit_high"], entry["unit_low"], entry["experiment"] = high, low, experiment
-        entry["sibling"] = row
-        if first != 0:
-            entry["sibling"] = entries[first]["sibling"]
-            entries[first]["sibling"] = row
-            entry["flags"] = entries[first]["flags"] & UNCOUNTED
-    return row
-
-
-@inlined
 def _add_assignment(
     store: Store, cells: Cells, row: int, fact: Any, arm: int, group: int, clock_ms: int
-) -> bool:
+) -> int:
     entry = store.entries[row]
     enrolled = entry["arm"] != ABSENT
     flags = entry["flags"] | fact["kind"] & (WITHDRAWN | CONFLICT)
@@ -139,8 +133,12 @@ def _add_assignment(
     if not fact["kind"] & WITHDRAWN:
         flags |= MATCHED | (CONFLICT if enrolled and arm != entry["arm"] else 0)
         first = not enrolled or enrols_before(store.names, store.text, fact, arm, group, entry)
+        if enrolled and fact["time_ms"] != entry["time_ms"]:
+            experiment, again_ms = store.names[entry["experiment"]], max(fact["time_ms"], entry["time_ms"])
+            experiment["again_ms"] = max(experiment["again_ms"], again_ms)
+            entry["again_s"] = min(max(entry["again_s"], (again_ms + 999) // 1000, 1), 0xFFFFFFFF)
     if not first and flags == entry["flags"]:
-        return False
+        return REPEATED
     if enrolled:
         count_enrolment(store, cells, row, clock_ms, -1)
     entry["flags"] = flags
@@ -153,74 +151,21 @@ def _add_assignment(
     if first or enrolled:
         count_enrolment(store, cells, row, clock_ms, 1)
         _schedule(store, row, clock_ms)
-    return True
+    return STORED
 
 
 @inlined
 def _add_outcome(
-    store: Store, cells: Cells, row: int, fact: Any, arm: int, metric: int, clock_ms: int
-) -> bool:
-    entries, nodes = store.entries, store.nodes
-    entry = entries[row]
-    named = entry["experiment"] != ABSENT
+    store: Store, cells: Cells, row: int, fact: Any, arm: int, metric: int, clock_ms: int, owed: Array
+) -> int:
+    if not prepare(store, cells, row, clock_ms, owed):
+        return NO_ROOM
     new = store.sizes[NODES]
-    node = nodes[new]
-    node["time_ms"], node["metric"], node["read_s"], node["entry"] = (
-        fact["time_ms"],
-        metric,
-        fact["read_s"],
-        row,
-    )
-    node["arm"] = arm if named else ABSENT
-    node["kind"] = fact["kind"] & (SUCCESS | CORRECTION | UNSTATED if named else SUCCESS)
-    root = entry["outcomes"] + 0
-    before, parent = search(nodes, store.names, store.text, root, new) if root else (0, 0)
-    if before < 0:
-        return False
+    fill(store.nodes[new], row, fact, arm, metric)
+    if not link(store, cells, new, clock_ms):
+        return REPEATED
     store.sizes[NODES] += 1
-    # An outcome that follows one of its kind which belongs can decide nothing.
-    follows = before != 0 and nodes[before]["metric"] == metric and nodes[before]["kind"] == node["kind"]
-    follows_ms = nodes[before]["time_ms"] if follows and not node["kind"] & CORRECTION else -NEVER
-    unnamed = unnamed_entry(store, row) if named else row
-    for sign in (-1, 1):
-        if sign > 0:
-            entry["outcomes"] = insert(nodes, store.names, store.text, root, new, parent) if root else new
-        at = row
-        while not entry["flags"] & UNCOUNTED:
-            enrolment = entries[at]
-            if enrolment["arm"] != ABSENT:
-                entry["flags"] |= MATCHED
-                if follows_ms < enrolment["time_ms"] and not enrolment["flags"] & WITHDRAWN:
-                    count_metric(store, cells, at, entries[unnamed]["outcomes"] + 0, metric, clock_ms, sign)
-            at = enrolment["sibling"] + 0
-            if named or at == row:
-                break
-    return True
-
-
-@inlined
-def _is_in_many(store: Store, row: int) -> bool:
-    at = row
-    for _ in range(FEW_EXPERIMENTS + 1):
-        at = store.entries[at]["sibling"] + 0
-        if at == row:
-            return False
-    return True
-
-
-@inlined
-def _uncount(store: Store, cells: Cells, unnamed: int, clock_ms: int) -> bool:
-    """Take away what the unit adds to every experiment. Returns whether there was room to finish."""
-    at = unnamed
-    while not store.entries[unnamed]["flags"] & UNCOUNTED:
-        if full(cells):
-            return False
-        at = store.entries[at]["sibling"] + 0
-        if store.entries[at]["arm"] != ABSENT:
-            count_enrolment(store, cells, at, clock_ms, -1)
-            store.entries[unnamed]["flags"] |= MATCHED
-        store.entries[at]["flags"] |= UNCOUNTED
-    return True
+    return STORED
 
 
 @inlined

@@ -18,9 +18,11 @@ from betastream.events.facts import (
     WITHDRAWN,
     hash_units,
 )
-from betastream.join.layout import NEVER, NO_CLOCK
+from betastream.join.layout import NEVER, NO_CLOCK, OF_ROW
 from betastream.join.rules import is_early, judge, rule_of
 from betastream.join.shard import Shard
+
+_YEAR_10000_MS = 253_402_300_800_000
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,10 @@ class Outcome:
     correction: bool
     arm: str | None
     early: bool
+    of_row: bool
+    """It is the latest version of a table's row. Earlier ones are not kept."""
+    changed_ms: int | None
+    """When the database made that version."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +69,8 @@ class Explanation:
     withdrawn: bool
     outcomes: list[Outcome]
     """Those that name this experiment or none, by time."""
+    voids: list[int | None]
+    """When each of the unit's rows that now gives no outcome was last changed."""
     metrics: dict[str, Judgement]
     """Declared ones and those of `outcomes`. Empty unless the unit is enrolled and not withdrawn."""
     other_experiments: list[str]
@@ -80,7 +88,8 @@ def explain(shard: Shard, experiment: str, unit: str) -> Explanation:
     row, unnamed = row_in.get(code, 0), row_in.get(ABSENT, 0)
     entry = entries[row]
     found = np.flatnonzero(np.isin(shard.nodes["entry"], [at for at in (row, unnamed) if at])).tolist()
-    outcomes = {at: _outcome(shard.nodes[at], entry, row, names) for at in found}
+    voids = [at for at in found if shard.nodes[at]["metric"] == ABSENT]
+    outcomes = {at: _outcome(shard, at, row) for at in found if shard.nodes[at]["metric"] != ABSENT}
     enrolment, withdrawn = _enrolment(entry, names), bool(entry["flags"] & WITHDRAWN)
     metrics = {}
     if enrolment and not withdrawn:
@@ -103,6 +112,7 @@ def explain(shard: Shard, experiment: str, unit: str) -> Explanation:
         outcomes=sorted(
             outcomes.values(), key=lambda o: (-NEVER if o.time_ms is None else o.time_ms, o.success)
         ),
+        voids=[_changed_ms(shard, at) for at in voids],
         metrics=metrics,
         other_experiments=sorted(
             names[other] for other, at in row_in.items() if at != row and entries[at]["arm"]
@@ -121,7 +131,8 @@ def _enrolment(entry: Any, names: list[str]) -> Enrolment | None:
     )
 
 
-def _outcome(node: Any, entry: Any, row: int, names: list[str]) -> Outcome:
+def _outcome(shard: Shard, at: int, row: int) -> Outcome:
+    node, entry, names = shard.nodes[at], shard.entries[row], shard.names.names
     named, kind, time_ms = bool(node["entry"] == row), int(node["kind"]), int(node["time_ms"])
     return Outcome(
         metric=names[node["metric"]],
@@ -132,4 +143,11 @@ def _outcome(node: Any, entry: Any, row: int, names: list[str]) -> Outcome:
         correction=bool(kind & CORRECTION),
         arm=names[node["arm"]] or None,
         early=bool(entry["arm"] != ABSENT and is_early(kind, time_ms, entry["time_ms"], named)),
+        of_row=bool(kind & OF_ROW),
+        changed_ms=_changed_ms(shard, at) if kind & OF_ROW else None,
     )
+
+
+def _changed_ms(shard: Shard, node: int) -> int | None:
+    changed_ms = int(shard.rows.versions_of(np.array([node]))["changed_ms"][0])
+    return changed_ms if 0 < changed_ms < _YEAR_10000_MS else None

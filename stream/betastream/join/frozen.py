@@ -25,6 +25,8 @@ class Frozen(msgspec.Struct, frozen=True):
     experiments: dict[str, FrozenExperiment] = {}
     names: list[str] = []
     """Those that the cells refer to."""
+    traces: bytes = b""
+    """Packed `Traces`."""
 
     def from_format_1(self) -> "Frozen":
         experiments = {

@@ -10,7 +10,7 @@ import numpy as np
 
 from betastream.events.facts import ABSENT
 from betastream.jit import inlined, kernel, prefetch, subroutine
-from betastream.join.layout import Array, Store
+from betastream.join.layout import ENTRIES, NEVER, PAGE, UNCOUNTED, Array, Store
 
 # A slot holds a row, under a few bits of the hash that spare most visits to the wrong entry.
 MAX_ENTRIES = 1 << 27
@@ -28,6 +28,29 @@ def locate(slots: Array, entries: Array, high: int, low: int, experiment: int) -
     hashed = low ^ ((experiment + 1) * 0x2545F4914F6CDD1D)
     row, slot, tag = _probe(slots, entries, hashed, high, low, experiment)
     return row, first, slot, tag
+
+
+@inlined
+def entry_for(store: Store, fact: Any, experiment: int) -> int:
+    """The row of the entry for the fact's unit, which is made if there is none."""
+    entries = store.entries
+    high: Any = np.int64(fact["unit_high"])
+    low: Any = np.int64(fact["unit_low"])
+    row, first, slot, tag = locate(store.slots, entries, high, low, experiment)
+    if row == 0:
+        row = store.sizes[ENTRIES]
+        store.sizes[ENTRIES] += 1
+        store.slots[slot] = tag | row
+        if row % PAGE == 0:
+            store.due_ms[row // PAGE] = NEVER
+        entry = entries[row]
+        entry["unit_high"], entry["unit_low"], entry["experiment"] = high, low, experiment
+        entry["sibling"] = row
+        if first != 0:
+            entry["sibling"] = entries[first]["sibling"]
+            entries[first]["sibling"] = row
+            entry["flags"] = entries[first]["flags"] & UNCOUNTED
+    return row
 
 
 @inlined

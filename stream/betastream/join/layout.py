@@ -12,7 +12,7 @@ NEVER = 1 << 60
 NO_CLOCK = -NEVER
 
 # One for each unit and experiment. Outcomes that name no experiment hang on an entry of their own.
-# Of all a unit's assignments only the first is kept: the rest can do no more than set CONFLICT.
+# Of all a unit's assignments only the first is kept: the rest can do no more than set CONFLICT and `again_s`.
 ENTRY = np.dtype(
     [
         ("unit_high", "i8"),
@@ -23,6 +23,7 @@ ENTRY = np.dtype(
         ("group", "i4"),
         ("probability", "f4"),
         ("read_s", "u4"),
+        ("again_s", "u4"),  # the time of its latest assignment, rounded up, if that is not its first
         ("sibling", "i4"),  # the unit's entries form a ring
         ("outcomes", "i4"),  # the root of their tree
         ("split", "u1"),
@@ -41,9 +42,10 @@ NODE = np.dtype(
         ("entry", "i4"),
         ("left", "i4"),
         ("right", "i4"),
-        ("kind", "u1"),  # SUCCESS, CORRECTION and UNSTATED as in a fact
+        ("kind", "u1"),  # SUCCESS, CORRECTION and UNSTATED as in a fact, and OF_ROW
     ]
 )
+OF_ROW = 8  # a later version of its row may take it back, so it equals no other node
 
 # One for each name. All but the first three fields matter only if it is an experiment's.
 NAME = np.dtype(
@@ -52,6 +54,7 @@ NAME = np.dtype(
         ("text_start", "i8"),
         ("text_end", "i8"),
         ("horizon_ms", "i8"),  # assignments dated before this are dropped
+        ("again_ms", "i8"),  # its latest assignment that was not a unit's first, or 0
         ("planned_units", "i8"),  # or 0
         ("first_rule", "i4"),  # the rule for undeclared metrics
         ("own_rules", "i4"),  # those that follow it: declared metrics that count differently
@@ -78,6 +81,9 @@ RULE = np.dtype(
 
 # Entries are checked for closing windows a page at a time.
 PAGE = 64
+
+# What became of a fact. One that is no event, and changes no count, is ignored.
+STORED, REPEATED, FORGOTTEN, IGNORED = range(4)
 
 # Indexes of `Store.sizes`.
 ENTRIES, NODES = 0, 1

@@ -5,7 +5,7 @@ in whatever order they and its assignments arrive. (Seidel and Aragon, "Randomiz
 """
 
 from betastream.jit import inlined, subroutine
-from betastream.join.layout import Array
+from betastream.join.layout import OF_ROW, Array
 from betastream.join.names import sorts_before
 
 
@@ -72,6 +72,31 @@ def insert(nodes: Array, names: Array, text: Array, root: int, new: int, parent:
     return root
 
 
+@subroutine
+def remove(nodes: Array, names: Array, text: Array, root: int, old: int) -> int:
+    """Unlink a node that the tree holds, and return the new root."""
+    parent, on_the_left, at = 0, False, root + 0
+    while at != old:
+        parent, on_the_left = at, _compare(nodes, names, text, old, at) < 0
+        at = nodes[at]["left"] if on_the_left else nodes[at]["right"]
+    # Its two subtrees are zipped together in its place.
+    before, after = nodes[old]["left"] + 0, nodes[old]["right"] + 0
+    nodes[old]["left"] = nodes[old]["right"] = 0
+    while True:
+        at = before if after == 0 or (before != 0 and _priority(before) > _priority(after)) else after
+        if parent == 0:
+            root = at
+        else:
+            _link(nodes, parent, on_the_left, at)
+        if before == 0 or after == 0:
+            return root
+        parent, on_the_left = at, at == after
+        if on_the_left:
+            after = nodes[at]["left"] + 0
+        else:
+            before = nodes[at]["right"] + 0
+
+
 @inlined
 def _link(nodes: Array, parent: int, on_the_left: bool, child: int) -> None:
     if on_the_left:
@@ -94,4 +119,4 @@ def _compare(nodes: Array, names: Array, text: Array, one: int, other: int) -> i
         order = a["time_ms"] - b["time_ms"]
     if order == 0 and a["arm"] != b["arm"]:
         order = -1 if sorts_before(names, text, a["arm"], b["arm"]) else 1
-    return order
+    return one - other if order == 0 and a["kind"] & OF_ROW else order

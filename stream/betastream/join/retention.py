@@ -1,20 +1,20 @@
 """Lets go of state under `hold`, `forget_after` and `archived`, by building a smaller shard."""
 
-from collections.abc import Iterator
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from betastream.definitions.model import Experiment
-from betastream.events.facts import ABSENT, CONFLICT, FACT, OUTCOME, WITHDRAWN, Block
+from betastream.events.facts import ABSENT, WITHDRAWN
 from betastream.events.routing import select
 from betastream.jit import kernel
 from betastream.join.frozen import Frozen, FrozenExperiment, frozen_cells
 from betastream.join.layout import MATCHED, NEVER, Array
+from betastream.join.saving import assignments, chosen_facts, last_assigned_ms
 from betastream.join.shard import Shard
+from betastream.join.traces import pack_traces
 from betastream.tallies import ARM, GROUP, INDEX, METRIC, WIDTH, facets, name_id, pack, unpack
-
-_BLOCK_FACTS = 20_000
 
 
 class Unmatched(NamedTuple):
@@ -22,6 +22,7 @@ class Unmatched(NamedTuple):
 
     outcomes: int
     first_read_s: int
+    """Of those, and of the voids that rows have left."""
 
 
 def unmatched(shard: Shard) -> Unmatched:
@@ -33,48 +34,13 @@ def _unmatched(entries: Array, nodes: Array) -> tuple[int, int]:
     count, first_read_s = 0, NEVER
     for node in nodes[1:]:
         if not entries[node["entry"]]["flags"] & MATCHED:
-            count, first_read_s = count + 1, min(first_read_s, node["read_s"] + 0)
+            count, first_read_s = count + (node["metric"] != ABSENT), min(first_read_s, node["read_s"] + 0)
     return count, first_read_s
 
 
 def _held_from_s(shard: Shard) -> int:
     """Whole seconds are rounded down, so one more makes it at least `hold`."""
     return (shard.clock_ms - shard.definitions.hold_ms) // 1000 - 1
-
-
-def stored_facts(shard: Shard, entries: Array | None = None, nodes: Array | None = None) -> Iterator[Block]:
-    """Blocks that rebuild the shard, or only the rows of it that are true in `entries` and `nodes`.
-
-    They describe the shard as it is at each step, so take them all before changing it.
-    """
-    for flags in (0, WITHDRAWN):
-        chosen = shard.entries["flags"] & WITHDRAWN != 0 if flags else shard.entries["arm"] != ABSENT
-        for rows in _chunks(chosen if entries is None else chosen & entries):
-            found = shard.entries.take(rows)
-            facts = _facts_of(found)
-            facts["time_ms"], facts["probability"] = found["time_ms"], found["probability"]
-            facts["arm"], facts["label"] = found["arm"], found["group"]
-            facts["split"], facts["read_s"] = found["split"], found["read_s"]
-            facts["kind"] = flags or found["flags"] & CONFLICT
-            yield Block(facts, shard.names.names)
-    for rows in _chunks(shard.nodes["entry"] != 0 if nodes is None else nodes):
-        found = shard.nodes.take(rows)
-        facts = _facts_of(shard.entries.take(found["entry"]))
-        facts["time_ms"], facts["read_s"] = found["time_ms"], found["read_s"]
-        facts["arm"], facts["label"], facts["kind"] = found["arm"], found["metric"], found["kind"] | OUTCOME
-        yield Block(facts, shard.names.names)
-
-
-def _chunks(chosen: Array) -> Iterator[Array]:
-    rows = np.flatnonzero(chosen)
-    return (rows[start : start + _BLOCK_FACTS] for start in range(0, len(rows), _BLOCK_FACTS))
-
-
-def _facts_of(entries: Array) -> Array:
-    facts = np.zeros(len(entries), FACT)
-    for field in ("unit_high", "unit_low", "experiment"):
-        facts[field] = entries[field]
-    return facts
 
 
 class Sweep:
@@ -95,7 +61,8 @@ class Sweep:
         matchless = entries["flags"][nodes["entry"]] & MATCHED == 0
         self._expired = matchless & (nodes["read_s"] < _held_from_s(shard))
         self._expired[0] = False
-        self.facts = int(
+        self._traces = _, codes, until_ms = shard.traces.unpacked(shard.names.used["id"])
+        self.facts = int(np.count_nonzero(until_ms < self._horizons_ms[codes])) + int(
             np.count_nonzero(self._forgotten) + np.count_nonzero(self._forgotten_nodes | self._expired)
         )
         self.archives = [
@@ -126,11 +93,13 @@ class Sweep:
         old = self._shard
         unnamed, orphaned = self._unnamed_nodes()
         leaving = Shard(old.definitions, old.clock_ms)
-        for block in stored_facts(old, self._forgotten, self._forgotten_nodes | unnamed):
+        for block in chosen_facts(old, self._forgotten, self._forgotten_nodes | unnamed):
             leaving.add(select(block))
-        new = Shard(old.definitions, old.clock_ms, self._freeze(leaving))
+        last_ms, enrolled = last_assigned_ms(old), old.entries["arm"] != ABSENT
+        new = Shard(old.definitions, old.clock_ms, self._freeze(leaving, enrolled & self._forgotten, last_ms))
+        again = assignments(old, enrolled & ~self._forgotten & (last_ms > old.entries["time_ms"]), last_ms)
         kept = ~(self._forgotten_nodes | self._expired | orphaned) & (old.nodes["entry"] != 0)
-        for block in stored_facts(old, ~self._forgotten, kept):
+        for block in chain(chosen_facts(old, ~self._forgotten, kept), again):
             new.add(select(block))
         return new
 
@@ -154,14 +123,18 @@ class Sweep:
         old = nodes["time_ms"] < self._shard.clock_ms - wait_ms
         return touched[nodes["entry"]], orphaned[nodes["entry"]] & old
 
-    def _freeze(self, leaving: Shard) -> Frozen:
+    def _freeze(self, leaving: Shard, gone: Array, last_ms: Array) -> Frozen:
         old = self._shard
         cells = {name: rows for name, rows, _ in leaving.changes()}
-        latest_ms = int(leaving.entries["time_ms"].max())
+        found = old.entries["unit_low"][gone], old.entries["experiment"][gone], last_ms[gone]
+        units, codes, last_ms = map(np.concatenate, zip(found, self._traces, strict=True))
+        latest_ms = np.zeros(len(old.names.names), np.int64)
+        np.maximum.at(latest_ms, codes, last_ms)
         experiments, ids = dict(old.frozen.experiments), set[int]()
-        for name in {*cells, *self.archives}:
+        for name in {*cells, *self.archives, *(old.names.names[code] for code in np.unique(codes))}:
             before = experiments.get(name)
-            horizon_ms = int(self._horizons_ms[old.names.codes([name])[0]])
+            code = old.names.codes([name])[0]
+            horizon_ms = int(self._horizons_ms[code])
             archived = horizon_ms == NEVER
             parts = [
                 cells.get(name, np.zeros((0, WIDTH), np.int64)),
@@ -169,11 +142,16 @@ class Sweep:
             ]
             rows = frozen_cells(np.concatenate(parts), old.definitions.experiment(name).planned_units or 0)
             experiments[name] = FrozenExperiment(
-                max(latest_ms + 1 if archived else horizon_ms, before.horizon_ms if before else -NEVER),
+                max(
+                    int(latest_ms[code]) + 1 if archived else horizon_ms,
+                    before.horizon_ms if before else -NEVER,
+                ),
                 archived,
                 pack(rows),
             )
             ids.update(rows[:, [METRIC, ARM]].ravel().tolist())
             ids.update(rows[facets(rows) == GROUP, INDEX].tolist())
         names = {*old.frozen.names, *(name for name in leaving.names.names if name_id(name) in ids)}
-        return Frozen(experiments, sorted(names))
+        ahead = last_ms >= self._horizons_ms[codes]
+        traces = pack_traces(units[ahead], old.names.used["id"][codes[ahead]], last_ms[ahead])
+        return Frozen(experiments, sorted(names), traces)

@@ -87,7 +87,7 @@ def _deciding(
     for tree in range(2):
         root = entry["outcomes"] + 0 if tree == 0 else unnamed
         heard = 1 << HEARD | (tree == 0) << NAMED_HEARD
-        # Visit the earliest node of each kind. Failures come before successes, and so win ties.
+        # Visit the earliest node of each kind.
         at = first_from(nodes, root, metric, 0, -NEVER)
         while at != 0 and nodes[at]["metric"] == metric:
             kind = nodes[at]["kind"] + 0
@@ -96,8 +96,9 @@ def _deciding(
             notes |= early << EARLY | (early and tree == 0) << NAMED_EARLY
             if kind & CORRECTION:
                 notes |= heard
-                if correction == 0 or nodes[last]["time_ms"] > nodes[correction]["time_ms"]:
-                    correction = first_from(nodes, root, metric, kind, nodes[last]["time_ms"])
+                at = first_from(nodes, root, metric, kind, nodes[last]["time_ms"])
+                if correction == 0 or _overrides(names, text, nodes[at], nodes[correction]):
+                    correction = at
             elif not is_early(kind, nodes[last]["time_ms"], entry["time_ms"], tree == 0):
                 notes |= heard
                 if early:
@@ -117,6 +118,13 @@ def _precedes(names: Array, text: Array, one: Any, other: Any) -> bool:
     if one["kind"] & SUCCESS != other["kind"] & SUCCESS:
         return bool(other["kind"] & SUCCESS)
     return sorts_before(names, text, one["arm"], other["arm"])
+
+
+@inlined
+def _overrides(names: Array, text: Array, one: Any, other: Any) -> bool:
+    if one["time_ms"] != other["time_ms"]:
+        return bool(one["time_ms"] > other["time_ms"])
+    return _precedes(names, text, one, other)
 
 
 @inlined

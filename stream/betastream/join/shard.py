@@ -7,12 +7,13 @@ import numpy as np
 from betastream import limits
 from betastream.definitions.model import Definitions, Experiment, Metric
 from betastream.errors import BetastreamError
-from betastream.events.facts import ABSENT, Block
+from betastream.events.facts import ABSENT, Block, apart
 from betastream.events.routing import select
 from betastream.join import periods
 from betastream.join.cells import LIMIT, USED, allocate, take_changes, touch, used
-from betastream.join.counting import FEW_EXPERIMENTS, FORGOTTEN, add_facts, close_windows, count_uncounted
+from betastream.join.counting import FORGOTTEN, add_facts, close_windows, count_uncounted
 from betastream.join.frozen import Frozen
+from betastream.join.hearing import FEW_EXPERIMENTS
 from betastream.join.index import MAX_ENTRIES, reindex
 from betastream.join.layout import (
     ENTRIES,
@@ -31,7 +32,9 @@ from betastream.join.layout import (
     with_room,
 )
 from betastream.join.names import NameTable
+from betastream.join.rows import RowTable
 from betastream.join.tallying import CELLS_A_METRIC
+from betastream.join.traces import Traces
 from betastream.tallies import Rows
 
 _MAX_LOAD = 0.7
@@ -64,7 +67,7 @@ class Shard:
     ) -> None:
         self.clock_ms = clock_ms
         self.frozen = frozen or Frozen()
-        self.names = NameTable()
+        self.names, self.rows, self.traces = NameTable(), RowTable.empty(), Traces(self.frozen.traces)
         self._store = Store(
             sizes=np.ones(2, np.int64),
             entries=blank(PAGE, ENTRY),
@@ -102,7 +105,8 @@ class Shard:
     @property
     def size_bytes(self) -> int:
         arrays = (self.entries, self.nodes, self._store.slots, self.names.used, used(self._cells))
-        return sum(array.nbytes for array in (*arrays, self._cells.slots))
+        beside = self.rows.size_bytes + len(self.frozen.traces)
+        return beside + sum(array.nbytes for array in (*arrays, self._cells.slots))
 
     def define(self, definitions: Definitions) -> None:
         """Count again those experiments whose cells the new definitions change."""
@@ -143,7 +147,7 @@ class Shard:
         self._recount(changed)
 
     def add(self, block: Block) -> Array:
-        """Returns each fact's fate: STORED, REPEATED or FORGOTTEN."""
+        """Returns each fact's fate: STORED, REPEATED, FORGOTTEN or IGNORED."""
         fates = np.full(len(block.facts), FORGOTTEN, np.uint8)
         if self.archived.isdisjoint(block.names):
             self._add(block, fates)
@@ -155,17 +159,27 @@ class Shard:
         return fates
 
     def _add(self, block: Block, fates: Array) -> Array:
-        facts = block.facts.view()
-        facts.flags.writeable = False  # as those from Kafka are, so that one compiled kernel serves all
+        facts, versions = apart(block.facts)
         codes = self.names.codes(block.names)
+        if self.traces and len(barred := self.traces.bar(facts, self.names.rows["id"][codes])):
+            rows = np.delete(np.arange(len(facts)), barred)
+            fates[rows] = self._add(select(block, rows), fates[rows])
+            return fates
+        facts = facts.view()
+        facts.flags.writeable = False  # as those from Kafka are, so that one compiled kernel serves all
         self._make_room(len(facts))
-        owed = np.zeros(len(facts), np.int64)
-        self._run(
-            lambda at: add_facts(self.store, self._cells, facts, codes, self.clock_ms, fates, owed, at),
-            len(facts),
-        )
-        if np.count_nonzero(owed):
-            self._count(owed[owed != 0])
+        if len(versions):
+            self.rows = self.rows.with_room(len(versions))
+        owed = np.empty(1 + len(facts) + (self.rows.size[0] if len(versions) else 0), np.int64)
+        owed[0] = 0
+
+        def step(at: int) -> int:
+            store, clock_ms = self.store, self.clock_ms
+            return add_facts(store, self.rows, self._cells, facts, versions, codes, clock_ms, fates, owed, at)
+
+        self._run(step, len(facts))
+        if owed[0]:
+            self._count(owed[1 : 1 + owed[0]])
         return fates
 
     def advance(self, clock_ms: int) -> None:

@@ -4,7 +4,7 @@ import time
 
 from betastream.events.facts import Block
 from betastream.events.routing import concatenate, select
-from betastream.join.retention import stored_facts
+from betastream.join.saving import repeats_mark, stored_facts
 from betastream.worker.changelog import CHECKPOINT, Head, Writer
 from betastream.worker.recovery import Progress
 
@@ -42,7 +42,7 @@ class Saver:
             await self.checkpoint()
             return
         blocks = _merged(self._blocks)
-        await self._writer.write(self._start, end, self._head(), blocks)
+        await self._writer.write(self._start, end, self._head(), blocks + repeats_mark(self._progress.shard))
         if sum(len(block.facts) for block in blocks) < _SMALL_SAVE_FACTS:
             self._saved(self._start, blocks)
         else:
