@@ -90,7 +90,7 @@ groups:
         for: 5m
         labels: { severity: critical }
         annotations:
-          summary: "An arm fails a guardrail in {{ $value }} experiments."
+          summary: "A guardrail is failed, or cannot be read, in {{ $value }} experiments."
           runbook: docs/runbook.md#betastreamguardrails
 
       - alert: BetastreamLateSuccesses

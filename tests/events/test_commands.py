@@ -81,7 +81,8 @@ def test_doctor_reports_on_a_users_topic_and_writes_nothing(brokers, name, run):
     text = run("doctor", config=config)
     assert "7 event is 'Page\\x1b[2J'" in text
     assert "40 of 50 (80.0%) outcomes match an assignment" in text
-    assert 'set missing = "failure"' in text
+    assert 'set missing = "failure"' not in text  # `conversions` implies it
+    assert 'set missing = "failure"' in run("doctor", config='defaults.missing = "exclude"' + config)
     assert "the latest" in run("doctor", "--records", "20", config=config)
     assert topics_of(brokers, name) == {topic}
 
@@ -119,7 +120,7 @@ def test_dead_letters_count_once_the_mapping_is_fixed(brokers, name, run, start_
     topic, then = f"{name}-views", 1_700_000_000_000
     wrong = f'[[sources]]\ntopic = "{topic}"\nkind = "assignment"\n'
     fixed = wrong + 'unit = "header:user"\n'
-    create_topic(brokers, topic)
+    create_topic(brokers, topic, config={"retention.ms": "-1"})  # or Kafka may expire such old records
     for user in (b"1", b"2", b"3"):
         send(brokers, topic, [{"experiment": "e", "arm": "a"}], headers=[("user", user)], timestamp_ms=then)
     send(brokers, topic, [b"\x1b[2J"])

@@ -49,6 +49,12 @@ def test_a_winner_is_printed_with_its_anytime_lift_and_the_standing_of_the_rest(
     assert (control["lift"], green["status"], green["winner"]) == ("", "harmful", "0")
 
 
+def test_the_table_says_when_its_means_are_not_what_is_compared(betastream, write):
+    rows = "arm,success,arm_received\n" + "a,1,a\na,0,a\nb,1,b\nb,0,b\n" * 20
+    assert "like with like" not in betastream("replay", "--table", write("t.csv", rows)).out
+    assert "like with like" in betastream("replay", "--table", write("t.csv", rows + "a,0,b\n" * 9)).out
+
+
 def test_html_is_one_file_and_never_replaces_an_input(betastream, write):
     table = write("t.csv", LOTTERY)
     assert betastream("replay", "--table", table, "--html", "report.html").status == 0

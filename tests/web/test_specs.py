@@ -11,6 +11,16 @@ from tests.web.samples import CONVERSIONS, now_ms, snapshots
 from tests.web.specs import FOLDER, SPECS, check
 
 
+GUARDED = """
+[experiments.checkout]
+control = "control"
+primary = "default"
+planned_units = 2000
+margin = 0.02
+metrics.refund = { guardrail = true, better = "lower" }
+"""
+
+
 def test_the_specifications_are_well_formed():
     validate(SPECS["openapi.yaml"], base_uri=(FOLDER / "openapi.yaml").as_uri())
     for name in ("assignment", "outcome", "snapshot", "point"):
@@ -18,7 +28,7 @@ def test_the_specifications_are_well_formed():
 
 
 @pytest.mark.parametrize(
-    "config", ["", CONVERSIONS, "[experiments.checkout.metrics.a]\n[experiments.checkout.metrics.b]"]
+    "config", ["", CONVERSIONS, GUARDED, "[experiments.checkout.metrics.a]\n[experiments.checkout.metrics.b]"]
 )
 def test_the_engines_snapshots_fit_the_schema(config):
     made = snapshots({"blue": 0.3, "control": 0.1, "stray": 0.2}, config, groups=["north", "south"])

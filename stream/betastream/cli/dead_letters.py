@@ -17,8 +17,8 @@ from betastream.events.names import Names
 from betastream.events.rejections import Reason
 from betastream.files.terminal import printable
 from betastream.kafka import letters
+from betastream.kafka.browse import browser
 from betastream.kafka.cluster import Cluster
-from betastream.kafka.scan import scanner
 from betastream.kafka.topics import Topics
 
 _EXAMPLES = 3
@@ -56,7 +56,7 @@ def command(
     decoder = None if force else Decoder(definitions, Names(definitions), topics.assignments, topics.outcomes)
 
     async def run() -> None:
-        async with scanner(cluster) as reader:
+        async with browser(cluster) as reader:
             batches = letters.open_letters(reader, topics, reason, topic)
             if resend:
                 _report(await letters.resend(cluster, topics, batches, decoder, int(time.time() * 1000)))

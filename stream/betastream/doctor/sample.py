@@ -12,8 +12,8 @@ from betastream.events.decode import Decoded, Decoder
 from betastream.events.names import Names
 from betastream.events.records import NO_RECORD_TIME, record_time_ms
 from betastream.kafka.batches import Chunk
+from betastream.kafka.browse import browser
 from betastream.kafka.cluster import Cluster
-from betastream.kafka.scan import scanner
 from betastream.kafka.topics import Topics
 from betastream.registry.client import decode_now
 
@@ -65,7 +65,7 @@ async def take_sample(
     names = Names(definitions)
     decoder = Decoder(definitions, names, topics.assignments, topics.outcomes, sample.warnings.append)
     declared = {source.topic for source in definitions.sources}
-    async with scanner(cluster) as reader:
+    async with browser(cluster) as reader:
         # Those who map their own topics need ours only once a worker runs.
         sample.absent = sorted(topic for topic in declared or decoder.topics if not reader.sees(topic))
         for topic in sorted(filter(reader.sees, decoder.topics)):

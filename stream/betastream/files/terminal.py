@@ -8,6 +8,10 @@ from rich.cells import cell_len
 _PROSE_WIDTH = 100
 _ALWAYS = ("units", "successes", "failures")
 _IF_ANY = ("pending", "pending_successes", "missing", "late", "early", "crossovers")
+_LIKE_WITH_LIKE = (
+    "P(best) and lift compare like with like: by the arm assigned, among units enrolled at the same time. "
+    "So they may differ from what the means suggest."
+)
 
 
 def render(snapshot: dict[str, Any]) -> str:
@@ -21,7 +25,7 @@ def render(snapshot: dict[str, Any]) -> str:
         rules = f"{metric['better']} is better, window {duration(metric['window_ms'])}, silence is {silence}"
         lines += ["", f"  {printable(name)}{role}: {rules}"]
         lines += _metric_table(metric["arms"], decided=is_primary and snapshot["winner"] is not None)
-        lines += _prose(metric.get("message") or "")
+        lines += _prose(metric.get("message") or _LIKE_WITH_LIKE * any(map(_is_adjusted, metric["arms"])))
         if is_primary and snapshot["live"] and any(arm["pending"] for arm in metric["arms"]):
             lines += _live_table(snapshot["live"])
     columns = _counts(snapshot["arms"], ("assigned",), ("conflicts", "withdrawn"))
@@ -73,6 +77,10 @@ def _metric_table(arms: list[dict[str, Any]], decided: bool) -> list[str]:
     if any(lifts := [_lift(arm.get("lift"), interval) for arm in arms]):
         columns[heading] = lifts
     return _table(arms, columns)
+
+
+def _is_adjusted(arm: dict[str, Any]) -> bool:
+    return any(shape != arm[name] for name, shape in arm.get("compared", {}).items())
 
 
 def _live_table(live: dict[str, Any]) -> list[str]:

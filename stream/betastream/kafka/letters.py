@@ -16,8 +16,8 @@ from betastream.events.dead_letters import LETTER_BYTES, Label, Letter, read_lab
 from betastream.events.decode import Decoder
 from betastream.events.records import NO_RECORD_TIME, Record
 from betastream.events.redating import redated, restored
+from betastream.kafka.browse import Browser
 from betastream.kafka.cluster import Cluster
-from betastream.kafka.scan import Scanner
 from betastream.kafka.topics import Topics
 from betastream.registry.client import decode_now
 
@@ -74,20 +74,20 @@ async def letter_writer(
 
 
 async def open_letters(
-    scanner: Scanner, topics: Topics, reason: str | None, topic: str | None
+    browser: Browser, topics: Topics, reason: str | None, topic: str | None
 ) -> AsyncIterator[Letters]:
     """Each rejected record once, unless it has been sent again since it was last rejected.
 
     The resent topic is the only account of that, so there is no other state to fall out of step.
     """
     for needed in (topics.dead_letters, topics.resent):
-        if not scanner.sees(needed):
+        if not browser.sees(needed):
             raise BetastreamError(f"there is no topic {needed} that we may read: check --name")
     closed = set()
-    async for records in scanner.read_all(topics.resent):
+    async for records in browser.read_all(topics.resent):
         sent = map(restored, records)
         closed |= {_identity(r, label, label.resent - 1) for r in sent if (label := read_label(r))}
-    async for records in scanner.read_all(topics.dead_letters):
+    async for records in browser.read_all(topics.dead_letters):
         letters = []
         for record in map(restored, records):
             label = read_label(record)

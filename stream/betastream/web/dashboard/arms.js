@@ -12,6 +12,8 @@ import { STATUSES, hasLift, liftInterval } from "./standing.js";
 const FEW = 10;
 const FATES = ["successes", "failures", "pending", "missing"];
 const ODDITIES = ["late", "early", "crossovers", "conflicts", "withdrawn"];
+const LIKE_WITH_LIKE =
+  " P(best) and lift compare like with like: by the arm assigned, among units enrolled at the same time. So they may differ from what the rates suggest.";
 
 export const byArm = (arms) => new Map(arms.map((arm) => [arm.arm, arm]));
 
@@ -85,7 +87,8 @@ export function Arms({ snapshot, rows, live, decided, series }) {
     ${FATES.map((fate) => html`<span class="fate"><i class=${fate} />${fate}</span>`)}
   </div>`;
   const aboutLive = live ? ` The live rate (hollow) ${liveMeaning(live)}.` : "";
-  const hint = html`<${Sentence} of=${snapshot.allocation.message + aboutLive} />`;
+  const adjusted = rows.some(({ alpha, beta, compared: own }) => own && (own.alpha !== alpha || own.beta !== beta));
+  const hint = html`<${Sentence} of=${snapshot.allocation.message + aboutLive + (adjusted ? LIKE_WITH_LIKE : "")} />`;
   const headings = [
     "Arm",
     "Settled rate",

@@ -62,7 +62,7 @@ export function Groups({ groups, series }) {
             ${shown.map(
               (group) => html`
                 <tr key=${group.name}>
-                  <th scope="row"><${Name} of=${group.name} /><small>${compact(group.size)} units</small></th>
+                  <th scope="row"><${Name} of=${group.name} /><small>${compact(group.size)} ${group.size === 1 ? "unit" : "units"}</small></th>
                   ${group.cells.map(
                     ({ arm, rate, settled, lift }) => html`
                       <td class=${series.look(arm)}>
@@ -84,7 +84,10 @@ export function Groups({ groups, series }) {
 
 export function Periods({ periods, series }) {
   const arms = featuredIn(periods, series);
-  const lengthMs = periods.length_ms * Math.ceil(periods.starts.length / MOST_PERIODS);
+  // Periods with no units are not listed, so their number does not tell how long a time they cover.
+  const spanMs = Date.parse(periods.starts.at(-1)) - Date.parse(periods.starts[0]) + periods.length_ms;
+  const joined = periods.starts.length > MOST_PERIODS ? Math.ceil(spanMs / periods.length_ms / MOST_PERIODS) : 1;
+  const lengthMs = periods.length_ms * joined;
   const merged = Map.groupBy(periods.starts.keys(), (index) =>
     Math.floor(Date.parse(periods.starts[index]) / lengthMs),
   );
