@@ -1,23 +1,24 @@
 """`betastream simulate`"""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import click
 import orjson
 from rich.console import Console
-from rich.progress import track
+from rich.progress import Progress
 
 from betastream.cli.options import config_option, duration
 from betastream.definitions.reader import load_definitions
 from betastream.simulation.design import EVERY_ARM, choose_experiment, for_each_arm
-from betastream.simulation.run import run
-from betastream.simulation.summary import follow, summarise
+from betastream.simulation.run import run, until_verdict
+from betastream.simulation.sizing import MOST_UNITS, solve
+from betastream.simulation.summary import Result, follow, summarise
 from betastream.simulation.terminal import render
 from betastream.simulation.world import World, rules_of
 
-_MOST_UNITS = 10_000_000
+_UNITS = 20_000
 _WINDOWS = 10
 
 
@@ -29,6 +30,12 @@ def _number_to(highest: float) -> Callable[[Any], float]:
         return float(value)
 
     return number
+
+
+def _power(text: str) -> float:
+    if not 0 < (power := float(click.FLOAT(text))) < 1:
+        raise click.BadParameter(f"expected a share above 0 and below 1, such as 0.8, got {text}")
+    return power
 
 
 def _of_arm(read: Callable[[str], float]) -> Callable[[str], tuple[str, float]]:
@@ -68,8 +75,22 @@ def _of_arm(read: Callable[[str], float]) -> Callable[[str], tuple[str, float]]:
 @click.option(
     "--drift", type=_number_to(1000), default=1.0, help="Every rate ends this many times its start."
 )
+@click.option(
+    "--weekend",
+    type=_number_to(1000),
+    default=1.0,
+    help="At weekends every rate is this many times a weekday's. A run starts on a Monday.",
+)
 @click.option("--silent", type=_number_to(1), default=0.0, help="The share of outcomes that are never sent.")
-@click.option("--units", type=click.IntRange(1, _MOST_UNITS), default=20_000, help="Units in a run.")
+@click.option(
+    "--units",
+    type=click.IntRange(1, MOST_UNITS),
+    help=f"Units in a run.  [default: planned_units, or {_UNITS}]",
+)
+@click.option(
+    "--power", type=_power, metavar="SHARE", help="Find the units that this power needs, such as 0.8."
+)
+@click.option("--stop", is_flag=True, help="End each run at its verdict.")
 @click.option(
     "--duration",
     "duration_ms",
@@ -81,7 +102,9 @@ def _of_arm(read: Callable[[str], float]) -> Callable[[str], tuple[str, float]]:
 @click.option("--runs", type=click.IntRange(1, 100_000), default=100, help="How many runs.")
 @click.option("--seed", type=click.IntRange(0), default=0, help="The same seed gives the same report.")
 @click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
-def command(looks: int, runs: int, seed: int, as_json: bool, **design: Any) -> None:
+def command(
+    looks: int, runs: int, seed: int, power: float | None, stop: bool, as_json: bool, **design: Any
+) -> None:
     """Try a design on simulated traffic, through the engine that `run` uses.
 
     Reports regret, power, false winners and the time to a verdict. Give equal rates for an A/A test.
@@ -89,13 +112,21 @@ def command(looks: int, runs: int, seed: int, as_json: bool, **design: Any) -> N
     \b
       betastream simulate --rate control=0.10 --rate blue=0.13
       betastream simulate --config betastream.toml --rate 0.1 --delay 2h --drift 1.5
+      betastream simulate --rate control=0.10 --rate blue=0.13 --power 0.8 --stop
     """
-    world = _world(**design)
-    console = Console(stderr=True)
-    numbers = track(
-        range(runs), "Simulating", console=console, transient=True, disable=not console.is_terminal
-    )
-    summary = summarise(world, [follow(run(world, min(looks, world.units), [seed, n])) for n in numbers])
+    if power is not None and design["units"] is not None:
+        raise click.UsageError("--power finds the number of units, so leave out --units.")
+    world, console = _world(solving=power is not None, **design), Console(stderr=True)
+
+    def results_of(world: World, stop: bool = True) -> Iterator[Result]:
+        with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
+            for number in progress.track(range(runs), description=f"Simulating {world.units:,} units"):
+                course = run(world, looks, [seed, number])
+                yield follow(world, until_verdict(course) if stop else course)
+
+    if power is not None:
+        world = solve(world, power, runs, results_of)
+    summary = summarise(world, list(results_of(world, stop))) | {"stopped": stop, "wanted_power": power}
     click.echo(orjson.dumps(summary) if as_json else render(summary))
 
 
@@ -104,19 +135,28 @@ def _world(
     experiment: str | None,
     rates: tuple[tuple[str, float], ...],
     delays: tuple[tuple[str, float], ...],
+    units: int | None,
     duration_ms: int | None,
+    solving: bool,
     **plain: Any,
 ) -> World:
     for option, given in (("--rate", rates), ("--delay", delays)):
         if len(dict(given)) < len(given):
             raise click.UsageError(f"{option} is given twice for the same arm. Write ARM=VALUE for each.")
-    if max(rate for _, rate in rates) * plain["drift"] > 1:
-        raise click.UsageError("--drift would take a rate above 1.")
+    if max(rate for _, rate in rates) * max(plain["drift"], 1) * max(plain["weekend"], 1) > 1:
+        raise click.UsageError("--drift or --weekend would take a rate above 1.")
     chosen = choose_experiment(load_definitions(config), experiment, [arm for arm, _ in rates])
+    planned = chosen.planned_units
+    units = units or planned or _UNITS
+    if planned is not None and units > planned:
+        raise click.UsageError(f"--units is more than the experiment's `planned_units` of {planned:,}.")
+    if units > MOST_UNITS and not solving:
+        raise click.UsageError(f"`planned_units` is more than the {MOST_UNITS:,} that can be simulated.")
     return World(
         chosen,
         for_each_arm("--rate", dict(rates), chosen.arms),
         for_each_arm("--delay", {EVERY_ARM: 0} | dict(delays), chosen.arms),
+        units=units,
         duration_ms=_WINDOWS * rules_of(chosen).window_ms if duration_ms is None else duration_ms,
         **plain,
     )

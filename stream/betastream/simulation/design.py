@@ -11,7 +11,10 @@ EVERY_ARM = ""
 
 
 def choose_experiment(definitions: Definitions, name: str | None, arms: list[str]) -> Experiment:
-    """The one named, else the only one, else the defaults. `arms` stand in if it declares none."""
+    """The one named, else the only one, else the defaults. `arms` stand in if it declares none.
+
+    It is given a control if it has none, so that there is a lift to check.
+    """
     declared = definitions.experiments
     if name is None and len(declared) > 1:
         raise BetastreamError(f"choose an --experiment: {', '.join(map(repr, declared))}")
@@ -25,9 +28,12 @@ def choose_experiment(definitions: Definitions, name: str | None, arms: list[str
         raise BetastreamError(
             f"a simulation needs 2 to {limits.ARMS:,} arms: give --rate ARM=RATE for each, or declare `arms`"
         )
-    if experiment.allocation.control_share is not None and experiment.control not in served:
-        raise BetastreamError(f"the control {experiment.control!r} has a fixed share but no --rate")
-    return msgspec.structs.replace(experiment, arms=served, archived=False)
+    control = experiment.control or ("control" if "control" in served else served[0])
+    if control not in served:
+        raise BetastreamError(
+            f"the control {control!r} is not one of the arms: {', '.join(map(repr, served))}"
+        )
+    return msgspec.structs.replace(experiment, arms=served, control=control, archived=False)
 
 
 def for_each_arm(option: str, given: dict[str, float], arms: tuple[str, ...]) -> tuple[float, ...]:
