@@ -1,15 +1,20 @@
-"""Delayed conversions: the live posterior against the two usual ways of allocating."""
+"""Delayed conversions: the live posterior against the two usual ways of allocating.
+
+python -m load.statistics.delays
+"""
 
 import itertools
 from dataclasses import replace
 
+import click
 import numpy as np
 
+from betastream.definitions.model import DAY_MS
 from betastream.posterior.allocation import Split
 from betastream.posterior.best import compare
 from betastream.simulation.run import published_weights, run
 from betastream.simulation.world import World
-from load.statistics.worlds import WINDOW_MS, experiment, holds, rows
+from load.statistics.scene import experiment, rows
 
 EXPERIMENT = experiment(3, 'missing = "failure"\nfloor = 0.01')
 RATES = [(0.04, 0.05, 0.06), (0.10, 0.11, 0.13)]
@@ -21,13 +26,13 @@ LOOKS_A_WINDOW = 20
 
 def scenarios(units=100_000, windows=3):
     for rates, median, spread, paces in itertools.product(RATES, MEDIANS, SPREADS, PACES):
-        delays_ms = tuple(median * pace * WINDOW_MS for pace in paces)
-        certain = World(EXPERIMENT, (1, 1, 1), delays_ms, units, windows * WINDOW_MS, spread)
+        delays_ms = tuple(median * pace * DAY_MS for pace in paces)
+        certain = World(EXPERIMENT, (1, 1, 1), delays_ms, units, windows * DAY_MS, spread)
         yield replace(certain, rates=tuple(rates / certain.counted_rates()))  # RATES are within the window
 
 
 def thompson(shapes):
-    return Split.of(EXPERIMENT, list(EXPERIMENT.arms)).adaptive(
+    return Split.of(EXPERIMENT, list(EXPERIMENT.arms), [0, 1, 2]).adaptive(
         lambda _: compare(tuple(shapes)).p_best, set()
     )
 
@@ -44,8 +49,8 @@ def pending_as_failures(snapshot):
 
 
 def covered(world, look):
-    arms = look.snapshot["live"]["arms"]
-    return [holds(arm["interval"], rate) for arm, rate in zip(arms, world.counted_rates(), strict=True)]
+    intervals = [arm["interval"] for arm in look.snapshot["live"]["arms"]]
+    return [low <= rate <= high for (low, high), rate in zip(intervals, world.counted_rates(), strict=True)]
 
 
 def regret(worlds, runs):
@@ -76,6 +81,13 @@ def coverage(worlds, runs):
     return {"intervals": np.size(hits), "coverage at one window": np.mean(hits)}
 
 
-def study(scale):
-    yield "Three windows, 100,000 units", regret(list(scenarios()), 5 * scale)
-    yield "One window, 33,000 units", coverage(list(scenarios(33_000, 1)), 15 * scale)
+@click.command()
+@click.option("--runs", type=click.IntRange(1), default=5, help="Of each scenario and method.")
+def main(runs):
+    figures = regret(list(scenarios()), runs) | coverage(list(scenarios(33_000, 1)), 3 * runs)
+    for label, figure in figures.items():
+        click.echo(f"{label:<42}{figure:>9{',' if isinstance(figure, int) else '.3f'}}")
+
+
+if __name__ == "__main__":
+    main()

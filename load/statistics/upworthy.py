@@ -22,8 +22,10 @@ def alarm(impressions):
     arms, nothing = range(len(impressions)), np.zeros(0, np.int64)
     periods = np.zeros((1, len(arms), FIELDS), np.int64)
     periods[0, :, ASSIGNED] = impressions
-    detail = SimpleNamespace(periods=periods, probability_means=nothing, probability_units=nothing)
-    return warns(sample_ratio(list(map(str, arms)), detail, dict.fromkeys(arms, 1 / len(arms))))
+    detail = SimpleNamespace(
+        periods=periods, probability_means=nothing, probability_units=nothing, probability_arms=nothing
+    )
+    return warns(sample_ratio(list(map(str, arms)), detail, list(arms), dict.fromkeys(arms, 1 / len(arms))))
 
 
 @click.command()
