@@ -10,7 +10,6 @@ from tests.support import read_topic, send, wait_for
 from tests.web.samples import CONVERSIONS, now_ms, snapshots
 from tests.web.specs import FOLDER, SPECS, check
 
-
 GUARDED = """
 [experiments.checkout]
 control = "control"

@@ -10,9 +10,10 @@ from aiokafka.admin import AIOKafkaAdminClient
 from betastream import stored
 from betastream.cli.options import cluster_options
 from betastream.errors import BetastreamError
+from betastream.kafka.browse import browser
 from betastream.kafka.cluster import Cluster
 from betastream.kafka.provision import partition_counts
-from betastream.kafka.scan import scanner, visible_partitions
+from betastream.kafka.scan import visible_partitions
 from betastream.kafka.topics import Topics
 from betastream.worker.bookmarks import Sources
 
@@ -75,7 +76,7 @@ async def _rebuild(cluster: Cluster, topics: Topics, accept_gaps: bool) -> None:
 async def _inputs(cluster: Cluster, topics: Topics) -> list[TopicPartition]:
     """Those that the workers last said they read, since the group's offsets may have expired."""
     names = [topics.assignments, topics.outcomes]
-    async with scanner(cluster) as reader:
+    async with browser(cluster) as reader:
         if reader.sees(topics.control):
             async for records in reader.read_all(topics.control):
                 for record in (record for record in records if record.key == b"sources"):
