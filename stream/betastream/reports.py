@@ -24,8 +24,8 @@ class Report(msgspec.Struct):
     """For each of `cells`, roughly how many facts moved it."""
     archived: set[str]
     """Experiments whose units it has let go of for good. Only in a whole report."""
-    cells: dict[str, bytes] = {}
-    """Packed, by experiment. An empty cell is one that has gone."""
+    cells: dict[str, tuple[bytes, bytes]] = {}
+    """Packed, by experiment: the totals, then the other facets. An empty cell is one that has gone."""
 
 
 def partition_of(experiment: str, partitions: int) -> int:

@@ -31,7 +31,7 @@ def detail_of(units, shards):
     for block in blocks_of(CONFIG, assignments, outcomes):
         for number, part in route(block, shards):
             held[number].add(part)
-    rows = np.concatenate([rows for shard in held for _, rows, _ in shard.changes()])
+    rows = np.concatenate([rows for shard in held for _, parts, _ in shard.changes() for rows in parts])
     names = {tallies.name_id(name): name for shard in held for name in shard.names.names}
     silent, own = (
         by_facet(rows[rows[:, tallies.METRIC] == tallies.name_id(m)], ["a", "b"]) for m in ("", "buy")
@@ -130,7 +130,7 @@ def test_cells_stay_few_however_long_an_experiment_runs():
     shard = Shard(parse_definitions(CONFIG), NOW_MS)
     for part in np.array_split(traffic(0, 200_000), 50):
         shard.add(Block(part, ["", "e", "buy", "a", "b", "x", "y"]))
-    ((_, rows, _),) = shard.changes()
+    ((_, (_, rows), _),) = shard.changes()
     assert len(rows) < 5_000
 
 

@@ -159,6 +159,18 @@ def test_the_detail_trails_the_counts_by_under_two_seconds_and_says_by_how_much(
     assert pipeline.publisher.waiting == 0
 
 
+def test_in_a_crowd_counts_go_first_and_nothing_is_compared_until_it_is_assessed():
+    pipeline, events = Pipeline(), [assigned(1, experiment=f"e{n}") for n in range(1_200)]
+    first = [orjson.loads(made.snapshot) for made in pipeline.turn(0, events)]
+    put_off = {each["experiment"] for each in first if not each["checks"]}
+    assert len(put_off) > 500
+    assert all(each["allocation"]["basis"] == "equal" for each in first)
+    later = first + [orjson.loads(made.snapshot) for made in pipeline.turn(100)]
+    assert len({each["experiment"] for each in later if each["checks"]}) == 1_200
+    (again,) = pipeline.turn(5_000, [assigned(2, experiment=first[0]["experiment"])])
+    assert orjson.loads(again.snapshot)["periods"]["arms"][0]["assigned"] == [2]
+
+
 def wide(units):
     assignments = [assigned(n, arm=n % 1_000, group=n // 7 % 1_000) for n in units]
     return assignments, [outcome(n, n % 3 == 0, metric=f"m{n % 199}" if n % 2 else None) for n in units]
@@ -170,7 +182,7 @@ def test_a_wide_experiment_reports_only_its_changes_and_lets_its_neighbours_go_f
     made = pipeline.turn(0, [*assignments, assigned(1, experiment="small")], outcomes)
     assert [each.experiment for each in made] == ["small", "e"]
     pipeline.turn(1, *wide(range(20_000, 20_025)))
-    assert len(pipeline.report.cells["e"]) < 10_000
+    assert sum(map(len, pipeline.report.cells["e"])) < 10_000
 
 
 def test_a_new_owner_keeps_a_winner_whose_evidence_has_faded():

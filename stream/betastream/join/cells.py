@@ -20,6 +20,7 @@ from betastream.tallies import (
     SQUARES,
     STATE,
     SUM,
+    TOTAL,
     UNITS,
     WIDTH,
     Rows,
@@ -109,11 +110,11 @@ def touch(cells: Cells, wanted: Array, clear: bool) -> None:
 
 
 def take_changes(cells: Cells, names: Array, wanted: Array, owner: int) -> tuple[Rows, Array]:
-    """The changed cells of the wanted experiments as a report has them, and where each code's start.
+    """The changed cells of the wanted experiments as a report has them, and where each part starts.
 
-    The next code's start is its end.
+    Part 2 * code has an experiment's totals, and the next its other facets.
     """
-    rows, starts = np.empty((cells.sizes[CHANGES], WIDTH), np.int64), np.zeros(len(wanted) + 2, np.int64)
+    rows, starts = np.empty((cells.sizes[CHANGES], WIDTH), np.int64), np.zeros(2 * len(wanted) + 2, np.int64)
     _take_changes(cells, names, wanted, owner, starts, rows)
     return rows, starts
 
@@ -123,10 +124,11 @@ def _take_changes(cells: Cells, names: Array, wanted: Array, owner: int, starts:
     """A counting sort."""
     changes = cells.changes[: cells.sizes[CHANGES]]
     for at in changes:
-        code = cells.rows[at, FACET] >> FACET_BITS
-        starts[code + 2] += wanted[code] and is_news(cells, at)
-    for code in range(2, len(starts)):
-        starts[code] += starts[code - 1]
+        starts[_part(cells.rows[at]) + 2] += wanted[cells.rows[at, FACET] >> FACET_BITS] and is_news(
+            cells, at
+        )
+    for part in range(2, len(starts)):
+        starts[part] += starts[part - 1]
     cells.sizes[CHANGES] = 0
     for at in changes:
         cell = cells.rows[at]
@@ -136,8 +138,8 @@ def _take_changes(cells: Cells, names: Array, wanted: Array, owner: int, starts:
             cells.sizes[CHANGES] += 1
             continue
         if is_news(cells, at):
-            row = rows[starts[code + 1]]
-            starts[code + 1] += 1
+            row = rows[starts[_part(cell) + 1]]
+            starts[_part(cell) + 1] += 1
             for column in range(INDEX, WIDTH):
                 row[column] = cell[column]
             row[METRIC], row[ARM] = names[cell[METRIC]]["id"], names[cell[ARM]]["id"]
@@ -145,6 +147,11 @@ def _take_changes(cells: Cells, names: Array, wanted: Array, owner: int, starts:
             if facet == GROUP:
                 row[INDEX] = names[cell[INDEX]]["id"]
         cells.marks[at] = REPORTED
+
+
+@inlined
+def _part(cell: Array) -> int:
+    return int(2 * (cell[FACET] >> FACET_BITS) + (cell[FACET] & FACET_MASK != TOTAL))
 
 
 @inlined

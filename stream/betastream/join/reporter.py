@@ -5,7 +5,7 @@ import numpy as np
 from betastream.join.layout import NO_CLOCK
 from betastream.join.shard import Shard
 from betastream.reports import Report, partition_of
-from betastream.tallies import FACET, FACET_BITS, pack, unpack
+from betastream.tallies import FACET, FACET_BITS, TOTAL, facets, pack, unpack
 
 
 class Reporter:
@@ -36,13 +36,15 @@ class Reporter:
             self._clock_ms = shard.clock_ms
         reports = [self._begin(partition, position, stamp) for partition in range(self._partitions)]
         self._owed_whole, self._names_sent = set(), len(shard.names.names)
-        for experiment, rows, changes in changed:
+        for experiment, (totals, detail), changes in changed:
             report = reports[partition_of(experiment, self._partitions)]
             if report.whole and (frozen := shard.frozen.experiments.get(experiment)):
                 forgotten = unpack([frozen.cells])
                 forgotten[:, FACET] |= 2 * self._number + 1 << FACET_BITS  # apart from cells that can change
-                rows = np.concatenate([forgotten, rows])
-            report.cells[experiment], report.changes[experiment] = pack(rows), changes
+                is_total = facets(forgotten) == TOTAL
+                totals = np.concatenate([forgotten[is_total], totals])
+                detail = np.concatenate([forgotten[~is_total], detail])
+            report.cells[experiment], report.changes[experiment] = (pack(totals), pack(detail)), changes
         return reports
 
     def _begin(self, partition: int, position: int, stamp: str) -> Report:

@@ -125,7 +125,7 @@ class Sweep:
 
     def _freeze(self, leaving: Shard, gone: Array, last_ms: Array) -> Frozen:
         old = self._shard
-        cells = {name: rows for name, rows, _ in leaving.changes()}
+        cells = {name: np.concatenate(parts) for name, parts, _ in leaving.changes()}
         found = old.entries["unit_low"][gone], old.entries["experiment"][gone], last_ms[gone]
         units, codes, last_ms = map(np.concatenate, zip(found, self._traces, strict=True))
         latest_ms = np.zeros(len(old.names.names), np.int64)

@@ -203,8 +203,10 @@ class Shard:
     def has_changes(self) -> bool:
         return bool(self.names.used["unreported"].any())
 
-    def changes(self, owner: int = 0, most: int | None = None) -> Iterator[tuple[str, Rows, int]]:
-        """Each experiment's cells that have changed since they were last given, and how many times.
+    def changes(
+        self, owner: int = 0, most: int | None = None
+    ) -> Iterator[tuple[str, tuple[Rows, Rows], int]]:
+        """Each experiment's totals and other cells that have changed since they were given, and how often.
 
         Forgotten units are not in them. With `most`, only that many experiments: those that changed most.
         """
@@ -219,9 +221,9 @@ class Shard:
         counts, wanted = names["unreported"][codes].tolist(), np.zeros(len(names), bool)
         names["unreported"][codes], wanted[codes] = 0, True
         rows, starts = take_changes(self._cells, self.names.rows, wanted, owner)
-        edges = zip(codes.tolist(), starts[codes].tolist(), starts[codes + 1].tolist(), counts, strict=True)
-        for code, start, end, count in edges:
-            yield self.names.names[code], rows[start:end], count
+        edges = starts[2 * codes[:, None] + np.arange(3)].tolist()
+        for code, (start, middle, end), count in zip(codes.tolist(), edges, counts, strict=True):
+            yield self.names.names[code], (rows[start:middle], rows[middle:end]), count
 
     def _rules_of(self, experiment: Experiment) -> list[tuple[int, int, bool, bool, bool]]:
         rules = counting_rules(experiment)

@@ -23,7 +23,7 @@ from betastream.posterior.hazard import Live, live_posterior
 from betastream.posterior.pages import NO_ROWS
 from betastream.posterior.race import Race
 from betastream.posterior.strata import Strata
-from betastream.posterior.strays import find_strays
+from betastream.posterior.strays import find_strays, plain_strays
 from betastream.posterior.verdict import Verdict, judge
 from betastream.tallies import (
     AGE_BINS,
@@ -45,7 +45,7 @@ _WHY_WITHHELD = {
     "sample_ratio": "The sample-ratio check failed, and the arms' units may not be alike",
     "early": "Outcomes are dated before their assignments",
     "missing": "The arms lose outcomes at different rates, and those could turn the lead",
-    "late": "The leader is behind once late successes are counted (set a longer `window`)",
+    "late": "Late successes would turn the lead (set a longer `window`)",
 }
 
 
@@ -74,6 +74,25 @@ class Assessment:
     def running(self) -> list[int]:
         """The arms that are compared, and may get traffic."""
         return self.having("competing", "beaten")
+
+
+def put_off(experiment: Experiment, counts: Counts) -> Assessment:
+    """Stands in until the first, and compares nothing."""
+    primary, why = experiment.primary_among(list(counts.metrics)), "The arms have not been compared yet"
+    comparisons = dict.fromkeys(counts.metrics, Comparison(message=f"{why}.", is_void=True))
+    statuses = _statuses(experiment, counts, set() if experiment.arms else plain_strays(counts))
+    verdict = Verdict("undecided", f"{why}.", Claims())
+    return Assessment(
+        counts.arms, primary, experiment.allocation.policy, statuses, comparisons, {}, verdict, why
+    )
+
+
+def _statuses(experiment: Experiment, counts: Counts, strays: set[int]) -> list[str]:
+    declared = set(experiment.arms or counts.arms)
+    return [
+        "stray" if arm in strays else "competing" if name in declared else "retired"
+        for arm, name in enumerate(counts.arms)
+    ]
 
 
 def assess(
@@ -126,12 +145,8 @@ class _Assessor:
         self._ids = list(map(name_id, counts.arms))
         self.silent: Facets = by_facet(pages.get(SILENT, NO_ROWS), counts.arms)
         self.enrolled = spans.distinct(enrolments(self.silent[PERIOD]))
-        declared = set(experiment.arms)
-        strays = set() if declared else find_strays(counts, self.silent[PERIOD])
-        statuses = [
-            "stray" if arm in strays else "retired" if declared and name not in declared else "competing"
-            for arm, name in enumerate(counts.arms)
-        ]
+        strays = set() if experiment.arms else find_strays(counts, self.silent[PERIOD])
+        statuses = _statuses(experiment, counts, strays)
         self.real = [arm for arm in range(len(statuses)) if arm not in strays]
         self.control = counts.arms.index(experiment.control) if experiment.control in counts.arms else None
         is_real = [status != "stray" for status in statuses]
@@ -215,6 +230,9 @@ class _Assessor:
             "early": dating.early(totals, results.sums),
             "late": dating.late(metric, totals, found.arms, rivals, leader, race, settled, has_won),
         }
+        if metric.missing == "failure" and has_won and leader is not None and self._as_of_ms is not None:
+            gaining = dating.still_converting(metric, found.arms, rivals, leader, detail, self._as_of_ms)
+            findings["late"] = gaining or findings["late"]
         if metric.missing == "exclude":
             findings["missing"] = missing(metric, found.arms, rows, running, leader, race, settled, has_won)
             found.checks["crossovers"] = records.crossovers(totals[CROSSOVERS], self._units)

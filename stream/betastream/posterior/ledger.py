@@ -8,7 +8,7 @@ from betastream import limits
 from betastream.definitions.model import Definitions
 from betastream.instants import iso
 from betastream.posterior import sizing
-from betastream.posterior.assessment import Assessment, assess
+from betastream.posterior.assessment import Assessment, assess, put_off
 from betastream.posterior.claims import Claims
 from betastream.posterior.gather import gather_counts
 from betastream.posterior.pages import Pages
@@ -78,7 +78,7 @@ class Ledger:
         for name, cells in report.cells.items():
             if name not in self._pages:
                 self._pages[name] = Pages()
-            self._pages[name].file(report.shard, cells)
+            self._pages[name].file(report.shard, *cells)
         self.unassessed |= changed
         return changed
 
@@ -126,7 +126,7 @@ class Ledger:
     ) -> Generator[int, None, dict[str, Any]]:
         """Each step gives roughly the number of cells that it read. Reports may be taken between them.
 
-        In a hurry the last assessment stands, if it is of the same arms and metrics.
+        In a hurry the last assessment stands, if it is of the same arms and metrics, or there never was one.
         """
         experiment, pages = self.definitions.experiment(name), self._pages.get(name) or Pages()
         as_of_ms, archived = (
@@ -140,21 +140,29 @@ class Ledger:
         fits = (
             kept is not None and kept.arms == counts.arms and kept.comparisons.keys() == counts.metrics.keys()
         )
-        if kept is None or not fits or (not hurry and (name in self.unassessed or self.has_expired(name))):
+        if hurry and name not in self.claims:
+            self.unassessed.add(name)
+            kept = put_off(experiment, counts)
+        elif kept is None or not fits or (not hurry and (name in self.unassessed or self.has_expired(name))):
             self.unassessed.discard(name)
-            yield len(pages.totals)
             yield from pages.read_detail()
             claims = self.claims.get(name, Claims())
             kept = yield from assess(experiment, counts, pages.detail, self._names, as_of_ms, claims)
             self.claims[name] = kept.verdict.claims
             self._expiries_ms[name] = (kept.expires_ms or _NEVER_MS) if as_of_ms is not None else -_NEVER_MS
-        self._assessments[name] = kept
-        if len(self._assessments) > _KEPT_ASSESSMENTS:
-            del self._assessments[next(iter(self._assessments))]
+        if name in self.claims:
+            self._keep(name, kept)
         body = yield from describe(experiment, counts, kept, held_weights)
         body["archived"] = archived
         sizing.fit(experiment, body, list(everything.metrics), self._snapshot_bytes)
         return body
+
+    def _keep(self, name: str, assessment: Assessment) -> None:
+        """The least recently used are let go."""
+        self._assessments[name] = assessment
+        if len(self._assessments) > _KEPT_ASSESSMENTS:
+            del self._assessments[oldest := next(iter(self._assessments))]
+            self._pages.get(oldest, Pages()).put_away()
 
 
 def weights_of(body: dict[str, Any]) -> dict[str, float]:

@@ -4,58 +4,76 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from betastream.tallies import FACET, FACET_BITS, METRIC, TOTAL, WIDTH, Rows, facets, merged, pack, unpack
+from betastream.tallies import FACET, FACET_BITS, METRIC, WIDTH, Rows, merged, pack, unpack
 
 NO_ROWS = np.zeros((0, WIDTH), np.int64)
 _MOST_UNREAD = 256
+
+
+class _Inbox:
+    def __init__(self) -> None:
+        self.unread: dict[int, list[bytes]] = {}
+        self.replaced: set[int] = set()
+        """Shards whose cells from before those unread no longer hold."""
+
+    def file(self, shard: int, cells: bytes) -> None:
+        unread = self.unread.setdefault(shard, [])
+        unread.append(cells)
+        if len(unread) > _MOST_UNREAD:
+            unread[:] = [pack(merged(unpack(unread), latest=True, keep_empty=True))]
+
+    def news(self) -> Rows:
+        return unpack([cells for unread in self.unread.values() for cells in unread])
+
+    def kept(self, old: Rows) -> Rows:
+        if not (self.replaced and len(old)):
+            return old
+        return old.compress(~np.isin(old[:, FACET] >> FACET_BITS + 1, list(self.replaced)), axis=0)
 
 
 class Pages:
     def __init__(self) -> None:
         self.totals = NO_ROWS
         self.detail: dict[int, Rows] = {}
-        """By metric. It is as of the last `read_detail`."""
-        self._unread: dict[int, list[bytes]] = {}
-        self._unread_detail: list[Rows] = []
-        self._replaced: set[int] = set()
+        """By metric."""
+        self._put_away: list[bytes] = []
+        self._inboxes = _Inbox(), _Inbox()
 
-    def file(self, shard: int, cells: bytes) -> None:
-        unread = self._unread.setdefault(shard, [])
-        unread.append(cells)
-        if len(unread) > _MOST_UNREAD:
-            unread[:] = [pack(merged(unpack(unread), latest=True, keep_empty=True))]
+    def file(self, shard: int, totals: bytes, detail: bytes) -> None:
+        self._inboxes[0].file(shard, totals)
+        self._inboxes[1].file(shard, detail)
 
     def drop(self, shard: int) -> None:
         """All that a shard has reported so far."""
-        self._unread.pop(shard, None)
-        self._replaced.add(shard)
+        for inbox in self._inboxes:
+            inbox.unread.pop(shard, None)
+            inbox.replaced.add(shard)
 
     def read_totals(self) -> None:
-        rows = unpack([cells for unread in self._unread.values() for cells in unread])
-        replaced, self._unread, self._replaced = list(self._replaced), {}, set()
-        if replaced and len(self.totals):
-
-            def kept(rows: Rows) -> Rows:
-                return rows[~np.isin(rows[:, FACET] >> FACET_BITS + 1, replaced)]
-
-            self.totals, self._unread_detail = kept(self.totals), list(map(kept, self._unread_detail))
-            self.detail = {metric: kept(page) for metric, page in self.detail.items()}
-        is_total = facets(rows) == TOTAL
-        self.totals = _updated(self.totals, rows.compress(is_total, axis=0))
-        self._unread_detail.append(rows.compress(~is_total, axis=0))
+        inbox, self._inboxes = self._inboxes[0], (_Inbox(), self._inboxes[1])
+        self.totals = _updated(inbox.kept(self.totals), inbox.news())
 
     def read_detail(self) -> Iterator[int]:
-        """Bring it up to the totals, a metric at a step. Each step gives the number of cells that it read."""
-        rows = np.concatenate([NO_ROWS, *self._unread_detail])
+        """All that is filed by its first step, in steps. Each gives the number of cells that it read."""
+        inbox, self._inboxes = self._inboxes[1], (self._inboxes[0], _Inbox())
+        self.detail = {metric: inbox.kept(page) for metric, page in self.detail.items()}
+        rows, self._put_away = np.concatenate([inbox.kept(unpack(self._put_away)), inbox.news()]), []
         order = rows[:, METRIC].argsort(kind="stable")
         metrics = rows[:, METRIC].take(order)
         start = 0
-        while start < len(rows):
-            metric, end = int(metrics[start]), int(metrics.searchsorted(metrics[start], "right"))
-            page = _updated(self.detail.get(metric, NO_ROWS), rows.take(order[start:end], axis=0))
-            self.detail[metric], start = page, end
-            yield len(page)
-        self._unread_detail = []
+        try:
+            while start < len(rows):
+                metric, end = int(metrics[start]), int(metrics.searchsorted(metrics[start], "right"))
+                page = _updated(self.detail.get(metric, NO_ROWS), rows.take(order[start:end], axis=0))
+                self.detail[metric], start = page, end
+                yield len(page)
+        finally:  # a snapshot is given up when the definitions change
+            if start < len(rows):
+                self._put_away = [pack(rows.take(order[start:], axis=0))]
+
+    def put_away(self) -> None:
+        """Compress the detail, until it is next read."""
+        self._put_away, self.detail = [*map(pack, self.detail.values()), *self._put_away], {}
 
 
 def _updated(page: Rows, news: Rows) -> Rows:

@@ -14,12 +14,17 @@ _TINY = 0.01
 _ACCOUNTED = 0.2
 
 
+def plain_strays(counts: Counts) -> set[int]:
+    """Those that the totals alone show."""
+    units = counts.enrolment[:, ASSIGNED].tolist()
+    few = min(_TINY * max(units, default=0), _FEW_UNITS)
+    return {arm for arm, name in enumerate(counts.arms) if name in _BUGS or units[arm] < few}
+
+
 def find_strays(counts: Counts, periods: Rows) -> set[int]:
     """`periods` are the SILENT cells of the periods."""
-    strays = {arm for arm, name in enumerate(counts.arms) if name in _BUGS}
-    units = counts.enrolment[:, ASSIGNED]
-    tiny = units < _TINY * units.max(initial=0)
-    if not tiny.any():
+    strays, units = plain_strays(counts), counts.enrolment[:, ASSIGNED]
+    if not (units < _TINY * units.max(initial=0)).any():
         return strays
     pieces, arms = enrolments(periods), periods[:, ARM]
     order = pieces[:, START].argsort()
@@ -34,4 +39,4 @@ def find_strays(counts: Counts, periods: Rows) -> set[int]:
         np.bincount(arms, periods[:, SUM] * (periods[:, STATE] >> LOGGED & 1), len(units)) / WEIGHT_SCALE
     )
     trickles = (units < _TINY * largest_since) & (stood_for < _ACCOUNTED * since)
-    return strays | set(np.flatnonzero(tiny & (units < _FEW_UNITS) | trickles).tolist())
+    return strays | set(np.flatnonzero(trickles).tolist())

@@ -37,6 +37,8 @@ _ASSESSMENT_MS = 600, 1_000
 # A snapshot pauses for its neighbours after reading this many cells, and rests longer for each pause.
 _STEP_CELLS, _STEP_REST_MS = 100_000, 20
 _MOST_PASSED_OVER = 100
+# With more waiting than can be assessed in about a second, quiet experiments' counts go first.
+_CROWD, _BUSY_CHANGES, _PUT_OFF_EVERY = 500, 2_000, 20
 _COUNTED = ("units", "pending", "missing", "late")
 _counted = itemgetter(*_COUNTED)
 
@@ -75,6 +77,8 @@ class Publisher:
         self._partition, self._manifest, self._names, self._table = partition, manifest, names, table
         self.ledger = ledger
         self.agenda = Agenda()
+        self._put_off = Agenda()
+        """Those whose counts are out, but not yet their assessment."""
         self._making: dict[str, Generator[None, None, Publication]] = {}
         """Snapshots that are too large to make in one step."""
         self.figures = Counter[str]()
@@ -90,7 +94,7 @@ class Publisher:
 
     @property
     def waiting(self) -> int:
-        return len(self.agenda) + len(self._making)
+        return len(self.agenda) + len(self._put_off) + len(self._making)
 
     def define(self, definitions: Definitions) -> None:
         self.ledger.define(definitions)
@@ -113,28 +117,29 @@ class Publisher:
         """Snapshots of changed experiments, each made as it is asked for. None is a step towards one."""
         if self.ledger.disagreeing:
             return
-        passed_over, turns = 0, len(self.agenda)
+        passed_over, turns = 0, self.waiting
         while self._making or (turns and passed_over <= _MOST_PASSED_OVER):
-            if turns and self.agenda:
-                name, changes = self.agenda.pop(now_ms)
-                if self._must_wait(name, changes, now_ms):
-                    self.agenda.add(name, changes)
+            is_put_off = bool(self._put_off) and (not self.agenda or turns % _PUT_OFF_EVERY == 0)
+            if turns and (agenda := self._put_off if is_put_off else self.agenda):
+                name, changes = agenda.pop(now_ms)
+                if self._must_wait(name, is_put_off, now_ms):
+                    agenda.add(name, changes)
                     passed_over += 1
-                else:
-                    self._making[name] = self._remake(name, now_ms)
+                elif not is_put_off or name in self.ledger.unassessed or self.ledger.has_expired(name):
+                    is_crowded_out = len(self.agenda) > _CROWD and changes < _BUSY_CHANGES and not is_put_off
+                    self._making[name] = self._remake(name, now_ms, is_crowded_out)
                     yield self._step(name)
             turns = max(turns - 1, 0)
             if self._making:
                 yield self._step(next(iter(self._making)))
 
-    def _must_wait(self, name: str, changes: int, now_ms: int) -> bool:
+    def _must_wait(self, name: str, is_put_off: bool, now_ms: int) -> bool:
         if name in self._making or not self._is_ahead_of(name):
             return True
         last = self._published.get(name)
         if last is None:
             return False
-        only_to_assess = not changes and _is_assessed(last, now_ms)
-        return only_to_assess or 0 <= now_ms - last.sent_ms < last.rest_ms
+        return (is_put_off and _is_assessed(last, now_ms)) or 0 <= now_ms - last.sent_ms < last.rest_ms
 
     def _step(self, name: str) -> Publication | None:
         steps = self._making.pop(name)
@@ -156,7 +161,7 @@ class Publisher:
             if len(due) == allowed or now_ms - last.sent_ms < _REFRESH_MS:
                 break
             if self.ledger.has_expired(name):
-                self.agenda.add(name, 0)
+                self._put_off.add(name, 0)
             if name not in self.agenda and name not in self._making and self._is_ahead_of(name):
                 due.append(name)
         if due:
@@ -186,15 +191,14 @@ class Publisher:
             name, self._version, self._names.incomplete(name), self._manifest.first_version
         )
 
-    def _remake(self, name: str, now_ms: int) -> Generator[None, None, Publication]:
+    def _remake(self, name: str, now_ms: int, is_crowded_out: bool) -> Generator[None, None, Publication]:
         last, head, read_ms = self._published.get(name), self._head(name), self._read_ms.pop(name, None)
         held_weights = last.weights if last else None
         if last is None and name in self._table:
             held_weights = self._table[name]["weights"]
             self.ledger.claims[name] = msgspec.convert(self._table[name].get("claims", {}), Claims)
-        steps = self.ledger.body_in_steps(
-            name, held_weights, hurry=last is not None and _is_assessed(last, now_ms)
-        )
+        hurry = is_crowded_out or (last is not None and _is_assessed(last, now_ms))
+        steps = self.ledger.body_in_steps(name, held_weights, hurry)
         cells, is_assessed = next(steps), name not in self.ledger.unassessed
         pauses = 0
         try:
@@ -209,7 +213,7 @@ class Publisher:
             self.figures[figure] -= count
         for figure, count in (figures := _figures(body)):
             self.figures[figure] += count
-        encoded, claims = orjson.dumps(body), self.ledger.claims[name]
+        encoded, claims = orjson.dumps(body), self.ledger.claims.get(name, Claims())
         rest_ms = min(_REST_MS[metric["missing"]] for metric in body["metrics"].values())
         fresh = _Published(
             body=bytes(memoryview(encoded)),  # a copy, as orjson's own has spare room at its end
@@ -228,11 +232,15 @@ class Publisher:
             figures=figures,
         )
         if last and not is_assessed:
-            fresh.assessed_ms, fresh.assess_ms = last.assessed_ms, last.assess_ms
+            fresh.assessed_ms = last.assessed_ms
             head["detail_age_ms"] = now_ms - last.assessed_ms
-            self.agenda.add(name, 0)
+        if not is_assessed:
+            fresh.assess_ms = last.assess_ms if last else now_ms
+            self._put_off.add(name, 0)
         changed = body if last is None or encoded != last.body else None
-        return self._publish(name, head, fresh, changed, body, now_ms)._replace(read_ms=read_ms)
+        return self._publish(
+            name, head, fresh, changed, None if is_crowded_out and not is_assessed else body, now_ms
+        )._replace(read_ms=read_ms)
 
     def _publish(
         self,

@@ -8,12 +8,15 @@ from betastream.definitions.model import Metric
 from betastream.posterior.beta import Floats
 from betastream.posterior.checks import ALARM, FEWEST, Finding, ok, too_little_data, warning
 from betastream.posterior.evalues import log10, log_excess, log_unevenness
+from betastream.posterior.evidence import Detail
 from betastream.posterior.race import Race
 from betastream.posterior.strata import DECIDED, EVERYONE, NAMED_EARLY, Table, effective
-from betastream.tallies import CLOSED, EARLY, HEARD, LATE, NAMED_HEARD, SUCCESSES
+from betastream.tallies import AGE_BINS, CLOSED, EARLY, HEARD, LATE, NAMED_HEARD, SUCCESSES
 from betastream.tallies import NAMED_EARLY as EARLY_BY_NAME
 
 _TOLERATED, _ALL_BUT_A_FEW = 0.05, 0.9
+_YOUNG_WINDOWS, _TAIL_BINS, _GAINING_DEVIATIONS = 4, AGE_BINS // 2, 1.5
+_WINDOW = "Set a `window` as long as the wait that matters."
 _CLOCKS = "Check the senders' clocks and time zones."
 
 
@@ -77,7 +80,32 @@ def late(
     if not overtakes.any():
         return Finding(ok(message, **evidence))
     evidence["overtaken_by"] = name = arms[rivals[rival]]
-    message += (
-        f" With them, {name} is ahead of {arms[leader]}. Set a `window` as long as the wait that matters."
-    )
+    message += f" With them, {name} is ahead of {arms[leader]}. {_WINDOW}"
     return Finding(warning(message, **evidence), withholds="window" not in metric.stated)
+
+
+def still_converting(
+    metric: Metric, arms: list[str], rivals: list[int], leader: int, detail: Detail, as_of_ms: int
+) -> Finding | None:
+    """Whether a rival is gaining so fast as the default window ends that its late successes will turn the lead.
+
+    It stands in for `late` while the oldest units are too young to have had them.
+    """
+    if "window" in metric.stated or as_of_ms - detail.period_starts_ms[0] > _YOUNG_WINDOWS * metric.window_ms:
+        return None
+    sign = 1 if metric.better == "higher" else -1
+    hazards = detail.converted / np.maximum(detail.at_risk, 1)
+    rates, tails = sign * (1 - (1 - hazards).prod(axis=1)), sign * hazards[:, -_TAIL_BINS:].sum(axis=1)
+    variances = (hazards / np.maximum(detail.at_risk, 1))[:, -_TAIL_BINS:].sum(axis=1)
+    for rival in rivals:
+        gain = tails[rival] - tails[leader]
+        is_gaining = gain > _GAINING_DEVIATIONS * np.sqrt(variances[rival] + variances[leader])
+        if is_gaining and gain * _YOUNG_WINDOWS * AGE_BINS / _TAIL_BINS > rates[leader] - rates[rival]:
+            message = f"As the window ends, {arms[rival]} is gaining fast enough to overtake {arms[leader]}. {_WINDOW}"
+            evidence = {
+                "count": int(detail.periods[:, :, LATE].sum()),
+                "leader": arms[leader],
+                "overtaken_by": arms[rival],
+            }
+            return Finding(warning(message, **evidence, log10_e=None), withholds=True)
+    return None

@@ -106,11 +106,17 @@ def _whole(chances: Floats) -> bool:
 
 
 def _changed_to(shares: Floats, assigned: Ints) -> bool:
-    """Whether the periods from some point on fit `shares`, and plainly not the split before that point."""
+    """Whether the periods from some point on fit `shares`, and the split plainly changed at that point."""
+
+    def best_fit(counts: Ints) -> Floats:
+        return np.asarray(
+            xlogy(counts, counts / np.maximum(counts.sum(axis=-1, keepdims=True), 1)).sum(axis=-1)
+        )
+
     before = assigned.cumsum(axis=0)[:-1]
     since = assigned.sum(axis=0) - before
-    earlier = (before + 0.5) / (before + 0.5).sum(axis=1, keepdims=True)
-    fit = xlogy(since, shares).sum(axis=1)
-    best_fit = xlogy(since, since / np.maximum(since.sum(axis=1, keepdims=True), 1)).sum(axis=1)
-    fits = np.logical_and.accumulate((2 * (best_fit - fit) < chdtri(len(shares) - 1, 1e-4))[::-1])[::-1]
-    return bool((fits & (fit - xlogy(since, earlier).sum(axis=1) > ALARM)).any())
+    fit, freedom = xlogy(since, shares).sum(axis=1), len(shares) - 1
+    fits = np.logical_and.accumulate((2 * (best_fit(since) - fit) < chdtri(freedom, 1e-4))[::-1])[::-1]
+    # Every point is tried at every look, and one chance fit would let a faulty verdict through.
+    changed = 2 * (best_fit(before) + fit - best_fit(assigned.sum(axis=0))) > chdtri(freedom, 1e-8)
+    return bool((fits & changed).any())
