@@ -1,6 +1,7 @@
 # Each target sets up what it needs in .venv.
-PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3.11; do \
-	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$python && break; done)
+# orjson has no build for Python 3.15 yet, so the version in .python-version is tried first.
+PYTHON ?= $(shell for python in python$$(cat .python-version) python3; do \
+	$$python -c 'import sys; sys.exit(sys.version_info < (3, 14))' 2>/dev/null && echo $$python && break; done)
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.lock
 KERNEL_TESTS := tests/test_jit.py tests/join tests/posterior tests/events/test_lines.py tests/events/test_times.py \
@@ -26,13 +27,13 @@ lint: .venv/installed-dev
 
 setup: .venv/installed
 
-# After a change to the dependencies. It needs uv, and keeps the versions that still fit.
+# After a change to the dependencies. It needs uv, and takes the latest releases.
 lock:
-	uv pip compile pyproject.toml --quiet --extra dev --universal --python-version 3.11 \
+	uv pip compile pyproject.toml --quiet --upgrade --extra dev --universal --python-version 3.14 \
 		--no-header --no-annotate --output-file requirements.lock
 
 .venv/installed: pyproject.toml requirements.lock
-	$(if $(PYTHON),,$(error betastream needs Python 3.11 or later: install it, or name it with PYTHON=))
+	$(if $(PYTHON),,$(error betastream needs Python 3.14 or later: install it, or name it with PYTHON=))
 	@echo "Installing into .venv"
 	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	@$(INSTALL) --editable .

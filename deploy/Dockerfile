@@ -1,5 +1,5 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t betastream:0.1.0 .
-FROM python:3.11.13-slim-bookworm AS base
+FROM python:3.14.8-slim-bookworm AS base
 # Numba keys its cache by CPU, and the image will run on others than the one that built it.
 ENV PATH=/opt/betastream/bin:$PATH NUMBA_CPU_NAME=generic PYTHONUNBUFFERED=1
 

@@ -31,7 +31,7 @@ class Inputs:
     workload: Workload
 
     @classmethod
-    def of(cls, cluster: Cluster, shape: str, units: int | None, seed: int) -> "Inputs":
+    def of(cls, cluster: Cluster, shape: str, units: int | None, seed: int) -> Inputs:
         units = units or SHAPES[shape].units
         return cls(cluster, Topics(f"load-{shape}-{units}-{seed}"), draw(SHAPES[shape], units, seed))
 

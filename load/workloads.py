@@ -80,7 +80,7 @@ class Workload:
     def __len__(self) -> int:
         return len(self.ids)
 
-    def __getitem__(self, rows: slice) -> "Workload":
+    def __getitem__(self, rows: slice) -> Workload:
         arrays = {name: value[rows] for name, value in vars(self).items() if name != "shape"}
         return replace(self, **arrays)
 

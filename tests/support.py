@@ -24,7 +24,7 @@ def wait_for(condition, seconds=120):
             result = condition()
             assert result, f"still {result!r} after {seconds} s"
             return result
-        except (AssertionError, LookupError, TypeError, Unreachable):
+        except AssertionError, LookupError, TypeError, Unreachable:
             if time.monotonic() > deadline:
                 raise
         time.sleep(0.05)

@@ -59,7 +59,7 @@ class Stage:
         return running[0]
 
 
-async def patiently(attempt: Callable[[], Awaitable[T]]) -> T:
+async def patiently[T](attempt: Callable[[], Awaitable[T]]) -> T:
     """Try again while another fault has the brokers."""
     deadline = time.time() + _PATIENCE_S
     while True:

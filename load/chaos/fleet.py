@@ -94,7 +94,7 @@ class Seat:
         try:
             async with aiohttp.request("GET", url, timeout=timeout) as reply:
                 return reply.status, (await reply.text()).strip()
-        except (aiohttp.ClientError, TimeoutError):
+        except aiohttp.ClientError, TimeoutError:
             return None, "no answer"
 
     async def _probe(self, worker: LocalWorker) -> None:

@@ -43,7 +43,7 @@ class Link:
             async with asyncio.TaskGroup() as both:
                 both.create_task(self._relay(requests, broker))
                 both.create_task(self._relay(replies, worker))
-        except* (OSError, asyncio.IncompleteReadError):
+        except* OSError, asyncio.IncompleteReadError:
             pass
         finally:
             self._writers -= writers

@@ -39,7 +39,7 @@ class _Notice(event.Listener):  # type: ignore[misc]
 event.register("numba:compile", _Notice())
 
 
-def kernel(function: F) -> F:
+def kernel[F: Callable[..., object]](function: F) -> F:
     """Compile on first call, and keep the machine code on disk.
 
     A kernel cannot allocate: its caller passes every array in. That lets Numba drop reference
@@ -55,12 +55,12 @@ def kernel(function: F) -> F:
     return cast(F, compiled)
 
 
-def subroutine(function: F) -> F:
+def subroutine[F: Callable[..., object]](function: F) -> F:
     """Compile into the kernels that call it. From Python it runs as it is written."""
     return cast(F, register_jitable(**_OPTIONS)(function))
 
 
-def inlined(function: F) -> F:
+def inlined[F: Callable[..., object]](function: F) -> F:
     """A subroutine so short that passing its arrays would cost more than running it."""
     return cast(F, register_jitable(forceinline=True, **_OPTIONS)(function))
 

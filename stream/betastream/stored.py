@@ -22,7 +22,7 @@ def encode(value: object) -> bytearray:
     return record
 
 
-def decode(record: bytes | None, kind: type[T], topic: str) -> T:
+def decode[T](record: bytes | None, kind: type[T], topic: str) -> T:
     """Any memoryview in the result may point into `record`.
 
     A kind whose meaning has changed since format 1 has a method `from_format_1`.

@@ -55,4 +55,4 @@ def test_a_taken_port_is_one_line(needs_kafka):
 def test_no_java_is_one_line(tmp_path):
     result = subprocess.run(KAFKA, capture_output=True, text=True, env={"PATH": str(tmp_path)})
     assert result.returncode == 1
-    assert result.stderr == "Error: Kafka needs Java 17 or later, and there is none on PATH or in JAVA_HOME\n"
+    assert result.stderr == "Error: Kafka needs Java 25 or later, and there is none on PATH or in JAVA_HOME\n"

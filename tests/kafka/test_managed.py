@@ -37,7 +37,7 @@ ASSUMED_ROLE = """<AssumeRoleResponse><AssumeRoleResult><Credentials><AccessKeyI
 def managed(needs_kafka, tmp_path_factory):
     folder, jars, port = tmp_path_factory.mktemp("plugins"), classpath(OLDEST_BROKER), free_port()
     sources = Path(__file__).with_name("plugins").glob("*.java")
-    subprocess.run([program("javac"), "--release", "17", "-cp", jars, "-d", folder, *sources], check=True)
+    subprocess.run([program("javac"), "-cp", jars, "-d", folder, *sources], check=True)
     oauth = "listener.name.sasl_plaintext.oauthbearer.sasl"
     properties = {
         "create.topic.policy.class.name": "ManagedPolicy",

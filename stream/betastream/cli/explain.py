@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 @config_option
 @file_options
 def command(
-    experiment: str, unit: str, cluster: "Cluster | None", topics: Topics, config: Path | None, **options: Any
+    experiment: str, unit: str, cluster: Cluster | None, topics: Topics, config: Path | None, **options: Any
 ) -> None:
     """Show the facts held for a UNIT in an EXPERIMENT, and the rule that put it where it is.
 

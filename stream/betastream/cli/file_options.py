@@ -105,7 +105,7 @@ def names_files(options: dict[str, Any]) -> bool:
     return any(options[option] for option in ("assignments", "outcomes", "table", "events"))
 
 
-def replay_files(options: dict[str, Any], definitions: Definitions, title: str | None = None) -> "Replayed":
+def replay_files(options: dict[str, Any], definitions: Definitions, title: str | None = None) -> Replayed:
     """Count the files, and account for their rows on standard error. `title` names a table's experiment."""
     # Numba and SciPy leave a great many objects. Combing them for cycles, while they load and again at
     # exit, would take a quarter of a small run.
@@ -132,7 +132,7 @@ def _say(line: str) -> None:
     print(line, file=sys.stderr)
 
 
-def _layout(options: dict[str, Any], definitions: Definitions, title: str | None) -> "Layout":
+def _layout(options: dict[str, Any], definitions: Definitions, title: str | None) -> Layout:
     from betastream.files.layout import Layout
 
     if both := set(options["success"]) & set(options["failure"]):

@@ -19,7 +19,7 @@ from betastream.processes import interrupt_on_termination
     help="A folder that keeps the topics from one run to the next. Without it they are discarded.",
 )
 def command(port: int, data: Path | None) -> None:
-    """Run a local Apache Kafka on loopback until Ctrl-C. It needs Java 17 or later."""
+    """Run a local Apache Kafka on loopback until Ctrl-C. It needs Java 25 or later."""
     interrupt_on_termination()
     with suppress(KeyboardInterrupt), local_kafka(port, data) as kafka:
         kept = f"Its data is kept in {data}" if data else "Its data is discarded when it stops"

@@ -75,10 +75,10 @@ class Table:
         except ValueError as error:
             raise self.error(key, str(error)) from None
 
-    def table(self, key: str) -> "Table":
+    def table(self, key: str) -> Table:
         return Table(self.take(key, Any, {}), (*self.path, key))
 
-    def named_tables(self, key: str) -> dict[str, "Table"]:
+    def named_tables(self, key: str) -> dict[str, Table]:
         parent = self.table(key)
         for name in parent.values:
             if not 0 < len(name) <= limits.NAME_CHARACTERS:

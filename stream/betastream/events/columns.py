@@ -54,7 +54,7 @@ def build_block(
     return Block(facts, rows.codes.names), sorted(rows.faults.values())
 
 
-def _read_assignments(rows: "_Rows", record_times_ms: RecordTimes, now_ms: int) -> None:
+def _read_assignments(rows: _Rows, record_times_ms: RecordTimes, now_ms: int) -> None:
     experiment, arm, group = rows.names("experiment"), rows.names("arm"), rows.names("group")
     rows.require(experiment == ABSENT, "experiment")
     armless = arm == ABSENT
@@ -70,7 +70,7 @@ def _read_assignments(rows: "_Rows", record_times_ms: RecordTimes, now_ms: int) 
     rows.facts["experiment"], rows.facts["arm"], rows.facts["label"] = experiment, arm, group
 
 
-def _read_outcomes(rows: "_Rows", record_times_ms: RecordTimes, now_ms: int) -> None:
+def _read_outcomes(rows: _Rows, record_times_ms: RecordTimes, now_ms: int) -> None:
     success = rows.flags("success")
     rows.require(success == _UNSET, "success")
     experiment, metric = rows.names("experiment"), rows.names("metric")
@@ -210,7 +210,7 @@ class _Rows:
 def _flags(column: list[Any]) -> NDArray[np.uint8]:
     try:
         return np.frombuffer(bytes(itemgetter(*column, None, None)(_FLAGS)), np.uint8, len(column))
-    except (KeyError, TypeError):
+    except KeyError, TypeError:
         known = [_FLAGS[value] if value in (True, False, None) else _NOT_A_FLAG for value in column]
         return np.frombuffer(bytes(known), np.uint8)
 

@@ -84,7 +84,7 @@ def read_label(record: Record) -> Label | None:
     try:
         position = int(ours[PARTITION]), int(ours[OFFSET]), int(ours.get(RESENT, 0))
         return Label(ours[TOPIC], *position, ours.get(REASON, ""), ours.get(DETAIL, ""), CUT in ours)
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         return None
 
 

@@ -35,7 +35,7 @@ class _Schema(msgspec.Struct):
     field: str = ""
     name: str | None = None
     parameters: dict[str, str] = {}
-    fields: list["_Schema"] = []
+    fields: list[_Schema] = []
 
 
 def decimal(unscaled: bytes, scale: int) -> int | float | bytes:

@@ -28,7 +28,7 @@ class FactsRecord(msgspec.Struct):
     """One for each of the facts that is of a row."""
 
     @classmethod
-    def of(cls, block: Block, read_ms: int = 0, tick: Tick | None = None) -> "FactsRecord":
+    def of(cls, block: Block, read_ms: int = 0, tick: Tick | None = None) -> FactsRecord:
         facts, versions = apart(block.facts)
         if len(versions):
             versions = versions.compress(facts["kind"] & ROW)
@@ -43,7 +43,7 @@ class FactsRecord(msgspec.Struct):
             facts = with_versions(facts, versions)
         return Block(facts, self.names)
 
-    def from_format_1(self) -> "FactsRecord":
+    def from_format_1(self) -> FactsRecord:
         """A fact ended with `kind`."""
         old = np.frombuffer(self.facts, np.uint8).reshape(-1, FACT.fields["kind"][1] + 1)  # type: ignore[index]
         facts = np.pad(old, ((0, 0), (0, FACT.itemsize - old.shape[1])))

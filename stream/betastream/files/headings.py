@@ -20,7 +20,7 @@ class Rows:
     columns: dict[str, pa.Array]
     lines: Lines
 
-    def keep(self, mask: NDArray[np.bool_]) -> "Rows":
+    def keep(self, mask: NDArray[np.bool_]) -> Rows:
         if mask.all():
             return self
         return Rows({role: column.filter(mask) for role, column in self.columns.items()}, self.lines[mask])

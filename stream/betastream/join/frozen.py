@@ -28,7 +28,7 @@ class Frozen(msgspec.Struct, frozen=True):
     traces: bytes = b""
     """Packed `Traces`."""
 
-    def from_format_1(self) -> "Frozen":
+    def from_format_1(self) -> Frozen:
         experiments = {
             name: FrozenExperiment(old.horizon_ms, old.archived, pack(_format_1_cells(old)))
             for name, old in self.experiments.items()

@@ -72,7 +72,7 @@ class Sweep:
         ]
 
     @classmethod
-    def of(cls, shard: Shard, held: Unmatched) -> "Sweep | None":
+    def of(cls, shard: Shard, held: Unmatched) -> Sweep | None:
         """None where it is plain, with no scan, that nothing can go."""
         experiments = shard.definitions.all_experiments
         forgets = any(

@@ -39,7 +39,7 @@ class RowTable(NamedTuple):
     """The first record of each row, by open addressing."""
 
     @classmethod
-    def empty(cls) -> "RowTable":
+    def empty(cls) -> RowTable:
         return cls(np.ones(1, np.int64), blank(1, _RECORD), blank(1, VERSION), blank(2, np.int32))
 
     @property
@@ -55,7 +55,7 @@ class RowTable(NamedTuple):
         """Each node must be a row's."""
         return self.versions.take(self.nodes.searchsorted(nodes))
 
-    def with_room(self, facts: int) -> "RowTable":
+    def with_room(self, facts: int) -> RowTable:
         size, slots = int(self.size[0]), self.slots
         if 2 * (size + facts) > len(slots):
             slots = blank(2 << (size + facts).bit_length(), np.int32)

@@ -27,7 +27,7 @@ def decompress_small(codec: int, data: memoryview) -> bytes | None:
         if codec in _STREAMS:
             return _room[: getattr(cramjam, _STREAMS[codec]).decompress_into(data, _room)]
         return b"".join(decompress(codec, data)) if len(data) < _PIECE_BYTES else None
-    except (Undecodable, cramjam.DecompressionError):
+    except Undecodable, cramjam.DecompressionError:
         return None
 
 

@@ -19,7 +19,7 @@ _BATCH = 1_000
 _WAIT_MS = 5_000
 
 
-async def follow(cluster: Cluster, topic: str) -> AsyncGenerator[list[ConsumerRecord], None]:
+async def follow(cluster: Cluster, topic: str) -> AsyncGenerator[list[ConsumerRecord]]:
     """Batches of records from the beginning of every partition, for ever.
 
     Exactly one batch is empty: it comes once all that the topic held at the start has been given.

@@ -18,7 +18,7 @@ BROKER = f"org.apache.kafka:kafka_2.13:{KAFKA_VERSION}"
 OLDEST_BROKER = "org.apache.kafka:kafka_2.13:3.3.2"
 """The oldest that we support: the first whose KRaft was fit for production."""
 _LOGGER = "org.slf4j:slf4j-simple:1.7.36"
-_OLDEST_JAVA = 17
+_OLDEST_JAVA = 25
 
 
 class KafkaUnavailable(BetastreamError):

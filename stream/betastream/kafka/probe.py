@@ -104,7 +104,7 @@ async def _speaks(address: Address) -> bool:
             with closing(writer):
                 writer.write(_API_VERSIONS)
                 return bool(await reader.read(1))
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return False
 
 

@@ -82,7 +82,7 @@ class Security:
         return f"Security({self.protocol}, {self.mechanism})"
 
     @classmethod
-    def gather(cls, given: Mapping[str, str], properties: Path | None = None) -> "Security":
+    def gather(cls, given: Mapping[str, str], properties: Path | None = None) -> Security:
         """What is given, over the environment, over a client.properties file."""
         names = [*SETTINGS, *SECRETS, *(f"{secret}.file" for secret in SECRETS)]
         environment = {name: value for name in names if (value := os.environ.get(variable(name)))}
@@ -111,7 +111,7 @@ class Security:
         except OSError as error:
             cause = "it must hold PEM certificates" if isinstance(error, ssl.SSLError) else error.strerror
             raise BetastreamError(f"cannot use ssl.ca.location {authorities}: {cause}") from None
-        # Python 3.13 alone refuses certificates that keytool and Kafka's own guide make.
+        # Strict checking refuses certificates that keytool and Kafka's own guide make.
         context.verify_flags &= ~ssl.VERIFY_X509_STRICT
         if "TLSv1.2" not in (self.get("ssl.enabled.protocols") or "TLSv1.2"):
             context.minimum_version = ssl.TLSVersion.TLSv1_3

@@ -37,7 +37,7 @@ class Head(NamedTuple):
     latest_ms: int
 
     @classmethod
-    def of(cls, batch: bytes | memoryview) -> "Head":
+    def of(cls, batch: bytes | memoryview) -> Head:
         return cls._make(struct.unpack_from(">q13xh4xqq", batch))
 
 

@@ -27,7 +27,7 @@ class Split:
     pinned: list[float]
 
     @classmethod
-    def of(cls, experiment: Experiment, arms: list[str], served: list[int]) -> "Split":
+    def of(cls, experiment: Experiment, arms: list[str], served: list[int]) -> Split:
         free = served
         pinned = [0.0] * len(arms)
         share = experiment.allocation.control_share

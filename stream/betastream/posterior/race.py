@@ -41,7 +41,7 @@ class Race:
             return math.log(2 * claims / self.error_rate)
         return -float(ndtri(self.error_rate / (4 * claims))) * (_ADAPTIVE_MARGIN if self.adapts else 1)
 
-    def reversed(self) -> "Race":
+    def reversed(self) -> Race:
         return replace(self, table=self.table.reversed())
 
     def evidence(self, arm: int, others: list[int], least: float = 0) -> Floats:

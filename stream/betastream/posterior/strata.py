@@ -59,7 +59,7 @@ class Table(NamedTuple):
     units: Floats
     hits: Floats
 
-    def reversed(self) -> "Table":
+    def reversed(self) -> Table:
         return Table(self.units, self.units - self.hits)
 
 
@@ -112,7 +112,7 @@ class Strata:
     def __init__(self, silent: Rows, enrolled: Spans, is_real: list[bool], planned_units: int | None) -> None:
         """`silent` are the SILENT cells of the periods. Arms that are false in `is_real` are left out."""
         self._is_real, self._splits = np.array(is_real, bool), 256
-        total, before = enrolled[:, SIZE].sum(), enrolled[:, SIZE].cumsum() - enrolled[:, SIZE]
+        total, before = int(enrolled[:, SIZE].sum()), enrolled[:, SIZE].cumsum() - enrolled[:, SIZE]
         # The first `planned_units` keep the periods that they had, whatever follows.
         units = np.where(before < (planned_units or 0), min(total, planned_units or 0), total)
         self.periods = spans.join(enrolled, np.maximum(units // PARTS, _LEAST_UNITS_AN_ARM * sum(is_real)))

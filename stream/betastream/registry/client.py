@@ -167,7 +167,7 @@ async def _is_registry(session: aiohttp.ClientSession, registry: str) -> bool:
     try:
         async with session.get(f"{registry}/schemas/types") as response:
             return response.status == 200 and b'"AVRO"' in await response.read()
-    except (aiohttp.ClientError, TimeoutError):
+    except aiohttp.ClientError, TimeoutError:
         return False
 
 
@@ -183,7 +183,7 @@ def _session() -> aiohttp.ClientSession:
         tls = ssl.create_default_context(cafile=os.environ.get(f"{_PREFIX}CA_FILE"))
     except OSError as error:
         raise BetastreamError(f"cannot load {_PREFIX}CA_FILE: {error}") from error
-    # Python 3.13 made this the default. Many private authorities fail it, and Kafka's clients accept them.
+    # This is the default. Many private authorities fail it, and Kafka's clients accept them.
     tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
     return aiohttp.ClientSession(
         headers=headers, connector=aiohttp.TCPConnector(ssl=tls), timeout=aiohttp.ClientTimeout(_TIMEOUT_S)

@@ -37,7 +37,7 @@ class Viewers:
         try:
             await response.prepare(request)
             await self._feed(response, dict.fromkeys(experiments))
-        except (TimeoutError, ConnectionError):
+        except TimeoutError, ConnectionError:
             # Closing politely would wait for the stalled viewer to read what is buffered.
             if request.transport is not None:
                 request.transport.abort()

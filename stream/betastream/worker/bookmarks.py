@@ -59,13 +59,13 @@ class Bookmark(msgspec.Struct, tag=True, frozen=True):
     trail: tuple[tuple[int, int], ...] = ()
     """Times, a day or more apart, each with how far it had been read by then."""
 
-    def at(self, offset: int, now_ms: int) -> "Bookmark":
+    def at(self, offset: int, now_ms: int) -> Bookmark:
         furthest, trail = max(offset, self.furthest), self.trail
         if not trail or (now_ms - trail[-1][0] >= DAY_MS and furthest > trail[-1][1]):
             trail = (*trail, (now_ms, furthest))[-_TRAIL_DAYS:]
         return replace(self, offset=offset, furthest=furthest, trail=trail)
 
-    def under(self, mapping: str, position: int, in_doubt: bool) -> "Bookmark":
+    def under(self, mapping: str, position: int, in_doubt: bool) -> Bookmark:
         """Call it before reading on from `position`."""
         doubted_from = position if self.doubted_from is None else self.doubted_from
         mixed = self.mixed or (mapping != self.mapping and doubted_from < position)
@@ -74,7 +74,7 @@ class Bookmark(msgspec.Struct, tag=True, frozen=True):
             return self
         return replace(self, mapping=mapping, doubted_from=kept, mixed=mixed)
 
-    def asked_back(self, offset: int, request: int) -> "Bookmark":
+    def asked_back(self, offset: int, request: int) -> Bookmark:
         """What is read on request is in doubt too: the edit that it is for may not have reached us yet."""
         doubted_from = offset if self.doubted_from is None else min(offset, self.doubted_from)
         return replace(self, reread=request, doubted_from=doubted_from)

@@ -47,7 +47,7 @@ class Head(msgspec.Struct):
     """The latest broker's time on any record before `end`."""
     frozen: Frozen | None = None
 
-    def from_format_1(self) -> "Head":
+    def from_format_1(self) -> Head:
         return msgspec.structs.replace(self, frozen=self.frozen and self.frozen.from_format_1())
 
 

@@ -19,23 +19,23 @@ class Spans(msgspec.Struct, frozen=True):
     hold_ms: int
 
     @classmethod
-    def of(cls, definitions: Definitions) -> "Spans":
+    def of(cls, definitions: Definitions) -> Spans:
         spans_ms = {name: _span_ms(each, definitions) for name, each in definitions.experiments.items()}
         return cls._new(spans_ms, _span_ms(definitions.other_experiments, definitions), definitions.hold_ms)
 
     @classmethod
-    def _new(cls, spans_ms: dict[str, int], others_ms: int, hold_ms: int) -> "Spans":
+    def _new(cls, spans_ms: dict[str, int], others_ms: int, hold_ms: int) -> Spans:
         return cls({name: span for name, span in spans_ms.items() if span != others_ms}, others_ms, hold_ms)
 
     def experiment_ms(self, name: str) -> int:
         return self.experiments_ms.get(name, self.others_ms)
 
-    def at_least(self, other: "Spans") -> "Spans":
+    def at_least(self, other: Spans) -> Spans:
         names = self.experiments_ms.keys() | other.experiments_ms.keys()
         spans_ms = {name: max(self.experiment_ms(name), other.experiment_ms(name)) for name in names}
         return self._new(spans_ms, max(self.others_ms, other.others_ms), max(self.hold_ms, other.hold_ms))
 
-    def sooner_than(self, other: "Spans") -> list[str]:
+    def sooner_than(self, other: Spans) -> list[str]:
         """What these would let go of sooner, in words."""
         names = sorted(self.experiments_ms.keys() | other.experiments_ms.keys())
         sooner = [
@@ -53,7 +53,7 @@ class Retention(msgspec.Struct, tag=True, frozen=True):
     """The stamp of shorter ones, which every shard has had since `since_ms`."""
     since_ms: int = 0
 
-    def reviewed(self, wanted: Spans, now_ms: int) -> "Retention":
+    def reviewed(self, wanted: Spans, now_ms: int) -> Retention:
         longest = self.spans if self.spans == wanted else self.spans.at_least(wanted)
         if longest == wanted:
             return Retention(wanted)

@@ -81,7 +81,7 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
             # `getmany` ignores its own limit for as long as a rebalance lasts.
             async with asyncio.timeout(wait_s + 1):
                 fetched = await self.consumer.getmany(timeout_ms=wait_s * 1000)
-        except (NoOffsetForPartitionError, TimeoutError):
+        except NoOffsetForPartitionError, TimeoutError:
             return {}
         except OffsetOutOfRangeError:
             if self.settled:  # before that, the offset was aiokafka's choice and not the stage's
@@ -114,7 +114,7 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
         try:
             if positions and self.settled:
                 await self.consumer.commit(positions)
-        except (CommitFailedError, IllegalStateError):
+        except CommitFailedError, IllegalStateError:
             pass  # the partitions have moved
         except KafkaError as error:
             log.warning("could not commit offsets: %s", error)

@@ -63,6 +63,6 @@ async def find_outage(cluster: Cluster, topics: Collection[str]) -> str | None:
                 await consumer.end_offsets([each for topic in topics for each in visible.get(topic, ())])
     except Unreachable as error:
         return str(error)
-    except (errors.KafkaError, TimeoutError):
+    except errors.KafkaError, TimeoutError:
         return "some partitions have no leader that answers"
     return None

@@ -18,7 +18,7 @@ class Parcel(msgspec.Struct):
     read_ms: int | None = None
     """When the oldest of the facts that are new in it was read."""
 
-    def from_format_1(self) -> "Parcel":
+    def from_format_1(self) -> Parcel:
         """Its tallies lack what comparisons need. Shards report afresh once they are upgraded."""
         return Parcel()
 

@@ -115,7 +115,7 @@ class Posterior:
             starting.cancel()
             await self.app.stop()
 
-    def _check(self, starting: "asyncio.Future[None]") -> None:
+    def _check(self, starting: asyncio.Future[None]) -> None:
         if failure := self._failure or self.app.crash_reason or (starting.done() and starting.exception()):
             raise failure
 

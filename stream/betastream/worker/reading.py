@@ -58,7 +58,7 @@ class Reader:
     ) -> list[Block]:
         try:
             decoded = await self._decode(topic, records, read_ms, joined)
-        except (BetastreamError, MemoryError):
+        except BetastreamError, MemoryError:
             raise
         except Exception as error:  # a record that no decoder foresaw would be there at every start
             if half := len(records) // 2:

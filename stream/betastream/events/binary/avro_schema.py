@@ -42,7 +42,7 @@ class _Type:
     op: int
     length: int = 0
     leaf: leaves.Leaf = leaves.nested
-    parts: list[tuple[str, "_Type"]] = field(default_factory=list)
+    parts: list[tuple[str, _Type]] = field(default_factory=list)
     """A record's fields, a union's branches, or the one type of a collection's items."""
 
 

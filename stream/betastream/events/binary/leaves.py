@@ -65,7 +65,7 @@ def symbols(names: Mapping[int, str]) -> Leaf:
 
     def leaf(data: Bytes, cells: Integers) -> list[Any]:
         numbers = int32(data, cells)
-        return list(map(names.get, numbers, numbers))
+        return list(map(names.get, numbers, numbers, strict=False))
 
     return leaf
 
@@ -76,7 +76,7 @@ def text(data: Bytes, cells: Integers) -> list[Any]:
     _pack(data, np.ascontiguousarray(cells), packed)
     try:
         texts: list[Any] = msgspec.msgpack.decode(packed.data)
-    except (UnicodeError, msgspec.DecodeError):
+    except UnicodeError, msgspec.DecodeError:
         return list(map(_text_or_bytes, _runs(data, cells)))
     return texts
 
@@ -95,7 +95,7 @@ def decimals(scale: int) -> Leaf:
 
 def scaled_decimal(data: Bytes, cells: Integers) -> list[Any]:
     """Its scale is the third number."""
-    return list(map(decimal, _runs(data, cells), cells[:, 3].tolist()))
+    return list(map(decimal, _runs(data, cells), cells[:, 3].tolist(), strict=False))
 
 
 def instants(per_ms: int) -> Leaf:
@@ -117,7 +117,7 @@ def spelt(kind: str) -> Leaf:
 
 
 def year_month_day(_: Bytes, cells: Integers) -> list[Any]:
-    return list(map("{:04}-{:02}-{:02}".format, *cells[:, 1:].T.tolist()))
+    return list(map("{:04}-{:02}-{:02}".format, *cells[:, 1:].T.tolist(), strict=False))
 
 
 def _finite(numbers: Any) -> list[Any]:
@@ -137,7 +137,7 @@ def _epoch_numbers(times_ms: Integers) -> list[Any]:
 
 
 def _runs(data: Bytes, cells: Integers) -> Iterator[bytes]:
-    return map(bytes, map(data.data.__getitem__, map(slice, *cells[:, 1:3].T.tolist())))
+    return map(bytes, map(data.data.__getitem__, map(slice, *cells[:, 1:3].T.tolist(), strict=False)))
 
 
 def _text_or_bytes(run: bytes) -> str | bytes:

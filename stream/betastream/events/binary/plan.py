@@ -101,7 +101,7 @@ class Plan:
         """Replace what `around` was given, for a type that holds itself."""
         self._steps[step.first : step.first + step.length] = inner
 
-    def start_with(self, step: Step) -> "Plan":
+    def start_with(self, step: Step) -> Plan:
         self._steps[0] = step
         return self
 

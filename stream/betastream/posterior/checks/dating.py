@@ -87,7 +87,7 @@ def late(
 def still_converting(
     metric: Metric, arms: list[str], rivals: list[int], leader: int, detail: Detail, as_of_ms: int
 ) -> Finding | None:
-    """Whether a rival is gaining so fast as the default window ends that its late successes will turn the lead.
+    """Whether a rival gains so fast as the default window ends that late successes will turn the lead.
 
     It stands in for `late` while the oldest units are too young to have had them.
     """
@@ -101,7 +101,7 @@ def still_converting(
         gain = tails[rival] - tails[leader]
         is_gaining = gain > _GAINING_DEVIATIONS * np.sqrt(variances[rival] + variances[leader])
         if is_gaining and gain * _YOUNG_WINDOWS * AGE_BINS / _TAIL_BINS > rates[leader] - rates[rival]:
-            message = f"As the window ends, {arms[rival]} is gaining fast enough to overtake {arms[leader]}. {_WINDOW}"
+            message = f"As the window ends, {arms[rival]} is about to overtake {arms[leader]}. {_WINDOW}"
             evidence = {
                 "count": int(detail.periods[:, :, LATE].sum()),
                 "leader": arms[leader],
