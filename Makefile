@@ -4,8 +4,8 @@ PYTHON ?= $(shell for python in python$$(cat .python-version) python3; do \
 	$$python -c 'import sys; sys.exit(sys.version_info < (3, 14))' 2>/dev/null && echo $$python && break; done)
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.lock
-KERNEL_TESTS := tests/test_jit.py tests/join tests/posterior tests/events/test_lines.py tests/events/test_times.py \
-	tests/events/test_wire.py tests/events/test_avro.py tests/events/test_protobuf.py tests/worker/test_batches.py
+KERNEL_TESTS := tests/runtime tests/model tests/join tests/posterior tests/kafka/test_batches.py \
+	$(addprefix tests/decode/,test_lines.py test_times.py test_avro.py test_protobuf.py)
 
 .PHONY: demo test test-bounds lint setup lock
 
@@ -24,6 +24,7 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 setup: .venv/installed
 

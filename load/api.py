@@ -13,11 +13,11 @@ import click
 
 from betastream.demo.worker import LocalWorker
 from betastream.errors import BetastreamError
-from load.bench import Bench, benchmark
-from load.fill import Inputs
-from load.processes import cpu_s, ready
-from load.progress import following, middle_rate
-from load.workloads import experiment_name
+from load.harness.bench import Bench, benchmark
+from load.harness.fill import Inputs
+from load.harness.processes import cpu_s, ready
+from load.harness.progress import following, middle_rate
+from load.harness.workloads import experiment_name
 
 CONNECTIONS = 32
 READING_S = 5

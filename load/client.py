@@ -15,10 +15,10 @@ import click
 from aiokafka import TopicPartition
 
 from betastream import Allocator
-from betastream.kafka.cluster import Cluster
+from betastream.kafka.admin.provision import provision
+from betastream.kafka.admin.topics import INPUT_PARTITIONS, Topics
+from betastream.kafka.connect.cluster import Cluster
 from betastream.kafka.local import local_kafka
-from betastream.kafka.provision import provision
-from betastream.kafka.topics import INPUT_PARTITIONS, Topics
 
 TARGET_US = 5
 ROUNDS = 5

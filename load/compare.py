@@ -7,10 +7,10 @@ from pathlib import Path
 import click
 
 from betastream.errors import BetastreamError
-from load.bench import Bench, benchmark
-from load.chart import bar_chart
-from load.engines import Run, median, run_bare, run_betastream
-from load.fill import Inputs
+from load.harness.bench import Bench, benchmark
+from load.harness.chart import bar_chart
+from load.harness.engines import Run, median, run_bare, run_betastream
+from load.harness.fill import Inputs
 from load.peers.catalogue import PEERS
 from load.peers.timing import run_peer
 

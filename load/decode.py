@@ -20,11 +20,11 @@ import orjson
 from google.protobuf import json_format, message_factory
 from google.protobuf.descriptor_pb2 import FileDescriptorSet
 
+from betastream.decode.binary.avro_schema import plan_avro
+from betastream.decode.binary.protobuf_schema import plan_protobuf
+from betastream.decode.decoder import Decoder
+from betastream.decode.names import Names
 from betastream.definitions.reader import parse_definitions
-from betastream.events.binary.avro_schema import plan_avro
-from betastream.events.binary.protobuf_schema import plan_protobuf
-from betastream.events.decode import Decoder
-from betastream.events.names import Names
 from betastream.registry.protoc import compile_proto
 
 NOW_MS = 1_800_000_000_000

@@ -7,12 +7,12 @@ import click
 import numpy as np
 import orjson
 
-from betastream import limits
-from betastream.kafka.topics import Topics
-from load import admin
-from load.bench import Bench, benchmark
-from load.processes import peak_bytes, ready
-from load.progress import Snapshot, following
+from betastream.kafka.admin.topics import Topics
+from betastream.model import limits
+from load.harness import admin
+from load.harness.bench import Bench, benchmark
+from load.harness.processes import peak_bytes, ready
+from load.harness.progress import Snapshot, following
 
 _BATCH = 5_000
 

@@ -8,8 +8,8 @@ from datetime import datetime
 import click
 
 from betastream.errors import BetastreamError
-from load.bench import Bench, benchmark
-from load.progress import Snapshot, following
+from load.harness.bench import Bench, benchmark
+from load.harness.progress import Snapshot, following
 
 # With no grace, `as_of` is the time up to which every shard has read the inputs.
 _DEFINITIONS = '[defaults]\ngrace = "0s"\n'

@@ -9,19 +9,19 @@ from typing import Any
 
 import click
 
-from betastream import limits
 from betastream.cli.options import duration, optional_cluster_options
 from betastream.demo.worker import LocalWorker
 from betastream.errors import BetastreamError
-from betastream.kafka.cluster import Cluster
+from betastream.kafka.admin.topics import Topics
+from betastream.kafka.connect.cluster import Cluster
+from betastream.kafka.connect.security import SECRETS, SETTINGS, variable
 from betastream.kafka.local import local_kafka
-from betastream.kafka.security import SECRETS, SETTINGS, variable
-from betastream.kafka.topics import Topics
-from load import admin
-from load.bench import Script, log_folder, logs_option
-from load.drive import drive
-from load.processes import Team
-from load.traffic import Mix, Traffic
+from betastream.model import limits
+from load.harness import admin
+from load.harness.bench import Script, log_folder, logs_option
+from load.harness.drive import drive
+from load.harness.processes import Team
+from load.harness.traffic import Mix, Traffic
 
 _SHARE = click.FloatRange(0, 1)
 # An outcome that is not due yet takes about 250 bytes here.

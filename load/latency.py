@@ -2,9 +2,9 @@
 
 import click
 
-from load.bench import Bench, benchmark
-from load.drive import drive
-from load.traffic import Mix, Traffic
+from load.harness.bench import Bench, benchmark
+from load.harness.drive import drive
+from load.harness.traffic import Mix, Traffic
 
 
 @benchmark

@@ -8,9 +8,9 @@ import time
 
 import click
 
-from load.bench import Bench, benchmark
-from load.processes import cpu_s, ready
-from load.progress import following
+from load.harness.bench import Bench, benchmark
+from load.harness.processes import cpu_s, ready
+from load.harness.progress import following
 
 
 @benchmark

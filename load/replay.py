@@ -22,8 +22,8 @@ import pyarrow.csv
 import pyarrow.json
 import pyarrow.parquet
 
-from load import records
-from load.workloads import SHAPES, draw
+from load.harness import records
+from load.harness.workloads import SHAPES, draw
 
 KINDS = ("assignments", "outcomes")
 FORMATS = ("jsonl", "csv", "parquet")

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import click
 
-from load.bench import Bench, benchmark
-from load.fill import Inputs
-from load.processes import cpu_s
-from load.progress import following
-from load.workloads import PARTITIONS
+from load.harness.bench import Bench, benchmark
+from load.harness.fill import Inputs
+from load.harness.processes import cpu_s
+from load.harness.progress import following
+from load.harness.workloads import PARTITIONS
 
 
 @benchmark

@@ -13,18 +13,18 @@ from aiokafka import TopicPartition
 
 from betastream.definitions.model import Definitions
 from betastream.demo.worker import LocalWorker
-from betastream.events.facts import FACT, Block
-from betastream.events.wire import FactsRecord
 from betastream.join.shard import Shard
-from betastream.kafka.follow import follow
-from betastream.kafka.provision import provision
-from betastream.worker.changelog import Writer
-from betastream.worker.recovery import READ_OPTIONS, Progress, restore
-from betastream.worker.saver import Saver
-from load import fill
-from load.bench import Bench, benchmark
-from load.processes import cpu_s, peak_bytes, ready
-from load.progress import following
+from betastream.kafka.admin.provision import provision
+from betastream.kafka.read.follow import follow
+from betastream.model.facts import FACT, Block
+from betastream.model.wire import FactsRecord
+from betastream.worker.changelog.recovery import READ_OPTIONS, Progress, restore
+from betastream.worker.changelog.saver import Saver
+from betastream.worker.changelog.saves import Writer
+from load.harness import fill
+from load.harness.bench import Bench, benchmark
+from load.harness.processes import cpu_s, peak_bytes, ready
+from load.harness.progress import following
 
 _MIB = 1 << 20
 

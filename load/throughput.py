@@ -4,9 +4,9 @@ import shlex
 
 import click
 
-from load.bench import Bench, benchmark
-from load.engines import median, run_bare, run_betastream
-from load.workloads import SHAPES
+from load.harness.bench import Bench, benchmark
+from load.harness.engines import median, run_bare, run_betastream
+from load.harness.workloads import SHAPES
 
 
 @benchmark

@@ -6,9 +6,9 @@ import uuid
 import pytest
 
 from betastream.demo.worker import LocalWorker
-from betastream.kafka import probe
-from betastream.kafka.java import BROKER, KafkaUnavailable, classpath, java
+from betastream.kafka.connect import probe
 from betastream.kafka.local import local_kafka
+from betastream.kafka.local.java import BROKER, KafkaUnavailable, classpath, java
 from tests.support import wait_for_brokers
 
 

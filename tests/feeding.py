@@ -4,10 +4,10 @@ from types import SimpleNamespace
 
 import orjson
 
+from betastream.decode.decoder import Decoder
+from betastream.decode.names import Names
 from betastream.definitions.reader import parse_definitions
-from betastream.events.decode import Decoder
-from betastream.events.names import Names
-from betastream.join.reporter import Reporter
+from betastream.join.cells.reporter import Reporter
 from betastream.posterior.ledger import Ledger
 
 NOW_MS = 1_800_000_000_000

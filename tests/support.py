@@ -7,9 +7,9 @@ from urllib.parse import quote
 import orjson
 from aiokafka import TopicPartition
 
-from betastream.kafka.cluster import Cluster
-from betastream.kafka.probe import Unreachable
-from load import admin
+from betastream.kafka.connect.cluster import Cluster
+from betastream.kafka.connect.probe import Unreachable
+from load.harness import admin
 
 
 def wait_for(condition, seconds=120):

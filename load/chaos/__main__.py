@@ -9,9 +9,9 @@ import click
 
 from betastream.errors import BetastreamError
 from betastream.kafka.local import local_kafka
-from load.bench import Script, log_folder, logs_option
 from load.chaos.faults import FAULTS, schedule
 from load.chaos.run import Chaos
+from load.harness.bench import Script, log_folder, logs_option
 
 _BROKER = {"log.cleaner.backoff.ms": 1_000, "log.cleaner.dedupe.buffer.size": 16 << 20}
 

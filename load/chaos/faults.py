@@ -16,13 +16,13 @@ from aiokafka.errors import GroupIdNotFound, for_code
 from aiokafka.protocol.admin import DeleteGroupsRequest
 
 from betastream.errors import BetastreamError
-from betastream.kafka.cluster import Cluster
+from betastream.kafka.admin.topics import Topics
+from betastream.kafka.connect.cluster import Cluster
 from betastream.kafka.local import LocalKafka
-from betastream.kafka.topics import Topics
-from load import admin
 from load.chaos import events
 from load.chaos.fleet import Seat, stopped
 from load.chaos.sender import BROKER_TROUBLE, send_latin1_header
+from load.harness import admin
 
 T = TypeVar("T")
 

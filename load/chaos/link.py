@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 
-from betastream.processes import LOOPBACK, free_port
+from betastream.runtime.processes import LOOPBACK, free_port
 
 
 class Link:

@@ -11,16 +11,16 @@ from pathlib import Path
 from random import Random
 
 from betastream.errors import BetastreamError
-from betastream.kafka.cluster import Cluster
+from betastream.kafka.admin.topics import Topics
+from betastream.kafka.connect.cluster import Cluster
 from betastream.kafka.local import LocalKafka
-from betastream.kafka.topics import Topics
-from load import admin
 from load.chaos import events
 from load.chaos.faults import FAULTS, Stage, compact_eagerly, patiently
 from load.chaos.fleet import Seat, stopped
 from load.chaos.judge import Judge, read_events
 from load.chaos.link import Link
 from load.chaos.sender import Sender
+from load.harness import admin
 
 _WORKERS = 3
 _GAP_S = 0.5, 2.5

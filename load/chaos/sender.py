@@ -12,7 +12,7 @@ import google_crc32c
 from aiokafka.errors import KafkaError
 
 from betastream.errors import BetastreamError
-from betastream.kafka.cluster import Cluster
+from betastream.kafka.connect.cluster import Cluster
 from load.chaos.events import Send, unit_story
 
 BROKER_TROUBLE = (KafkaError, BetastreamError, OSError)

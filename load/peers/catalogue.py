@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from betastream.errors import BetastreamError
-from betastream.kafka.java import KAFKA_VERSION, classpath, java
+from betastream.kafka.local.java import KAFKA_VERSION, classpath, java
 
 _FLINK = "2.2.1"
 _FLINK_PARTS = (

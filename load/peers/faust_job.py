@@ -6,8 +6,8 @@ from typing import Any
 import faust
 import orjson
 
+from load.harness.workloads import PARTITIONS
 from load.peers import rule
-from load.workloads import PARTITIONS
 
 
 def main(brokers: str, name: str, group: str, folder: str) -> None:

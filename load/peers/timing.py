@@ -7,14 +7,14 @@ import time
 import orjson
 from aiokafka import TopicPartition
 
-from load import admin
-from load.bench import Bench
-from load.engines import Run
-from load.fill import FILL_UNITS, Inputs
+from load.harness import admin
+from load.harness.bench import Bench
+from load.harness.engines import Run
+from load.harness.fill import FILL_UNITS, Inputs
+from load.harness.processes import peak_bytes, pinned
+from load.harness.progress import Snapshot, following, middle_rate
+from load.harness.workloads import PARTITIONS
 from load.peers.catalogue import Peer
-from load.processes import peak_bytes, pinned
-from load.progress import Snapshot, following, middle_rate
-from load.workloads import PARTITIONS
 
 
 async def run_peer(bench: Bench, inputs: Inputs, peer: Peer) -> Run:

@@ -10,8 +10,8 @@ import click
 import numpy as np
 
 from betastream.definitions.model import DAY_MS
-from betastream.posterior.allocation import Split
-from betastream.posterior.best import compare
+from betastream.posterior.deciding.allocation import Split
+from betastream.posterior.maths.best import compare
 from betastream.simulation.run import published_weights, run
 from betastream.simulation.world import World
 from load.statistics.scene import experiment, rows

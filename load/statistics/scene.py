@@ -9,7 +9,7 @@ import numpy as np
 
 from betastream.definitions.model import DAY_MS, Definitions
 from betastream.definitions.reader import parse_definitions
-from betastream.events.facts import NO_PROBABILITY, OUTCOME, SUCCESS
+from betastream.model.facts import NO_PROBABILITY, OUTCOME, SUCCESS
 from betastream.simulation.world import CODE_OF_FIRST_ARM, EXPERIMENT, START_MS, World
 
 GUARDRAIL = "complaint"

@@ -12,9 +12,9 @@ import click
 import numpy as np
 from scipy.stats import chisquare
 
+from betastream.model.tallies import ASSIGNED, FIELDS
 from betastream.posterior.checks import warns
 from betastream.posterior.checks.sample_ratio import sample_ratio
-from betastream.tallies import ASSIGNED, FIELDS
 
 
 def alarm(impressions):

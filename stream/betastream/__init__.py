@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from betastream.client.allocator import Allocator
-    from betastream.posterior.beta import Beta
+    from betastream.posterior.maths.beta import Beta
 
 __all__ = ["Allocator", "Beta"]
 
 # Loaded on first use, so that a web server that only allocates never imports SciPy.
-_HOMES = {"Allocator": "betastream.client.allocator", "Beta": "betastream.posterior.beta"}
+_HOMES = {"Allocator": "betastream.client.allocator", "Beta": "betastream.posterior.maths.beta"}
 
 
 def __getattr__(name: str) -> object:

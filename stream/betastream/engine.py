@@ -4,15 +4,15 @@ from typing import Any
 
 import numpy as np
 
+from betastream.decode.names import Names
 from betastream.definitions.model import Definitions
-from betastream.events.facts import Block, hash_units
-from betastream.events.names import Names
-from betastream.events.routing import route, shard_of
+from betastream.join.cells.reporter import Reporter
 from betastream.join.counting import REPEATED
 from betastream.join.explain import Explanation, explain
-from betastream.join.reporter import Reporter
-from betastream.join.retention import unmatched
+from betastream.join.retention.sweep import unmatched
 from betastream.join.shard import Shard
+from betastream.model.facts import Block, hash_units
+from betastream.model.routing import route, shard_of
 from betastream.posterior.ledger import Ledger, omits, weights_of
 
 

@@ -5,7 +5,7 @@ import orjson
 import pytest
 
 from betastream import Allocator
-from betastream.processes import free_port
+from betastream.runtime.processes import free_port
 from tests.client.test_allocator import EVEN, snapshot
 from tests.support import create_topic, get_snapshot, read_topic, send, wait_for
 

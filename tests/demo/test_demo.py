@@ -8,7 +8,7 @@ from urllib.request import urlopen
 import psutil
 
 from betastream.demo.shop import DEFINITIONS
-from betastream.processes import Child, free_port
+from betastream.runtime.processes import Child, free_port
 from tests.support import get_snapshot, wait_for
 
 DEMO = [sys.executable, "-m", "betastream", "demo"]

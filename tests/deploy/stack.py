@@ -10,9 +10,9 @@ from collections import defaultdict
 from contextlib import ExitStack
 from pathlib import Path
 
-from betastream.kafka.java import BROKER, classpath
 from betastream.kafka.local import Broker
-from betastream.processes import LOOPBACK, Child, free_port
+from betastream.kafka.local.java import BROKER, classpath
+from betastream.runtime.processes import LOOPBACK, Child, free_port
 from tests.programs import program
 from tests.support import wait_for_brokers
 

@@ -9,7 +9,7 @@ import yaml
 
 from betastream.cli import main
 from betastream.definitions.reader import parse_definitions
-from betastream.kafka.java import KAFKA_VERSION
+from betastream.kafka.local.java import KAFKA_VERSION
 from tests.deploy.stack import ROOT, compose_services
 from tests.programs import program
 

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 import requests
 
-from betastream.processes import LOOPBACK, is_listening
+from betastream.runtime.processes import LOOPBACK, is_listening
 from tests.deploy.stack import ROOT, Stack
 from tests.programs import program
 from tests.support import send, wait_for

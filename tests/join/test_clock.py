@@ -1,6 +1,6 @@
-from betastream.events.wire import Tick
 from betastream.join.clock import Clock
-from betastream.join.layout import NO_CLOCK
+from betastream.join.store.layout import NO_CLOCK
+from betastream.model.wire import Tick
 
 
 def tick(partition, time_ms, partitions=2):

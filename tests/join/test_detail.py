@@ -6,13 +6,13 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from betastream import spans, tallies
 from betastream.definitions.reader import parse_definitions
 from betastream.engine import Engine
-from betastream.events.facts import FACT, OUTCOME, SUCCESS, Block
-from betastream.events.routing import route
 from betastream.join.shard import Shard
-from betastream.posterior.gather import by_facet, enrolments, gather_detail
+from betastream.model import spans, tallies
+from betastream.model.facts import FACT, OUTCOME, SUCCESS, Block
+from betastream.model.routing import route
+from betastream.posterior.evidence.gather import by_facet, enrolments, gather_detail
 from tests.feeding import NOW_MS, blocks_of, snapshots
 from tests.worker.steps import assigned, outcome
 

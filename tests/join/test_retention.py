@@ -7,16 +7,16 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from betastream import stored
 from betastream.definitions.reader import parse_definitions
-from betastream.events.routing import select
-from betastream.events.wire import FactsRecord
-from betastream.join.layout import FORGOTTEN, STORED
-from betastream.join.retention import Sweep, unmatched
+from betastream.join.retention.sweep import Sweep, unmatched
 from betastream.join.saving import stored_facts
 from betastream.join.shard import Shard
-from betastream.worker.recovery import Progress
-from betastream.worker.saver import Saver
+from betastream.join.store.layout import FORGOTTEN, STORED
+from betastream.model import stored
+from betastream.model.routing import select
+from betastream.model.wire import FactsRecord
+from betastream.worker.changelog.recovery import Progress
+from betastream.worker.changelog.saver import Saver
 from tests import generate, reference
 from tests.feeding import NOW_MS, blocks_of, snapshots
 from tests.worker.steps import assigned, outcome

@@ -5,18 +5,18 @@ import random
 import orjson
 import pytest
 
-from betastream import stored
 from betastream.definitions.reader import parse_definitions
 from betastream.engine import Engine
-from betastream.events.routing import route, select
-from betastream.events.wire import FactsRecord
-from betastream.files.explanation import render
-from betastream.join.layout import STORED
-from betastream.join.retention import Sweep, unmatched
+from betastream.join.retention.sweep import Sweep, unmatched
 from betastream.join.saving import stored_facts
 from betastream.join.shard import Shard
+from betastream.join.store.layout import STORED
+from betastream.model import stored
+from betastream.model.routing import route, select
+from betastream.model.wire import FactsRecord
+from betastream.render.explanation import render
 from tests import generate, reference
-from tests.events.decoding import decode, decoder_for, record
+from tests.decode.decoding import decode, decoder_for, record
 from tests.feeding import NOW_MS, blocks_of, snapshots
 
 TEN, HOUR = 1_767_607_200_000, 3_600_000

@@ -8,9 +8,9 @@ import trustme
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from cryptography.hazmat.primitives import serialization
 
+from betastream.kafka.connect.security import variable
 from betastream.kafka.local import local_kafka
-from betastream.kafka.security import variable
-from betastream.processes import free_port, is_listening
+from betastream.runtime.processes import free_port, is_listening
 from tests.support import administer, wait_for, wait_for_brokers
 
 PASSWORD = "correct-horse"

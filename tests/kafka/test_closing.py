@@ -2,7 +2,7 @@ import asyncio
 
 from aiokafka import TopicPartition
 
-from betastream.kafka.cluster import Cluster
+from betastream.kafka.connect.cluster import Cluster
 from tests.support import create_topic
 
 

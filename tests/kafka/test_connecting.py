@@ -13,10 +13,10 @@ from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
 from betastream.errors import BetastreamError
-from betastream.kafka import probe
-from betastream.kafka.cluster import Cluster
-from betastream.kafka.security import Security
-from betastream.processes import free_port
+from betastream.kafka.connect import probe
+from betastream.kafka.connect.cluster import Cluster
+from betastream.kafka.connect.security import Security
+from betastream.runtime.processes import free_port
 from tests.kafka.conftest import PASSWORD, environment
 from tests.support import create_topic, get_snapshot, read_topic, send, wait_for
 

@@ -1,4 +1,4 @@
-"""Large replies, which `kafka/fetches.py` receives in its own way."""
+"""Large replies, which `kafka/fetch/fetches.py` receives in its own way."""
 
 import asyncio
 import random
@@ -8,9 +8,9 @@ from aiokafka import TopicPartition
 from aiokafka.conn import AIOKafkaConnection
 from aiokafka.errors import KafkaConnectionError
 
-from betastream.kafka.cluster import Cluster
-from betastream.kafka.fetches import whole_fetches
-from betastream.kafka.security import Security
+from betastream.kafka.connect.cluster import Cluster
+from betastream.kafka.connect.security import Security
+from betastream.kafka.fetch.fetches import whole_fetches
 from tests.support import create_topic, read_topic, send
 
 

@@ -8,7 +8,7 @@ import pytest
 from betastream import Allocator
 from betastream.errors import BetastreamError
 from betastream.kafka.local import local_kafka
-from betastream.processes import Child, free_port, is_listening
+from betastream.runtime.processes import Child, free_port, is_listening
 from tests.support import create_topic, read_topic, wait_for, wait_for_brokers
 
 KAFKA = [sys.executable, "-m", "betastream", "kafka"]

@@ -13,7 +13,7 @@ from click.testing import CliRunner
 
 from betastream import Allocator
 from betastream.cli import main
-from betastream.kafka.cluster import Cluster
+from betastream.kafka.connect.cluster import Cluster
 from tests.kafka.conftest import PASSWORD, environment
 from tests.support import create_topic, get_snapshot, read_topic, send, wait_for
 

@@ -15,13 +15,13 @@ from aiohttp.test_utils import RawTestServer
 
 from betastream import Allocator
 from betastream.errors import BetastreamError
-from betastream.kafka.cluster import Cluster
-from betastream.kafka.java import OLDEST_BROKER, classpath
+from betastream.kafka.admin.provision import provision
+from betastream.kafka.admin.topics import Topics
+from betastream.kafka.connect.cluster import Cluster
+from betastream.kafka.connect.security import Security
 from betastream.kafka.local import local_kafka
-from betastream.kafka.provision import provision
-from betastream.kafka.security import Security
-from betastream.kafka.topics import Topics
-from betastream.processes import free_port, is_listening
+from betastream.kafka.local.java import OLDEST_BROKER, classpath
+from betastream.runtime.processes import free_port, is_listening
 from tests.kafka.conftest import environment, topic_settings
 from tests.kafka.test_locked_down import carry_out, printed_commands
 from tests.programs import program

@@ -2,9 +2,9 @@ import asyncio
 
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
-from betastream.kafka.cluster import Cluster
-from betastream.kafka.provision import provision
-from betastream.kafka.topics import Topics
+from betastream.kafka.admin.provision import provision
+from betastream.kafka.admin.topics import Topics
+from betastream.kafka.connect.cluster import Cluster
 from tests.kafka.conftest import topic_settings
 from tests.support import administer, create_topic, wait_for
 

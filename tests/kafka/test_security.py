@@ -9,9 +9,9 @@ from click.testing import CliRunner
 
 from betastream.cli import main
 from betastream.errors import BetastreamError
-from betastream.kafka.cluster import Cluster
-from betastream.kafka.msk import IamTokens
-from betastream.kafka.security import Security
+from betastream.kafka.connect.cluster import Cluster
+from betastream.kafka.connect.msk import IamTokens
+from betastream.kafka.connect.security import Security
 
 SCRAM = {"security.protocol": "SASL_SSL", "sasl.mechanism": "SCRAM-SHA-256", "sasl.username": "ann"}
 OAUTH = {"security.protocol": "SASL_SSL", "sasl.mechanism": "OAUTHBEARER"}

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from betastream.errors import BetastreamError
-from betastream.kafka.cluster import Cluster
-from load import admin
+from betastream.kafka.connect.cluster import Cluster
+from load.harness import admin
 from tests.support import create_topic, read_topic
 
 

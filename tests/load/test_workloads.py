@@ -6,10 +6,10 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from load import records
-from load.progress import RESULTS, middle_rate
-from load.traffic import FIELDS, Mix, Traffic
-from load.workloads import SHAPES, draw
+from load.harness import records
+from load.harness.progress import RESULTS, middle_rate
+from load.harness.traffic import FIELDS, Mix, Traffic
+from load.harness.workloads import SHAPES, draw
 from tests import reference
 
 NOW_MS = 1_800_000_000_000

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from betastream.decode.fields.columns import build_block
+from betastream.decode.names import Names
 from betastream.definitions.reader import parse_definitions
 from betastream.engine import Engine
-from betastream.events.columns import build_block
-from betastream.events.facts import FACT, NO_PROBABILITY, OUTCOME, SUCCESS, Block
-from betastream.events.names import Names
+from betastream.model.facts import FACT, NO_PROBABILITY, OUTCOME, SUCCESS, Block
 
 START_MS = 1_700_000_000_000
 HOUR_MS = 3_600_000

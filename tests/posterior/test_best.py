@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.special import betaln
 
-from betastream.posterior.best import compare
+from betastream.posterior.maths.best import compare
 
 
 def chance_second_is_higher(a, b, c, d):

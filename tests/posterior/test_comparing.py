@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from betastream.posterior.fit import levelled, paired
-from betastream.posterior.strata import Table
+from betastream.posterior.comparing.fit import levelled, paired
+from betastream.posterior.evidence.strata import Table
 from tests.posterior.stories import HOUR_MS, Story, from_counts, weights
 
 CONTROL = 'control = "a"\n'

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from scipy.special import betaln
 
-from betastream.posterior.beta import credible_intervals
-from betastream.posterior.intervals import anytime_interval, lifts
+from betastream.posterior.maths.beta import credible_intervals
+from betastream.posterior.maths.intervals import anytime_interval, lifts
 
 
 def test_published_confidence_sequences():

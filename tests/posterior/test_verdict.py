@@ -5,9 +5,9 @@ import pytest
 from pytest import approx
 from scipy.stats import hypergeom
 
-from betastream.posterior.evalues import EFFECTS
-from betastream.posterior.race import Race
-from betastream.posterior.strata import Table
+from betastream.posterior.comparing.race import Race
+from betastream.posterior.evidence.strata import Table
+from betastream.posterior.maths.evalues import EFFECTS
 from tests.posterior.stories import HOUR_MS, Story
 
 CLEAR = {"a": 0.1, "b": 0.2}

@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import orjson
 
+from betastream.decode.fields.columns import build_block
+from betastream.decode.names import Names
 from betastream.definitions.reader import parse_definitions
 from betastream.engine import Engine
-from betastream.events.columns import build_block
-from betastream.events.names import Names
 
 HOUR_MS = 3_600_000
 

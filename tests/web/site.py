@@ -8,9 +8,9 @@ from datetime import datetime
 import orjson
 import requests
 
-from betastream.kafka.topics import Topics
-from betastream.processes import LOOPBACK, Child, free_port, is_listening
-from betastream.web.history import Thinner
+from betastream.kafka.admin.topics import Topics
+from betastream.model.history import Thinner
+from betastream.runtime.processes import LOOPBACK, Child, free_port, is_listening
 from tests.support import create_topic, send, wait_for
 
 

@@ -7,7 +7,7 @@ import orjson
 import pytest
 import requests
 
-from betastream.instants import iso
+from betastream.model.instants import iso
 from tests.support import wait_for
 from tests.web.samples import CONVERSIONS, first_release, judged, snapshots
 from tests.web.specs import check_reply

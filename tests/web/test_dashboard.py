@@ -8,8 +8,8 @@ from scipy import stats
 
 from betastream.definitions.reader import parse_definitions
 from betastream.engine import Engine
-from betastream.instants import iso
-from betastream.web.digest import summary
+from betastream.model.digest import summary
+from betastream.model.instants import iso
 from betastream.web.report import render
 from tests.web.samples import CONVERSIONS, HOUR_MS, first_release, judged, now_ms, snapshots
 

@@ -4,8 +4,9 @@ from itertools import pairwise
 import orjson
 import pytest
 
-from betastream.web import history, timeline
-from betastream.web.history import Thinner
+from betastream.model import history
+from betastream.model.history import Thinner
+from betastream.web import timeline
 from betastream.web.timeline import Timeline, read_point
 from tests.web.samples import HOUR_MS, snapshots
 

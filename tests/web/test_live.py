@@ -7,13 +7,13 @@ from aiohttp.test_utils import TestClient, TestServer
 
 from betastream.web import live
 from betastream.web.replies import Refusal
-from betastream.web.store import Store
+from betastream.web.store import LatestSnapshots
 
 
 def test_a_stalled_viewer_is_cut_off_and_its_place_goes_to_the_next(monkeypatch):
     monkeypatch.setattr(live, "STALL_S", 0.2)
     monkeypatch.setattr(live, "MOST_VIEWERS", 1)
-    store = Store()
+    store = LatestSnapshots()
     more_than_sockets_hold = "x" * 30_000_000
     snapshot = {"schema": 1, "experiment": "e", "version": 1, "arms": [], "padding": more_than_sockets_hold}
     store.take(b"e", orjson.dumps(snapshot))

@@ -4,8 +4,8 @@ import asyncio
 
 from betastream import Allocator
 from betastream.client import feeds
-from betastream.kafka.cluster import Cluster
-from load import admin
+from betastream.kafka.connect.cluster import Cluster
+from load.harness import admin
 from tests.support import send, wait_for
 
 

@@ -3,9 +3,9 @@ import pytest
 from jsonschema import Draft7Validator, ValidationError
 from openapi_spec_validator import validate
 
+from betastream.decode.decoder import Decoder
+from betastream.decode.names import Names
 from betastream.definitions.model import Definitions
-from betastream.events.decode import Decoder
-from betastream.events.names import Names
 from tests.support import read_topic, send, wait_for
 from tests.web.samples import CONVERSIONS, now_ms, snapshots
 from tests.web.specs import FOLDER, SPECS, check

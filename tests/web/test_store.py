@@ -1,6 +1,6 @@
 import orjson
 
-from betastream.web.store import Store
+from betastream.web.store import LatestSnapshots
 from betastream.web.timeline import Timeline, read_point
 
 
@@ -10,7 +10,7 @@ def record(experiment, version=1, **fields):
 
 
 def test_the_highest_version_stays_until_a_tombstone():
-    store = Store()
+    store = LatestSnapshots()
     for version in (1, 3, 2):
         store.take(*record("e", version))
     assert store.snapshots["e"].decoded()["version"] == 3
@@ -20,7 +20,7 @@ def test_the_highest_version_stays_until_a_tombstone():
 
 
 def test_unreadable_records_are_skipped_with_one_line_of_log(caplog):
-    store = Store()
+    store = LatestSnapshots()
     for value in (b"\xff", b"[]", b"{}", record("newer", schema=2)[1], record("good")[1]):
         store.take(None, value)
     assert list(store.snapshots) == ["good"]
@@ -28,14 +28,14 @@ def test_unreadable_records_are_skipped_with_one_line_of_log(caplog):
 
 
 def test_a_full_store_drops_the_experiment_published_longest_ago():
-    store = Store(capacity=2)
+    store = LatestSnapshots(capacity=2)
     for experiment in ("a", "b", "a", "c"):
         store.take(*record(experiment))
     assert sorted(store.snapshots) == ["a", "c"]
 
 
 def test_a_rebuild_wins_although_the_state_before_it_was_founded_by_a_fast_clock():
-    store = Store()
+    store = LatestSnapshots()
     for founded, version in ((900, 905), (100, 102), (100, 101)):
         store.take(*record("e", version, founded=founded))
     assert store.snapshots["e"].version == 102

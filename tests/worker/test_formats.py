@@ -11,17 +11,17 @@ from pathlib import Path
 
 import pytest
 
-from betastream import stored
+from betastream.decode.names import Names
 from betastream.definitions.reader import parse_definitions
 from betastream.errors import BetastreamError
-from betastream.events.names import Names
-from betastream.events.wire import FactsRecord
 from betastream.join.shard import Shard
+from betastream.model import stored
+from betastream.model.wire import FactsRecord
 from betastream.posterior.ledger import Ledger
-from betastream.worker.changelog import Contents
-from betastream.worker.control import Control
-from betastream.worker.parcels import Unwrapper
-from betastream.worker.recovery import Progress, load
+from betastream.worker.changelog.recovery import Progress, load
+from betastream.worker.changelog.saves import Contents
+from betastream.worker.cluster.control import Control
+from betastream.worker.cluster.report_records import Unwrapper
 from tests import reference
 from tests.feeding import snapshots
 

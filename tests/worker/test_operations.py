@@ -13,10 +13,10 @@ from aiokafka.admin import AIOKafkaAdminClient, NewPartitions
 from aiokafka.errors import NotCoordinatorError
 from click.testing import CliRunner
 
-from betastream import limits, stored
 from betastream.cli import main
-from betastream.events.wire import FactsRecord
-from betastream.kafka.cluster import Cluster
+from betastream.kafka.connect.cluster import Cluster
+from betastream.model import limits, stored
+from betastream.model.wire import FactsRecord
 from load.chaos.faults import delete_group
 from tests.support import administer, create_topic, get_snapshot, list_topics, read_topic, send, wait_for
 from tests.worker.steps import arm_of, assigned, empty_topic, expire, last_words, metric, outcome

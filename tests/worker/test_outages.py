@@ -6,13 +6,13 @@ import pytest
 from aiokafka import errors
 
 from betastream.errors import BetastreamError
-from betastream.kafka.cluster import Cluster
+from betastream.kafka.connect.cluster import Cluster
+from betastream.kafka.connect.probe import TurnedAway, Unreachable
 from betastream.kafka.local import local_kafka
-from betastream.kafka.probe import TurnedAway, Unreachable
-from betastream.kafka.scan import visible_partitions
-from betastream.processes import free_port
+from betastream.kafka.read.scan import visible_partitions
+from betastream.runtime.processes import free_port
+from betastream.worker.cluster.outages import passes
 from betastream.worker.health import STALLED_S, Health
-from betastream.worker.outages import passes
 from tests.support import send, wait_for
 from tests.worker.steps import arm_of, assigned, last_words, probe
 

@@ -5,9 +5,9 @@ import time
 
 import orjson
 
-from betastream.events.redating import restored
-from betastream.kafka.cluster import Cluster
-from betastream.kafka.topics import DEFAULT_SHARDS
+from betastream.kafka.admin.topics import DEFAULT_SHARDS
+from betastream.kafka.connect.cluster import Cluster
+from betastream.letters.redating import restored
 from load.chaos.sender import send_latin1_header
 from tests import generate
 from tests.support import create_topic, get_snapshot, read_topic, send, wait_for

@@ -2,10 +2,10 @@ import asyncio
 
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
-from betastream.kafka.cluster import Cluster
+from betastream.kafka.admin.provision import provision
+from betastream.kafka.admin.topics import Topics
+from betastream.kafka.connect.cluster import Cluster
 from betastream.kafka.local import local_kafka
-from betastream.kafka.provision import provision
-from betastream.kafka.topics import Topics
 from tests.support import administer, wait_for, wait_for_brokers
 
 

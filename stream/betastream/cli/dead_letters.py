@@ -11,15 +11,15 @@ import click
 import orjson
 
 from betastream.cli.options import cluster_options, config_option
+from betastream.decode.decoder import Decoder
+from betastream.decode.names import Names
+from betastream.decode.rejections import Reason
 from betastream.definitions.reader import load_definitions
-from betastream.events.decode import Decoder
-from betastream.events.names import Names
-from betastream.events.rejections import Reason
-from betastream.files.terminal import printable
-from betastream.kafka import letters
-from betastream.kafka.browse import browser
-from betastream.kafka.cluster import Cluster
-from betastream.kafka.topics import Topics
+from betastream.kafka.admin.topics import Topics
+from betastream.kafka.connect.cluster import Cluster
+from betastream.kafka.read.browse import browser
+from betastream.letters import topic as letters
+from betastream.render.terminal import printable
 
 _EXAMPLES = 3
 _SHOWN_BYTES = 200

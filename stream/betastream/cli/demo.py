@@ -19,10 +19,10 @@ from betastream.client.allocator import Allocator
 from betastream.demo import screen, stages
 from betastream.demo.shop import EXPERIMENT, Shop
 from betastream.errors import BetastreamError
-from betastream.kafka.cluster import Cluster
-from betastream.kafka.java import KafkaUnavailable
-from betastream.kafka.topics import Topics
-from betastream.processes import interrupt_on_termination
+from betastream.kafka.admin.topics import Topics
+from betastream.kafka.connect.cluster import Cluster
+from betastream.kafka.local.java import KafkaUnavailable
+from betastream.runtime.processes import interrupt_on_termination
 
 log = logging.getLogger(__name__)
 

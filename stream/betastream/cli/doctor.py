@@ -12,8 +12,8 @@ from betastream.definitions.reader import load_definitions
 from betastream.doctor.report import diagnose
 from betastream.doctor.sample import take_sample
 from betastream.doctor.text import render
-from betastream.kafka.cluster import Cluster
-from betastream.kafka.topics import Topics
+from betastream.kafka.admin.topics import Topics
+from betastream.kafka.connect.cluster import Cluster
 
 
 @click.command()

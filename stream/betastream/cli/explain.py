@@ -10,10 +10,10 @@ import click
 from betastream.cli.file_options import file_options, names_files, replay_files
 from betastream.cli.options import config_option, optional_cluster_options
 from betastream.definitions.reader import load_definitions
-from betastream.kafka.topics import Topics
+from betastream.kafka.admin.topics import Topics
 
 if TYPE_CHECKING:
-    from betastream.kafka.cluster import Cluster
+    from betastream.kafka.connect.cluster import Cluster
 
 
 @click.command()
@@ -29,7 +29,7 @@ def command(
 
     Name files as for `replay`, or give --brokers to read the workers' stored state. Nothing is written.
     """
-    from betastream.files.explanation import render
+    from betastream.render.explanation import render
 
     definitions = load_definitions(config)
     if names_files(options):
@@ -42,7 +42,7 @@ def command(
         raise click.UsageError("With --brokers, the options for files (such as --as-of) do not apply.")
 
     from betastream.join.explain import explain
-    from betastream.worker.recovery import read_shard_of
+    from betastream.worker.changelog.recovery import read_shard_of
 
     shard = asyncio.run(read_shard_of(cluster, topics, definitions, unit))
     click.echo(render(experiment, unit, explain(shard, experiment, unit)))

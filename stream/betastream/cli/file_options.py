@@ -14,12 +14,12 @@ import msgspec
 
 from betastream.cli.options import Command, duration
 from betastream.definitions.model import Definitions, Experiment, Metric
-from betastream.heap import reuse_freed_buffers
+from betastream.runtime.heap import reuse_freed_buffers
 
 # The readers are imported late, so that --help and usage errors need neither pyarrow nor Numba.
 if TYPE_CHECKING:
-    from betastream.files.layout import Layout
-    from betastream.files.replay import Replayed
+    from betastream.replay.layout import Layout
+    from betastream.replay.run import Replayed
 
 _COLUMNS = {
     "unit": "The participant's or user's id. Without one, each row of a --table is a unit.",
@@ -112,8 +112,8 @@ def replay_files(options: dict[str, Any], definitions: Definitions, title: str |
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     reuse_freed_buffers()
-    from betastream.files.replay import Files, replay
-    from betastream.files.terminal import printable
+    from betastream.render.terminal import printable
+    from betastream.replay.run import Files, replay
 
     tables: list[Any] = [(holds, path) for holds in ("assignments", "outcomes") for path in options[holds]]
     tables += [("table", options["table"])] * (options["table"] is not None)
@@ -133,7 +133,7 @@ def _say(line: str) -> None:
 
 
 def _layout(options: dict[str, Any], definitions: Definitions, title: str | None) -> Layout:
-    from betastream.files.layout import Layout
+    from betastream.replay.layout import Layout
 
     if both := set(options["success"]) & set(options["failure"]):
         raise click.UsageError(f"{both.pop()!r} is in both --success and --failure.")
@@ -169,7 +169,7 @@ def _dump(text: str, definitions: Definitions) -> tuple[str, Path]:
 
 
 def _as_of_ms(text: str) -> int:
-    from betastream.events.times import NOT_A_TIME, read_times
+    from betastream.decode.fields.times import NOT_A_TIME, read_times
 
     as_of_ms = int(read_times([text])[0])
     if not NOT_A_TIME < as_of_ms < _YEAR_10000_MS:

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import click
 
-from betastream.kafka.java import KAFKA_VERSION
 from betastream.kafka.local import local_kafka
-from betastream.processes import interrupt_on_termination
+from betastream.kafka.local.java import KAFKA_VERSION
+from betastream.runtime.processes import interrupt_on_termination
 
 
 @click.command("kafka")

@@ -9,8 +9,8 @@ from typing import Any
 import click
 
 from betastream.definitions.settings import duration_ms
-from betastream.kafka.security import SECRETS, SETTINGS, Security, variable
-from betastream.kafka.topics import Topics
+from betastream.kafka.admin.topics import Topics
+from betastream.kafka.connect.security import SECRETS, SETTINGS, Security, variable
 
 Command = Callable[..., None]
 
@@ -44,7 +44,7 @@ def cluster_options(command: Command, required: bool = True) -> Command:
         cluster = None
         if brokers is not None:
             # Imported late, so that a command that can also work on files starts without aiokafka.
-            from betastream.kafka.cluster import Cluster
+            from betastream.kafka.connect.cluster import Cluster
 
             # It logs every retry, where a command should say once what is wrong.
             logging.getLogger("aiokafka").setLevel(logging.CRITICAL)

@@ -7,15 +7,15 @@ import click
 from aiokafka import TopicPartition, errors
 from aiokafka.admin import AIOKafkaAdminClient
 
-from betastream import stored
 from betastream.cli.options import cluster_options
 from betastream.errors import BetastreamError
-from betastream.kafka.browse import browser
-from betastream.kafka.cluster import Cluster
-from betastream.kafka.provision import partition_counts
-from betastream.kafka.scan import visible_partitions
-from betastream.kafka.topics import Topics
-from betastream.worker.bookmarks import Sources
+from betastream.kafka.admin.provision import partition_counts
+from betastream.kafka.admin.topics import Topics
+from betastream.kafka.connect.cluster import Cluster
+from betastream.kafka.read.browse import browser
+from betastream.kafka.read.scan import visible_partitions
+from betastream.model import stored
+from betastream.worker.ingest.bookmarks import Sources
 
 # A killed worker stays in its groups until its session times out.
 _LEAVING_S = 15

@@ -11,7 +11,7 @@ from betastream.cli.file_options import file_options, names_files, replay_files
 from betastream.cli.options import config_option
 from betastream.definitions.reader import load_definitions
 from betastream.errors import BetastreamError
-from betastream.files import spreadsheet, terminal
+from betastream.render import spreadsheet, terminal
 
 
 @click.command()

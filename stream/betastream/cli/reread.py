@@ -7,15 +7,15 @@ import click
 from aiokafka.errors import KafkaError
 
 from betastream.cli.options import cluster_options
+from betastream.decode.fields.times import NOT_A_TIME, read_times
 from betastream.definitions.settings import duration_ms
 from betastream.errors import BetastreamError
-from betastream.events.times import NOT_A_TIME, read_times
-from betastream.instants import iso
-from betastream.kafka.cluster import Cluster
-from betastream.kafka.scan import visible_partitions
-from betastream.kafka.topics import Topics
-from betastream.worker.bookmarks import Reread
-from betastream.worker.control import post
+from betastream.kafka.admin.topics import Topics
+from betastream.kafka.connect.cluster import Cluster
+from betastream.kafka.read.scan import visible_partitions
+from betastream.model.instants import iso
+from betastream.worker.cluster.control import post
+from betastream.worker.ingest.bookmarks import Reread
 from betastream.worker.pacing import now_ms
 
 

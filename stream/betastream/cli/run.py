@@ -12,8 +12,8 @@ import click
 from betastream.cli.http_options import http_options
 from betastream.cli.options import cluster_options, config_option
 from betastream.errors import BetastreamError
-from betastream.kafka.cluster import Cluster
-from betastream.kafka.topics import DEFAULT_SHARDS, MOST_SHARDS, Topics
+from betastream.kafka.admin.topics import DEFAULT_SHARDS, MOST_SHARDS, Topics
+from betastream.kafka.connect.cluster import Cluster
 from betastream.web.options import HttpOptions
 
 
@@ -52,9 +52,9 @@ def command(
     accept_gaps: bool,
 ) -> None:
     """Run a worker. Start more copies to scale."""
+    from betastream.worker.join.memory import default_budget
     from betastream.worker.logs import start_logging
     from betastream.worker.main import Worker
-    from betastream.worker.memory import default_budget
     from betastream.worker.session import Settings
 
     start_logging()

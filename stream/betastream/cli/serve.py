@@ -8,8 +8,8 @@ import click
 
 from betastream.cli.http_options import http_options
 from betastream.cli.options import cluster_options
-from betastream.kafka.cluster import Cluster
-from betastream.kafka.topics import Topics
+from betastream.kafka.admin.topics import Topics
+from betastream.kafka.connect.cluster import Cluster
 from betastream.web.options import HttpOptions
 from betastream.web.server import serving
 

@@ -7,8 +7,8 @@ import click
 
 from betastream.cli.options import config_option, name_option
 from betastream.definitions.reader import load_definitions
-from betastream.kafka.acls import Grant, allocator_grants, worker_grants
-from betastream.kafka.topics import DEFAULT_SHARDS, MOST_SHARDS, PORTABLE, Topics, TopicSpec
+from betastream.kafka.admin.acls import Grant, allocator_grants, worker_grants
+from betastream.kafka.admin.topics import DEFAULT_SHARDS, MOST_SHARDS, PORTABLE, Topics, TopicSpec
 
 _HEADING = """\
 #!/bin/sh

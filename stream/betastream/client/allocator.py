@@ -21,10 +21,10 @@ from betastream.client.outbox import Assigned, Outbox, Outcome
 from betastream.client.senders import KafkaSender, Sink, send_to_sink
 from betastream.client.weights import Weights
 from betastream.errors import BetastreamError
-from betastream.kafka.cluster import Cluster
-from betastream.kafka.security import Security
-from betastream.kafka.topics import Topics
-from betastream.limits import UNIT_CHARACTERS
+from betastream.kafka.admin.topics import Topics
+from betastream.kafka.connect.cluster import Cluster
+from betastream.kafka.connect.security import Security
+from betastream.model.limits import UNIT_CHARACTERS
 
 log = logging.getLogger("betastream.client")
 

@@ -10,9 +10,9 @@ from aiokafka import ConsumerRecord
 from betastream.client.fallback import Snapshot
 from betastream.client.weights import Weights
 from betastream.errors import BetastreamError
-from betastream.kafka.cluster import Cluster
-from betastream.kafka.mirror import mirror
-from betastream.versions import is_stale
+from betastream.kafka.connect.cluster import Cluster
+from betastream.kafka.read.mirror import mirror
+from betastream.model.versions import is_stale
 
 log = logging.getLogger("betastream.client")
 

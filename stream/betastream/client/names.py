@@ -3,7 +3,7 @@
 from numbers import Integral
 from uuid import UUID
 
-from betastream.limits import UNIT_CHARACTERS
+from betastream.model.limits import UNIT_CHARACTERS
 
 Name = str | int | UUID | bytes
 

@@ -10,8 +10,8 @@ import msgspec
 from aiokafka import AIOKafkaProducer, errors
 
 from betastream.client.outbox import Assigned, Event, Outbox, Outcome
-from betastream.kafka.cluster import Cluster
-from betastream.kafka.topics import Topics
+from betastream.kafka.admin.topics import Topics
+from betastream.kafka.connect.cluster import Cluster
 
 Sink = Callable[[list[dict[str, Any]], list[dict[str, Any]]], object]
 """Takes assignments and outcomes as the contract's JSON objects."""

@@ -8,7 +8,7 @@ from betastream.client.draw import Lottery
 from betastream.client.fallback import Fallback, Snapshot
 from betastream.client.names import Name, text
 from betastream.errors import BetastreamError
-from betastream.versions import is_stale
+from betastream.model.versions import is_stale
 
 # Names may come from requests, and each one costs a poll.
 MAX_WANTED = 1_000

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from betastream.definitions.mapping import Field, Source
 from betastream.definitions.model import Definitions, Experiment, Metric
-from betastream.events.facts import DEFAULT_METRIC
+from betastream.model.facts import DEFAULT_METRIC
 
 
 def with_conversions(definitions: Definitions) -> Definitions:

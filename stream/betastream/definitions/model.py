@@ -6,7 +6,7 @@ import msgspec
 from xxhash import xxh3_64_hexdigest
 
 from betastream.definitions.mapping import Source
-from betastream.events.facts import DEFAULT_METRIC
+from betastream.model.facts import DEFAULT_METRIC
 
 DAY_MS = 86_400_000
 

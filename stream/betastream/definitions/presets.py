@@ -175,7 +175,7 @@ def _connect(source: Source) -> list[Source]:
     ]
 
 
-# What says which row a change is to, and when it came. See events/changes.py.
+# What says which row a change is to, and when it came. See decode/changes.py.
 _VERSION = {
     "op": _at("op"),
     "row": Field(),

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import msgspec
 
-from betastream import limits
+from betastream.model import limits
 
 KeyPath = tuple[str | int, ...]
 Name = Annotated[str, msgspec.Meta(min_length=1, max_length=limits.NAME_CHARACTERS)] | int

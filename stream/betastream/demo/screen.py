@@ -8,7 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from betastream.demo.shop import METRIC, TRUE_RATES
-from betastream.files.terminal import beside_verdict
+from betastream.render.terminal import beside_verdict
 
 _COLOURS = {"blue": "bright_blue", "green": "green"}
 _HEIGHTS = " ▁▂▃▄▅▆▇█"

@@ -16,10 +16,10 @@ from betastream.client.allocator import Allocator
 from betastream.demo.shop import DEFINITIONS, EXPERIMENT
 from betastream.demo.worker import LocalWorker
 from betastream.errors import BetastreamError
-from betastream.kafka.cluster import Cluster
-from betastream.kafka.java import KAFKA_VERSION, java
+from betastream.kafka.connect.cluster import Cluster
 from betastream.kafka.local import local_kafka
-from betastream.processes import is_free
+from betastream.kafka.local.java import KAFKA_VERSION, java
+from betastream.runtime.processes import is_free
 from betastream.web.options import DEFAULT_PORT
 
 
@@ -62,11 +62,11 @@ def on_kafka(say: Callable[[str], None]) -> Iterator[Stage]:
 
 @contextmanager
 def in_process() -> Iterator[Stage]:
+    from betastream.decode.fields.columns import build_block
+    from betastream.decode.names import Names
     from betastream.definitions.mapping import Kind
     from betastream.definitions.reader import load_definitions
     from betastream.engine import Engine
-    from betastream.events.columns import build_block
-    from betastream.events.names import Names
 
     definitions = load_definitions(DEFINITIONS)
     names = Names(definitions)

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
-from betastream.processes import LOOPBACK, Child, free_port
+from betastream.runtime.processes import LOOPBACK, Child, free_port
 
 _direct = build_opener(ProxyHandler({}))
 

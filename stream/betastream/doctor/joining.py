@@ -4,8 +4,8 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from betastream.events.facts import CORRECTION, OUTCOME, SUCCESS, UNSTATED, WITHDRAWN, Block
 from betastream.join.rules import SKEW_MS
+from betastream.model.facts import CORRECTION, OUTCOME, SUCCESS, UNSTATED, WITHDRAWN, Block
 
 
 class Event(NamedTuple):

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from betastream.decode.rejections import quote
 from betastream.definitions.model import Definitions
 from betastream.definitions.settings import duration_ms
 from betastream.doctor.joining import Answers, Joined, join
 from betastream.doctor.sample import Sample, TopicSample
-from betastream.events.rejections import quote
 
 _WINDOWS = ("1m", "5m", "15m", "30m", "1h", "2h", "6h", "12h", "24h", "48h", "72h", "7d", "14d", "30d", "90d")
 _MOST_SKIPS = 10

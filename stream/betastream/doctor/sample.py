@@ -5,16 +5,16 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from betastream.decode.decoder import Decoded, Decoder
+from betastream.decode.names import Names
+from betastream.decode.records import NO_RECORD_TIME, record_time_ms
 from betastream.definitions.model import Definitions
 from betastream.doctor.joining import Event, events_of
 from betastream.errors import BetastreamError
-from betastream.events.decode import Decoded, Decoder
-from betastream.events.names import Names
-from betastream.events.records import NO_RECORD_TIME, record_time_ms
-from betastream.kafka.batches import Chunk
-from betastream.kafka.browse import browser
-from betastream.kafka.cluster import Cluster
-from betastream.kafka.topics import Topics
+from betastream.kafka.admin.topics import Topics
+from betastream.kafka.connect.cluster import Cluster
+from betastream.kafka.fetch.batches import Chunk
+from betastream.kafka.read.browse import browser
 from betastream.registry.client import decode_now
 
 

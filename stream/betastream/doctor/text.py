@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from betastream.files.terminal import duration, printable
+from betastream.render.terminal import duration, printable
 
 _RANKS = {"p1": "1%", "p50": "median", "p90": "90%", "p99": "99%", "p100": "longest"}
 

@@ -2,8 +2,8 @@
 
 import msgspec
 
-from betastream.events.wire import Tick
-from betastream.join.layout import NO_CLOCK
+from betastream.join.store.layout import NO_CLOCK
+from betastream.model.wire import Tick
 
 
 class Clock(msgspec.Struct):

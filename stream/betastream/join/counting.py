@@ -6,12 +6,13 @@ where it stopped, which is early if the cells are full.
 
 from typing import Any
 
-from betastream.events.facts import ABSENT, CONFLICT, OUTCOME, ROW, WITHDRAWN
-from betastream.jit import inlined, kernel
-from betastream.join.cells import Cells, full
+from betastream.join.cells.table import Cells, full
+from betastream.join.cells.tallying import count_enrolment, count_results
 from betastream.join.hearing import fill, link, prepare
-from betastream.join.index import entry_for, look_ahead, unnamed_entry
-from betastream.join.layout import (
+from betastream.join.rows import NO_ROOM, RowTable, add_version
+from betastream.join.rules import enrols_before
+from betastream.join.store.index import entry_for, look_ahead, unnamed_entry
+from betastream.join.store.layout import (
     ENTRIES,
     FORGOTTEN,
     IGNORED,
@@ -25,9 +26,8 @@ from betastream.join.layout import (
     Array,
     Store,
 )
-from betastream.join.rows import NO_ROOM, RowTable, add_version
-from betastream.join.rules import enrols_before
-from betastream.join.tallying import count_enrolment, count_results
+from betastream.model.facts import ABSENT, CONFLICT, OUTCOME, ROW, WITHDRAWN
+from betastream.runtime.jit import inlined, kernel
 
 __all__ = ["FORGOTTEN", "REPEATED", "STORED", "add_facts", "close_windows", "count_uncounted"]
 

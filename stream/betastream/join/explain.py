@@ -5,9 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from betastream import tallies
 from betastream.definitions.model import Metric
-from betastream.events.facts import (
+from betastream.join.rules import classify, is_early, rule_of
+from betastream.join.shard import Shard
+from betastream.join.store.layout import NEVER, NO_CLOCK, OF_ROW
+from betastream.model import tallies
+from betastream.model.facts import (
     ABSENT,
     CONFLICT,
     CORRECTION,
@@ -18,9 +21,6 @@ from betastream.events.facts import (
     WITHDRAWN,
     hash_units,
 )
-from betastream.join.layout import NEVER, NO_CLOCK, OF_ROW
-from betastream.join.rules import is_early, judge, rule_of
-from betastream.join.shard import Shard
 
 _YEAR_10000_MS = 253_402_300_800_000
 
@@ -99,7 +99,7 @@ def explain(shard: Shard, experiment: str, unit: str) -> Explanation:
             store = shard.store
             rule = store.rules[rule_of(store.rules, store.names[code], metric_code)]
             root = entries[unnamed]["outcomes"]
-            counts, arm, deciding = judge(
+            counts, arm, deciding = classify(
                 store.nodes, store.names, store.text, entry, root, metric_code, rule, shard.clock_ms
             )
             fields = [name for field, name in enumerate(tallies.COUNT_NAMES) if counts >> field & 1]

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from betastream.events.facts import ABSENT, CORRECTION, SUCCESS, UNSTATED, WITHDRAWN
-from betastream.jit import inlined, subroutine
-from betastream.join.cells import Cells, full
-from betastream.join.index import unnamed_entry
-from betastream.join.layout import MATCHED, NEVER, UNCOUNTED, Array, Store
-from betastream.join.outcomes import insert, remove, search
-from betastream.join.tallying import count_enrolment, count_metric
+from betastream.join.cells.table import Cells, full
+from betastream.join.cells.tallying import count_enrolment, count_metric
+from betastream.join.store.index import unnamed_entry
+from betastream.join.store.layout import MATCHED, NEVER, UNCOUNTED, Array, Store
+from betastream.join.store.outcomes import insert, remove, search
+from betastream.model.facts import ABSENT, CORRECTION, SUCCESS, UNSTATED, WITHDRAWN
+from betastream.runtime.jit import inlined, subroutine
 
 FEW_EXPERIMENTS = 16
 """A unit in more is counted once a block, and not once for each outcome that names none of them."""

@@ -9,12 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from betastream.events.facts import ABSENT, OUTCOME, VERSION
-from betastream.jit import inlined, kernel, subroutine
-from betastream.join.cells import Cells
+from betastream.join.cells.table import Cells
 from betastream.join.hearing import fill, link, prepare, unlink
-from betastream.join.index import entry_for
-from betastream.join.layout import (
+from betastream.join.store.index import entry_for
+from betastream.join.store.layout import (
     IGNORED,
     NODES,
     OF_ROW,
@@ -25,6 +23,8 @@ from betastream.join.layout import (
     blank,
     with_room,
 )
+from betastream.model.facts import ABSENT, OUTCOME, VERSION
+from betastream.runtime.jit import inlined, kernel, subroutine
 
 NO_ROOM = -1
 _RECORD = np.dtype([("node", "i4"), ("next", "i4")])

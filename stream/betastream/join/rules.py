@@ -2,12 +2,11 @@
 
 from typing import Any
 
-from betastream.events.facts import ABSENT, CORRECTION, SUCCESS, UNSTATED
-from betastream.jit import inlined, subroutine
-from betastream.join.layout import NEVER, Array
-from betastream.join.names import sorts_before
-from betastream.join.outcomes import first_from, neighbours
-from betastream.tallies import (
+from betastream.join.store.layout import NEVER, Array
+from betastream.join.store.names import sorts_before
+from betastream.join.store.outcomes import first_from, neighbours
+from betastream.model.facts import ABSENT, CORRECTION, SUCCESS, UNSTATED
+from betastream.model.tallies import (
     CLOSED,
     CROSSOVERS,
     EARLY,
@@ -21,10 +20,11 @@ from betastream.tallies import (
     PENDING_SUCCESSES,
     SUCCESSES,
 )
+from betastream.runtime.jit import inlined, subroutine
 
 SKEW_MS = 60_000
 
-Verdict = tuple[int, int, int]
+Classification = tuple[int, int, int]
 """The counts that a unit adds one to, as a bit for each field; their arm; and the deciding node, or 0."""
 
 
@@ -54,9 +54,9 @@ def silence(entry: Any, rule: Any, clock_ms: int) -> int:
 
 
 @subroutine
-def judge(
+def classify(
     nodes: Array, names: Array, text: Array, entry: Any, unnamed: int, metric: int, rule: Any, clock_ms: int
-) -> Verdict:
+) -> Classification:
     """`unnamed` is the root of the unit's outcomes that name no experiment."""
     deciding, notes = _deciding(nodes, names, text, entry, unnamed, metric, rule["conversions"])
     arm = entry["arm"] + 0

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from betastream.events.facts import ABSENT, CONFLICT, FACT, OUTCOME, ROW, WITHDRAWN, Block, with_versions
-from betastream.join.layout import OF_ROW, Array
 from betastream.join.shard import Shard
+from betastream.join.store.layout import OF_ROW, Array
+from betastream.model.facts import ABSENT, CONFLICT, FACT, OUTCOME, ROW, WITHDRAWN, Block, with_versions
 
 _BLOCK_FACTS = 20_000
 

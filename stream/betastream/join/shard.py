@@ -4,18 +4,18 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from betastream import limits
 from betastream.definitions.model import Definitions, Experiment, Metric
 from betastream.errors import BetastreamError
-from betastream.events.facts import ABSENT, Block, apart
-from betastream.events.routing import select
-from betastream.join import periods
-from betastream.join.cells import LIMIT, USED, allocate, take_changes, touch, used
+from betastream.join.cells import periods
+from betastream.join.cells.table import LIMIT, USED, allocate, take_changes, touch, used
+from betastream.join.cells.tallying import CELLS_A_METRIC
 from betastream.join.counting import FORGOTTEN, add_facts, close_windows, count_uncounted
-from betastream.join.frozen import Frozen
 from betastream.join.hearing import FEW_EXPERIMENTS
-from betastream.join.index import MAX_ENTRIES, reindex
-from betastream.join.layout import (
+from betastream.join.retention.frozen import Frozen
+from betastream.join.retention.traces import Traces
+from betastream.join.rows import RowTable
+from betastream.join.store.index import MAX_ENTRIES, reindex
+from betastream.join.store.layout import (
     ENTRIES,
     ENTRY,
     NEVER,
@@ -31,11 +31,11 @@ from betastream.join.layout import (
     blank,
     with_room,
 )
-from betastream.join.names import NameTable
-from betastream.join.rows import RowTable
-from betastream.join.tallying import CELLS_A_METRIC
-from betastream.join.traces import Traces
-from betastream.tallies import Rows
+from betastream.join.store.names import NameTable
+from betastream.model import limits
+from betastream.model.facts import ABSENT, Block, apart
+from betastream.model.routing import select
+from betastream.model.tallies import Rows
 
 _MAX_LOAD = 0.7
 _NO_ROWS = np.zeros(0, np.int64)

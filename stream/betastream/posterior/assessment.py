@@ -7,25 +7,9 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from betastream import spans
 from betastream.definitions.model import Experiment
-from betastream.posterior import breakdowns
-from betastream.posterior.allocation import Split
-from betastream.posterior.checks import Check, Finding, arms, dating, rates, records, timing, warns
-from betastream.posterior.checks.missing import missing
-from betastream.posterior.checks.sample_ratio import sample_ratio
-from betastream.posterior.claims import Claims, basis_of
-from betastream.posterior.comparison import Comparison, Results
-from betastream.posterior.evidence import Counts, Detail
-from betastream.posterior.gather import Facets, by_facet, enrolments, gather_detail
-from betastream.posterior.guardrails import guard
-from betastream.posterior.hazard import Live, live_posterior
-from betastream.posterior.pages import NO_ROWS
-from betastream.posterior.race import Race
-from betastream.posterior.strata import Strata
-from betastream.posterior.strays import find_strays, plain_strays
-from betastream.posterior.verdict import Verdict, judge
-from betastream.tallies import (
+from betastream.model import spans
+from betastream.model.tallies import (
     AGE_BINS,
     ASSIGNED,
     CONFLICTS,
@@ -40,6 +24,22 @@ from betastream.tallies import (
     Rows,
     name_id,
 )
+from betastream.posterior import breakdowns
+from betastream.posterior.checks import Check, Finding, arms, dating, rates, records, timing, warns
+from betastream.posterior.checks.missing import missing
+from betastream.posterior.checks.sample_ratio import sample_ratio
+from betastream.posterior.comparing.comparison import Comparison, Results
+from betastream.posterior.comparing.hazard import Live, live_posterior
+from betastream.posterior.comparing.race import Race
+from betastream.posterior.deciding.allocation import Split
+from betastream.posterior.deciding.claims import Claims, basis_of
+from betastream.posterior.deciding.guardrails import guard
+from betastream.posterior.deciding.verdict import Verdict, reach_verdict
+from betastream.posterior.evidence.counts import Counts, Detail
+from betastream.posterior.evidence.gather import Facets, by_facet, enrolments, gather_detail
+from betastream.posterior.evidence.pages import NO_ROWS
+from betastream.posterior.evidence.strata import Strata
+from betastream.posterior.evidence.strays import find_strays, plain_strays
 
 _WHY_WITHHELD = {
     "sample_ratio": "The sample-ratio check failed, and the arms' units may not be alike",
@@ -220,7 +220,7 @@ class _Assessor:
         found.race = race = results.race(
             experiment, settled, experiment.planned_units, found.policy != "fixed"
         )
-        found.verdict = verdict = judge(experiment, found.arms, self._ids, running, race, claims)
+        found.verdict = verdict = reach_verdict(experiment, found.arms, self._ids, running, race, claims)
 
         leader, has_won = verdict.leader, verdict.state == "winner"
         rivals = [arm for arm in running if arm != leader]

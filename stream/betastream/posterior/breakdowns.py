@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from betastream.posterior.beta import Shapes
-from betastream.posterior.comparison import Comparison, Results
-from betastream.posterior.evidence import Detail, Ints
-from betastream.posterior.intervals import paired_lifts
-from betastream.posterior.strata import effective, weigh_up
-from betastream.tallies import ARM, ASSIGNED, FAILURES, INDEX, SUCCESSES
+from betastream.model.tallies import ARM, ASSIGNED, FAILURES, INDEX, SUCCESSES
+from betastream.posterior.comparing.comparison import Comparison, Results
+from betastream.posterior.evidence.counts import Detail, Ints
+from betastream.posterior.evidence.strata import effective, weigh_up
+from betastream.posterior.maths.beta import Shapes
+from betastream.posterior.maths.intervals import paired_lifts
 
 MOST_ARMS = 20
 MOST_GROUP_CELLS = 3_000

@@ -4,17 +4,17 @@ from collections.abc import Generator
 from dataclasses import dataclass
 from typing import Any
 
-from betastream import limits
 from betastream.definitions.model import Definitions
-from betastream.instants import iso
+from betastream.model import limits
+from betastream.model.instants import iso
+from betastream.model.reports import Report
+from betastream.model.tallies import name_id
 from betastream.posterior import sizing
 from betastream.posterior.assessment import Assessment, assess, put_off
-from betastream.posterior.claims import Claims
-from betastream.posterior.gather import gather_counts
-from betastream.posterior.pages import Pages
+from betastream.posterior.deciding.claims import Claims
+from betastream.posterior.evidence.gather import gather_counts
+from betastream.posterior.evidence.pages import Pages
 from betastream.posterior.snapshot import describe
-from betastream.reports import Report
-from betastream.tallies import name_id
 
 SCHEMA = 1
 
@@ -23,7 +23,7 @@ _NEVER_MS = 1 << 60
 
 
 @dataclass
-class _Account:
+class _Standing:
     """Where a shard stands, as of the last report that followed on without a gap."""
 
     position: int = -1
@@ -38,8 +38,8 @@ class Ledger:
         self, definitions: Definitions, shards: int, snapshot_bytes: int = limits.SNAPSHOT_BYTES
     ) -> None:
         self._snapshot_bytes = snapshot_bytes
-        self._accounts = [_Account() for _ in range(shards)]
-        self.progress = sum(account.position for account in self._accounts)
+        self._standings = [_Standing() for _ in range(shards)]
+        self.progress = sum(standing.position for standing in self._standings)
         """Rises with every record that any shard takes in, whichever workers do the work."""
         self.as_of_ms: int | None = None
         self._pages: dict[str, Pages] = {}
@@ -58,16 +58,18 @@ class Ledger:
 
     def take(self, report: Report) -> set[str]:
         """Returns the experiments that it changed: none if it is out of date, or follows a gap."""
-        account = self._accounts[report.shard]
-        if report.position < account.position:
+        standing = self._standings[report.shard]
+        if report.position < standing.position:
             return set()
-        if not report.whole and report.serial - 1 != account.serial:
-            account.serial = None
+        if not report.whole and report.serial - 1 != standing.serial:
+            standing.serial = None
             return set()
-        self._accounts[report.shard] = _Account(report.position, report.clock_ms, report.stamp, report.serial)
-        self.progress += report.position - account.position
-        clocks = [account.clock_ms for account in self._accounts if account.clock_ms is not None]
-        self.as_of_ms = min(clocks) if len(clocks) == len(self._accounts) else None
+        self._standings[report.shard] = _Standing(
+            report.position, report.clock_ms, report.stamp, report.serial
+        )
+        self.progress += report.position - standing.position
+        clocks = [standing.clock_ms for standing in self._standings if standing.clock_ms is not None]
+        self.as_of_ms = min(clocks) if len(clocks) == len(self._standings) else None
         self._names.update(zip(map(name_id, report.names), report.names, strict=True))
         changed = set(report.cells)
         if report.whole:
@@ -85,12 +87,12 @@ class Ledger:
     @property
     def lacking(self) -> list[int]:
         """Shards that owe a whole report. Until it comes, one still counts as it last stood."""
-        return [shard for shard, account in enumerate(self._accounts) if account.serial is None]
+        return [shard for shard, standing in enumerate(self._standings) if standing.serial is None]
 
     @property
     def disagreeing(self) -> list[int]:
         """Shards with no tallies under our definitions. Make no snapshot while there are any."""
-        return [shard for shard, account in enumerate(self._accounts) if account.stamp != self._stamp]
+        return [shard for shard, standing in enumerate(self._standings) if standing.stamp != self._stamp]
 
     @property
     def counted(self) -> list[str]:

@@ -6,7 +6,7 @@ from typing import Any
 import orjson
 
 from betastream.definitions.model import Experiment
-from betastream.posterior.evidence import Counts
+from betastream.posterior.evidence.counts import Counts
 
 BUDGET_BYTES = 900_000
 """Under Kafka's default limit on a record. Detail is left out to stay within it."""

@@ -4,14 +4,7 @@ from collections.abc import Generator
 from typing import Any
 
 from betastream.definitions.model import Experiment
-from betastream.posterior.assessment import Assessment
-from betastream.posterior.best import compare_among
-from betastream.posterior.beta import Shapes, credible_intervals
-from betastream.posterior.comparison import with_priors
-from betastream.posterior.decision import decide
-from betastream.posterior.evidence import Counts
-from betastream.posterior.intervals import anytime_interval, anytime_ratio, lifts, paired_lifts
-from betastream.tallies import (
+from betastream.model.tallies import (
     ASSIGNED,
     CONFLICTS,
     CROSSOVERS,
@@ -24,6 +17,13 @@ from betastream.tallies import (
     SUCCESSES,
     WITHDRAWALS,
 )
+from betastream.posterior.assessment import Assessment
+from betastream.posterior.comparing.comparison import with_priors
+from betastream.posterior.deciding.weights import decide
+from betastream.posterior.evidence.counts import Counts
+from betastream.posterior.maths.best import compare_among
+from betastream.posterior.maths.beta import Shapes, credible_intervals
+from betastream.posterior.maths.intervals import anytime_interval, anytime_ratio, lifts, paired_lifts
 
 # As much work as reading this many cells.
 _CELLS_AN_ARM = 500

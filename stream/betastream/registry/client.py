@@ -12,12 +12,12 @@ from urllib.parse import quote
 import aiohttp
 import msgspec
 
+from betastream.decode.binary.avro_schema import plan_avro
+from betastream.decode.binary.plan import Plan
+from betastream.decode.binary.schemas import SchemaId, SchemaKey, Schemas, SchemasNeeded
+from betastream.decode.decoder import Decoded, Decoder
+from betastream.decode.records import Record
 from betastream.errors import BetastreamError
-from betastream.events.binary.avro_schema import plan_avro
-from betastream.events.binary.plan import Plan
-from betastream.events.decode import Decoded, Decoder
-from betastream.events.records import Record
-from betastream.events.schemas import SchemaId, SchemaKey, Schemas, SchemasNeeded
 
 log = logging.getLogger(__name__)
 
@@ -125,7 +125,7 @@ def _plan(found: _Schema, referred: list[tuple[str, str]], schemas: Schemas) -> 
         plan = plan_avro([*(text for _, text in referred), found.schema], schemas.paths)
     else:
         # These need the extra.
-        from betastream.events.binary.protobuf_schema import plan_protobuf
+        from betastream.decode.binary.protobuf_schema import plan_protobuf
         from betastream.registry.protoc import compile_proto
 
         plan = plan_protobuf(compile_proto(found.schema, dict(referred)), schemas.paths, schemas.never_zero)

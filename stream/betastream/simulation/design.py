@@ -2,9 +2,9 @@
 
 import msgspec
 
-from betastream import limits
 from betastream.definitions.model import Definitions, Experiment
 from betastream.errors import BetastreamError
+from betastream.model import limits
 
 EVERY_ARM = ""
 """The key of a value that is given for no arm in particular."""

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from betastream.engine import Engine
-from betastream.events.facts import FACT, Block
+from betastream.model.facts import FACT, Block
 from betastream.simulation.world import START_MS, World, rules_of
 
 Snapshot = dict[str, Any]

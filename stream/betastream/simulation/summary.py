@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from betastream.posterior.beta import Beta
 from betastream.posterior.checks import warns
+from betastream.posterior.maths.beta import Beta
 from betastream.simulation.run import ENDINGS, Look
 from betastream.simulation.world import World, primary_of
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from betastream.files.terminal import duration, printable
+from betastream.render.terminal import duration, printable
 
 
 def render(summary: dict[str, Any]) -> str:

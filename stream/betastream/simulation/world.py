@@ -7,8 +7,8 @@ from scipy.special import ndtr
 
 from betastream.client.draw import split_of
 from betastream.definitions.model import DAY_MS, Definitions, Experiment, Metric
-from betastream.events.facts import DEFAULT_METRIC, FACT, OUTCOME, SUCCESS, Facts, hash_split
-from betastream.posterior.beta import Floats
+from betastream.model.facts import DEFAULT_METRIC, FACT, OUTCOME, SUCCESS, Facts, hash_split
+from betastream.posterior.maths.beta import Floats
 
 EXPERIMENT = "simulated"
 START_MS = 1_700_000_000_000

@@ -10,11 +10,11 @@ from typing import Any
 import orjson
 from aiohttp import web
 
-from betastream.web import digest
+from betastream.model import digest
 from betastream.web.archive import Archive
 from betastream.web.live import Viewers
 from betastream.web.replies import Refusal, await_or_refuse, json_reply
-from betastream.web.store import Store, Stored
+from betastream.web.store import LatestSnapshots, Stored
 
 # Workers republish about 100 quiet snapshots a second in all, so each is older when there are many.
 STALE_AFTER_S = 30
@@ -33,7 +33,7 @@ _ORDERS: dict[str, Callable[[Stored], Any]] = {
 
 
 class Api:
-    def __init__(self, name: str, store: Store, caught_up: asyncio.Event, archive: Archive) -> None:
+    def __init__(self, name: str, store: LatestSnapshots, caught_up: asyncio.Event, archive: Archive) -> None:
         self._name = name
         self._store = store
         self._caught_up = caught_up

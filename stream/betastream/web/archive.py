@@ -8,9 +8,9 @@ from aiokafka import ConsumerRecord, TopicPartition
 from aiokafka.errors import KafkaError
 
 from betastream.errors import BetastreamError
-from betastream.kafka.cluster import Cluster
-from betastream.kafka.mirror import mirror
-from betastream.versions import is_stale
+from betastream.kafka.connect.cluster import Cluster
+from betastream.kafka.read.mirror import mirror
+from betastream.model.versions import is_stale
 from betastream.web.replies import await_or_refuse, not_yet
 from betastream.web.timeline import Point, Series, Timeline, read_point
 

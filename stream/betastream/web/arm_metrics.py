@@ -9,8 +9,8 @@ from prometheus_client import generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from betastream.web.digest import primary_arms
-from betastream.web.store import Store
+from betastream.model.digest import primary_arms
+from betastream.web.store import LatestSnapshots
 
 MOST_ARMS = 2_000
 
@@ -34,7 +34,7 @@ class _Families(Collector):
         return self.by_figure.values()
 
 
-async def arm_metrics(store: Store) -> bytes:
+async def arm_metrics(store: LatestSnapshots) -> bytes:
     """Names come from events, so only the busiest experiments are given, up to `MOST_ARMS` arms in all."""
     families, room = _Families(), MOST_ARMS
     for stored in heapq.nlargest(MOST_ARMS, store.snapshots.values(), key=attrgetter("assigned")):

@@ -10,7 +10,7 @@ import itertools
 from aiohttp import web
 
 from betastream.web.replies import Refusal, not_yet
-from betastream.web.store import Store
+from betastream.web.store import LatestSnapshots
 
 BEAT_S = 0.5
 BEATS_A_HEARTBEAT = 10
@@ -22,7 +22,7 @@ _HEADERS = {"Content-Type": "text/event-stream", "Cache-Control": "no-store", "X
 
 
 class Viewers:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: LatestSnapshots) -> None:
         self.count = 0
         self._store = store
 

@@ -14,16 +14,16 @@ from aiokafka import ConsumerRecord
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 
 from betastream.errors import BetastreamError
-from betastream.kafka.cluster import Cluster
-from betastream.kafka.mirror import mirror
-from betastream.kafka.topics import Topics
+from betastream.kafka.admin.topics import Topics
+from betastream.kafka.connect.cluster import Cluster
+from betastream.kafka.read.mirror import mirror
 from betastream.web.access import NO_TOKEN_SET, Access
 from betastream.web.api import Api
 from betastream.web.archive import Archive
 from betastream.web.arm_metrics import arm_metrics
 from betastream.web.options import HttpOptions
 from betastream.web.replies import Refusal
-from betastream.web.store import Store
+from betastream.web.store import LatestSnapshots
 
 log = logging.getLogger(__name__)
 
@@ -66,7 +66,7 @@ async def serving(
 
     The port is open on entry, whether or not Kafka or the topics can be reached yet.
     """
-    store, caught_up = Store(), asyncio.Event()
+    store, caught_up = LatestSnapshots(), asyncio.Event()
     archive = Archive(cluster, topics.history)
     app = _application(http, probes or _NoWorker(), store, caught_up)
     app.add_routes(Api(topics.name, store, caught_up, archive).routes())
@@ -85,7 +85,9 @@ async def serving(
         raise error from error.__cause__
 
 
-async def _follow_snapshots(cluster: Cluster, topics: Topics, store: Store, caught_up: asyncio.Event) -> None:
+async def _follow_snapshots(
+    cluster: Cluster, topics: Topics, store: LatestSnapshots, caught_up: asyncio.Event
+) -> None:
     def take(records: list[ConsumerRecord]) -> None:
         if not records:
             caught_up.set()
@@ -116,7 +118,7 @@ async def _listening(app: web.Application, http: HttpOptions) -> AsyncIterator[N
 
 
 def _application(
-    http: HttpOptions, probes: Probes, store: Store, caught_up: asyncio.Event
+    http: HttpOptions, probes: Probes, store: LatestSnapshots, caught_up: asyncio.Event
 ) -> web.Application:
     access = Access(http)
     if access.withheld:

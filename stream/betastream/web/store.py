@@ -11,8 +11,8 @@ import msgspec
 import orjson
 import xxhash
 
-from betastream import limits
-from betastream.versions import is_stale
+from betastream.model import limits
+from betastream.model.versions import is_stale
 
 log = logging.getLogger(__name__)
 
@@ -64,7 +64,7 @@ class Stored(msgspec.Struct, gc=False):
         return orjson.loads(self.body())
 
 
-class Store:
+class LatestSnapshots:
     def __init__(self, capacity: int = MOST_EXPERIMENTS) -> None:
         self.snapshots: dict[str, Stored] = {}
         """In the order of their last update."""

@@ -7,8 +7,8 @@ from typing import Annotated
 
 import msgspec
 
-from betastream.versions import is_stale
-from betastream.web.history import SCHEMA
+from betastream.model.history import SCHEMA
+from betastream.model.versions import is_stale
 from betastream.web.store import MOST_EXPERIMENTS
 
 TOTAL_BYTES = 64 << 20

@@ -7,11 +7,11 @@ from typing import Any
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 
+from betastream.decode.names import Names
 from betastream.definitions.model import Definitions
-from betastream.events.names import Names
-from betastream.kafka.cluster import Cluster
-from betastream.kafka.topics import Topics
-from betastream.worker.control import Control, Manifest
+from betastream.kafka.admin.topics import Topics
+from betastream.kafka.connect.cluster import Cluster
+from betastream.worker.cluster.control import Control, Manifest
 from betastream.worker.health import Health
 
 _BEHIND_RECORDS = 50_000

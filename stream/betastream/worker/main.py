@@ -10,13 +10,13 @@ from aiokafka.errors import KafkaError
 from betastream.definitions.model import Definitions
 from betastream.definitions.watch import Watch
 from betastream.errors import BetastreamError
-from betastream.heap import reuse_freed_buffers
-from betastream.kafka.probe import TurnedAway
-from betastream.kafka.provision import partition_counts, provision
+from betastream.kafka.admin.provision import partition_counts, provision
+from betastream.kafka.connect.probe import TurnedAway
+from betastream.runtime.heap import reuse_freed_buffers
 from betastream.web.server import serving
 from betastream.worker import metrics
+from betastream.worker.cluster.outages import find_outage, harden_clients, passes
 from betastream.worker.health import STALLED_S, Health
-from betastream.worker.outages import find_outage, harden_clients, passes
 from betastream.worker.session import Session, Settings
 
 log = logging.getLogger(__name__)

@@ -11,22 +11,22 @@ from typing import Any
 
 from aiokafka.errors import KafkaError
 
-from betastream import limits
+from betastream.decode.names import Names
 from betastream.definitions.model import Definitions
-from betastream.events.names import Names
-from betastream.kafka.cluster import Cluster
-from betastream.kafka.provision import Provisioned
-from betastream.kafka.topics import Topics
+from betastream.kafka.admin.provision import Provisioned
+from betastream.kafka.admin.topics import Topics
+from betastream.kafka.connect.cluster import Cluster
+from betastream.model import limits
 from betastream.web.options import HttpOptions
+from betastream.worker.cluster.control import Control
+from betastream.worker.cluster.deployment import open_deployment
+from betastream.worker.cluster.outages import Interrupted
 from betastream.worker.context import Context
-from betastream.worker.control import Control
-from betastream.worker.deployment import open_deployment
 from betastream.worker.health import STALLED_S, Health
-from betastream.worker.ingest import Ingest
-from betastream.worker.join import Join
-from betastream.worker.memory import Memory
-from betastream.worker.outages import Interrupted
-from betastream.worker.posterior import Posterior
+from betastream.worker.ingest.stage import Ingest
+from betastream.worker.join.memory import Memory
+from betastream.worker.join.stage import Join
+from betastream.worker.posterior.stage import Posterior
 from betastream.worker.warm_up import warm_up
 
 log = logging.getLogger(__name__)

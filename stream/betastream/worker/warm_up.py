@@ -2,13 +2,13 @@
 
 import orjson
 
+from betastream.decode.binary.avro_schema import plan_avro
+from betastream.decode.decoder import Decoder
+from betastream.decode.json.lines import count_joined
+from betastream.decode.names import Names
 from betastream.definitions.model import Definitions
 from betastream.engine import Engine
-from betastream.events.binary.avro_schema import plan_avro
-from betastream.events.decode import Decoder
-from betastream.events.lines import count_joined
-from betastream.events.names import Names
-from betastream.kafka.values import join_objects, sound_records
+from betastream.kafka.fetch.values import join_objects, sound_records
 
 
 def warm_up() -> None:

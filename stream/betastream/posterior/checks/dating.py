@@ -5,14 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from betastream.definitions.model import Metric
-from betastream.posterior.beta import Floats
+from betastream.model.tallies import AGE_BINS, CLOSED, EARLY, HEARD, LATE, NAMED_HEARD, SUCCESSES
+from betastream.model.tallies import NAMED_EARLY as EARLY_BY_NAME
 from betastream.posterior.checks import ALARM, FEWEST, Finding, ok, too_little_data, warning
-from betastream.posterior.evalues import log10, log_excess, log_unevenness
-from betastream.posterior.evidence import Detail
-from betastream.posterior.race import Race
-from betastream.posterior.strata import DECIDED, EVERYONE, NAMED_EARLY, Table, effective
-from betastream.tallies import AGE_BINS, CLOSED, EARLY, HEARD, LATE, NAMED_HEARD, SUCCESSES
-from betastream.tallies import NAMED_EARLY as EARLY_BY_NAME
+from betastream.posterior.comparing.race import Race
+from betastream.posterior.evidence.counts import Detail
+from betastream.posterior.evidence.strata import DECIDED, EVERYONE, NAMED_EARLY, Table, effective
+from betastream.posterior.maths.beta import Floats
+from betastream.posterior.maths.evalues import log10, log_excess, log_unevenness
 
 _TOLERATED, _ALL_BUT_A_FEW = 0.05, 0.9
 _YOUNG_WINDOWS, _TAIL_BINS, _GAINING_DEVIATIONS = 4, AGE_BINS // 2, 1.5

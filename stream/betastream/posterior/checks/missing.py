@@ -3,13 +3,13 @@
 from dataclasses import replace
 
 from betastream.definitions.model import Metric
-from betastream.posterior.beta import Floats
+from betastream.model.tallies import FAILURES, MISSING, SUCCESSES
 from betastream.posterior.checks import ALARM, Finding, ok, too_little_data, warning
-from betastream.posterior.evalues import log10, log_excess, log_unevenness
-from betastream.posterior.evidence import Ints
-from betastream.posterior.race import Race
-from betastream.posterior.strata import SETTLED, effective
-from betastream.tallies import FAILURES, MISSING, SUCCESSES
+from betastream.posterior.comparing.race import Race
+from betastream.posterior.evidence.counts import Ints
+from betastream.posterior.evidence.strata import SETTLED, effective
+from betastream.posterior.maths.beta import Floats
+from betastream.posterior.maths.evalues import log10, log_excess, log_unevenness
 
 _HEAVY_LOSS = 0.2
 

@@ -1,9 +1,9 @@
 """Does an arm have one rate, whenever and wherever its units were enrolled?"""
 
+from betastream.model.tallies import FAILURES, SUCCESSES
 from betastream.posterior.checks import ALARM, FEWEST, Check, ok, too_little_data, warning
-from betastream.posterior.evalues import BOTH_WAYS, log10, log_contrast, log_mean_exp, log_unevenness
-from betastream.posterior.evidence import Ints
-from betastream.tallies import FAILURES, SUCCESSES
+from betastream.posterior.evidence.counts import Ints
+from betastream.posterior.maths.evalues import BOTH_WAYS, log10, log_contrast, log_mean_exp, log_unevenness
 
 _CUTS = 16
 # Adaptive weights send traffic to arms that were lucky early, whose rates then seem to fall. Over hundreds

@@ -1,7 +1,7 @@
 """Were the events recorded as the experiment assumes?"""
 
 from betastream.posterior.checks import ALARM, FEWEST, Check, ok, too_little_data, warning
-from betastream.posterior.evalues import log_excess
+from betastream.posterior.maths.evalues import log_excess
 
 
 def conflicts(count: int, units: int) -> Check:

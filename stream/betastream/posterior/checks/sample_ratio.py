@@ -3,11 +3,11 @@
 import numpy as np
 from scipy.special import chdtri, gammaln, xlogy
 
-from betastream.posterior.beta import Floats
+from betastream.model.tallies import ASSIGNED
 from betastream.posterior.checks import ALARM, FEWEST, Check, ok, too_little_data, warning
-from betastream.posterior.evalues import log10, log_mean_exp
-from betastream.posterior.evidence import Detail, Ints
-from betastream.tallies import ASSIGNED
+from betastream.posterior.evidence.counts import Detail, Ints
+from betastream.posterior.maths.beta import Floats
+from betastream.posterior.maths.evalues import log10, log_mean_exp
 
 _STAKES = 2.0 ** np.arange(-8, 5)
 _CONCENTRATIONS = 10.0 ** np.arange(1, 6)

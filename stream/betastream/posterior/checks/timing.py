@@ -3,10 +3,10 @@
 import numpy as np
 
 from betastream.definitions.model import Metric
+from betastream.model.tallies import ASSIGNED, FAILURES, PENDING_SUCCESSES, SUCCESSES
 from betastream.posterior.checks import ALARM, FEWEST, Check, ok, too_little_data, warning
-from betastream.posterior.evalues import log10, log_unevenness
-from betastream.posterior.evidence import Detail, Ints
-from betastream.tallies import ASSIGNED, FAILURES, PENDING_SUCCESSES, SUCCESSES
+from betastream.posterior.evidence.counts import Detail, Ints
+from betastream.posterior.maths.evalues import log10, log_unevenness
 
 _SECOND_BITS = 10  # delays under a second are all alike
 _LOPSIDED = 0.05  # how far from a half the chance that a success is the sooner must lie to matter

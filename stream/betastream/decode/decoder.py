@@ -1,0 +1,256 @@
+"""Records in, blocks out. Our own format is the default source, and takes the same path as any other."""
+
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from betastream.decode.binary.schemas import Schemas, SchemasNeeded
+from betastream.decode.changes import Changes
+from betastream.decode.doubts import Doubts
+from betastream.decode.fields import decimals
+from betastream.decode.fields.columns import RecordTimes, build_block
+from betastream.decode.json.lines import count_joined
+from betastream.decode.json.parsing import Parsed, parse, parse_joined, screen
+from betastream.decode.json.shapes import Keys, Shape
+from betastream.decode.names import Names
+from betastream.decode.records import Record, record_time_ms
+from betastream.decode.rejections import Rejection, quote
+from betastream.decode.selection import Candidates, paths_of
+from betastream.definitions.mapping import Source, own_format
+from betastream.definitions.model import Definitions
+from betastream.model.facts import TIMELESS, Block
+
+__all__ = ["Decoded", "Decoder", "SchemasNeeded"]
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Decoded:
+    blocks: list[Block] = field(default_factory=list)
+    origins: list[Sequence[int]] = field(default_factory=list)
+    """For each block, the index of the record that each fact came from."""
+    rejections: list[Rejection] = field(default_factory=list)
+    """In order, and one for a record however many of its events are bad. Its good events still count."""
+    tally: Counter[tuple[str, str]] = field(default_factory=Counter)
+    """Events by kind and fate."""
+    skips: Counter[str] = field(default_factory=Counter)
+    """Why events matched no source, if that was asked for."""
+
+    def count(self, kind: str, fate: str, events: int) -> None:
+        if events:
+            self.tally[kind, fate] += events
+
+    def reject(self, kind: str, rejections: list[Rejection]) -> None:
+        self.count(kind, "rejected", len(rejections))
+        self.rejections += rejections
+
+    def add(self, kind: str, block: Block, bad: list[Rejection], owners: Sequence[int]) -> None:
+        """Take in what `build_block` made of rows that came from the records `owners`."""
+        if bad:
+            self.reject(kind, [Rejection(owners[row], reason, detail) for row, reason, detail in bad])
+            owners = list(owners)
+            for rejection in reversed(bad):
+                del owners[rejection.index]
+        if owners:
+            self.count(kind, "accepted", len(owners))
+            self.blocks.append(block)
+            self.origins.append(owners)
+
+
+@dataclass
+class _Found:
+    """Objects of one format, as columns."""
+
+    columns: dict[Keys, list[Any]]
+    owners: Sequence[int]
+    unscreened: Sequence[bytes | None] | None = None
+    """The JSON that they came from, by owner, if it is yet to be held to the limits."""
+
+
+class _Topic:
+    """The sources of one topic, which share one parse of each record."""
+
+    def __init__(self, sources: list[Source], warn: Callable[[str], None]) -> None:
+        self.sources = sources
+        self.connect = any(source.connect for source in sources)
+        paths = [keys for source in sources for keys in paths_of(source)]
+        self.shape = Shape(paths, [decimals.SCHEMA] * self.connect)
+        self.doubts = Doubts(warn)
+        self.arrays = any(source.arrays for source in sources)
+        registry = next((source.registry for source in sources if source.registry), None)
+        self.schemas = Schemas(registry, sources) if registry else None
+        kinds = {source.kind for source in sources}
+        self.kind = kinds.pop() if len(kinds) == 1 else "unknown"
+
+    def read_joined(self, text: bytes | bytearray, count: int) -> list[_Found] | None:
+        parsed = parse_joined(text, count, self.shape)
+        return [_Found(self.shape.columns(parsed.objects), parsed.owners)] if parsed else None
+
+    def read(
+        self, values: Sequence[bytes | None], records: Sequence[Record] | None, decoded: Decoded
+    ) -> list[_Found]:
+        if not self.schemas:
+            return [self._found(parse(values, self.shape, self.arrays), values, decoded)]
+        unwrapped = self.schemas.unwrap(values, records)
+        decoded.reject(self.kind, unwrapped.rejections)
+        for table in unwrapped.tables:
+            self.shape.complete(table.columns, len(table.owners))
+        found = [_Found(table.columns, table.owners) for table in unwrapped.tables]
+        if texts := unwrapped.texts:
+            parsed, indices = parse(list(texts.values()), self.shape, self.arrays), list(texts)
+            parsed.owners = list(map(indices.__getitem__, parsed.owners))
+            parsed.rejections = [each._replace(index=indices[each.index]) for each in parsed.rejections]
+            found.append(self._found(parsed, list(map(texts.get, range(len(values)))), decoded))
+        return found
+
+    def _found(self, parsed: Parsed, values: Sequence[bytes | None], decoded: Decoded) -> _Found:
+        decoded.count(self.kind, "tombstone", parsed.valueless)
+        decoded.count("unknown", "skipped", parsed.empty_arrays)
+        decoded.reject(self.kind, parsed.rejections)
+        return _Found(self.shape.columns(parsed.objects), parsed.owners, values)
+
+
+class Decoder:
+    """Pure and synchronous, but for the names that it admits."""
+
+    def __init__(
+        self,
+        definitions: Definitions,
+        names: Names,
+        assignments_topic: str,
+        outcomes_topic: str,
+        warn: Callable[[str], None] = log.warning,
+    ) -> None:
+        """`warn` is told, once each, of signs that a source's events are valid but not what was meant."""
+        sources = defaultdict(list)
+        for source in definitions.sources:
+            sources[source.topic].append(source)
+        sources.setdefault(assignments_topic, [own_format(assignments_topic, "assignment")])
+        sources.setdefault(outcomes_topic, [own_format(outcomes_topic, "outcome")])
+        self._topics = {topic: _Topic(of_topic, warn) for topic, of_topic in sources.items()}
+        self._names = names
+        self._lines = 0
+        """How many have been decoded, so that later lines are later versions of a row."""
+        self.topics = set(sources)
+        self.schemas = {name: topic.schemas for name, topic in self._topics.items() if topic.schemas}
+
+    def decode(
+        self,
+        topic: str,
+        records: Sequence[Record],
+        now_ms: int,
+        explain: bool = False,
+        joined: tuple[bytearray, int] | None = None,
+    ) -> Decoded:
+        """Raises SchemasNeeded, before it has changed anything. `explain` fills in `skips`, and is slow.
+        It leaves out the versions of rows that hold no outcome, which only the join has a use for.
+
+        `joined` is the records' values as one text, and their number. With it, `records` is touched only
+        if a header or a record's time is needed, or something is wrong.
+        """
+        decoded = Decoded()
+        if topic not in self._topics:
+            detail = f"no source reads the topic {quote(topic)}"
+            decoded.reject("unknown", [Rejection(i, "unknown_source", detail) for i in range(len(records))])
+            return decoded
+        sources = self._topics[topic]
+        found = joined and sources.read_joined(*joined)
+        found = found or sources.read([record.value for record in records], records, decoded)
+        return self._take(sources, found, records, now_ms, explain, decoded)
+
+    def decode_lines(self, topic: str, lines: Sequence[bytes], now_ms: int) -> Decoded:
+        """For values that come with no record. Events that state no time are TIMELESS."""
+        sources, decoded = self._topics[topic], Decoded()
+        return self._take_lines(sources, sources.read(lines, None, decoded), len(lines), now_ms, decoded)
+
+    def decode_text(self, topic: str, text: bytes, now_ms: int) -> Decoded | None:
+        """As `decode_lines`, for lines not yet split. None unless each is a plain, sound object."""
+        sources, count = self._topics[topic], count_joined(text)
+        found = sources.read_joined(text, count) if count else None
+        return self._take_lines(sources, found, count, now_ms, Decoded()) if found else None
+
+    def _take_lines(
+        self, topic: _Topic, found: list[_Found], count: int, now_ms: int, decoded: Decoded
+    ) -> Decoded:
+        self._take(topic, found, None, now_ms, False, decoded)
+        self._lines += count
+        return decoded
+
+    def _take(
+        self,
+        topic: _Topic,
+        found: list[_Found],
+        records: Sequence[Record] | None,
+        now_ms: int,
+        explain: bool,
+        decoded: Decoded,
+    ) -> Decoded:
+        for each in found:
+            self._select(topic, each, records, now_ms, explain, decoded)
+        if decoded.rejections:
+            firsts = {rejection.index: rejection for rejection in reversed(decoded.rejections)}
+            decoded.rejections = sorted(firsts.values())
+        return decoded
+
+    def _select(
+        self,
+        topic: _Topic,
+        found: _Found,
+        records: Sequence[Record] | None,
+        now_ms: int,
+        explain: bool,
+        decoded: Decoded,
+    ) -> None:
+        if topic.connect:
+            decimals.read_all(found.columns)
+        candidates = Candidates(found.columns, found.owners, records)
+        matches = [candidates.matching(source.conditions) for source in topic.sources]
+        matched = len(matches[0]) if len(matches) == 1 else len(set().union(*matches))
+        decoded.count("unknown", "skipped", len(found.owners) - matched)
+        if explain:
+            skipped = set(range(len(found.owners))).difference(*matches)
+            decoded.skips.update(candidates.why_skipped(topic.sources, row) for row in skipped)
+
+        for source, rows in zip(topic.sources, matches, strict=True):
+            owners = _pick(found.owners, rows)
+            if found.unscreened and (faults := screen(found.unscreened, owners)):
+                decoded.reject(source.kind, [faults[owner] for owner in owners if owner in faults])
+                rows = [row for row, owner in zip(rows, owners, strict=True) if owner not in faults]
+                owners = _pick(found.owners, rows)
+            changed = candidates.matching([source.changes]) if source.changes else []
+            changes = None
+            if changed:
+                columns = candidates.fields(source, changed)
+                changes = Changes(source, columns, _pick(found.owners, changed), records, self._lines)
+            if rows:
+                columns = candidates.fields(source, rows)
+                if source.project:
+                    topic.doubts.see_projects(source, candidates.column(source.project, rows))
+                if source.connect:
+                    columns = decimals.with_numbers(columns)
+                    topic.doubts.see_units(source, columns["unit"])
+                times = _times_of(records, owners)
+                block, bad = build_block(source.kind, columns, times, now_ms, self._names)
+                if changes:
+                    block, bad = changes.versioned(block, bad, np.searchsorted(changed, rows))
+                decoded.add(source.kind, block, decimals.advised(bad) if source.connect else bad, owners)
+            for block, origins in changes.voids(now_ms) if changes and not explain else ():
+                decoded.blocks.append(block)
+                decoded.origins.append(origins)
+
+
+def _pick(owners: Sequence[int], rows: Sequence[int]) -> Sequence[int]:
+    if len(rows) == len(owners):
+        return owners
+    return rows if isinstance(owners, range) else [owners[row] for row in rows]
+
+
+def _times_of(records: Sequence[Record] | None, owners: Sequence[int]) -> RecordTimes:
+    if records is None:
+        return lambda _: TIMELESS
+    return lambda rows: np.array([record_time_ms(records[owners[row]]) for row in rows], np.int64)

@@ -1,0 +1,1 @@
+"""The rules for each field of an event, applied to whole columns."""

@@ -1,0 +1,1 @@
+"""Parses JSON, in bulk where it can."""

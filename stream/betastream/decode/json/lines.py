@@ -1,0 +1,37 @@
+"""Tells whether the lines of a text can be parsed in one call."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from betastream.model import limits
+from betastream.runtime.jit import kernel
+
+_OPEN, _CLOSE, _NEWLINE = b"{}\n"
+_CASE = 32  # the one bit in which [ differs from {
+_NESTING = limits.NESTING
+_STRETCH = 512
+
+
+def count_joined(text: bytes) -> int:
+    """The number of lines, each ended by a newline, if they are fit for `parse_joined`. Otherwise 0."""
+    if len(text) > limits.RECORD_BYTES or not (text.startswith(b"{") and text.endswith(b"}\n")):
+        return 0
+    return _count(np.frombuffer(text, np.uint8))
+
+
+@kernel
+def _count(text: NDArray[np.uint8]) -> int:
+    """It only counts bytes, which the processor does many at a time, and never looks for a line's end."""
+    lines = most_depth = 1
+    for start in range(0, len(text) - 2, _STRETCH):
+        stretch = text[start : start + _STRETCH + 2]
+        breaks = seams = openings = np.int16(0)
+        for i in range(len(stretch) - 2):
+            before, byte, after = stretch[i], stretch[i + 1], stretch[i + 2]
+            breaks = np.int16(breaks + (byte == _NEWLINE))
+            seams = np.int16(seams + ((before == _CLOSE) & (byte == _NEWLINE) & (after == _OPEN)))
+            openings = np.int16(openings + (byte | _CASE == _OPEN))
+        if breaks != seams or most_depth + openings > _NESTING:
+            return 0
+        lines, most_depth = lines + int(breaks), int(openings) + (0 if breaks else most_depth)
+    return lines

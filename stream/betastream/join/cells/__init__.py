@@ -1,0 +1,1 @@
+"""What a shard's units add up to, and how that is reported."""

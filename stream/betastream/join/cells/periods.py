@@ -1,0 +1,162 @@
+"""Keeps a shard's cells few, by joining the seconds of enrolment into spans and coarsening the timeline.
+
+A span is short enough that the posterior, which sees every shard, can join spans into the same periods
+however the units were shared out and in whatever order they came.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from betastream.join.cells.table import (
+    CHANGED,
+    LIMIT,
+    NEW,
+    USED,
+    Cells,
+    add,
+    allocate,
+    is_news,
+    mark,
+    place,
+    used,
+)
+from betastream.join.store.layout import NO_CLOCK, SPAN, Array, Store
+from betastream.model import spans
+from betastream.model.spans import PARTS, SHIFT, SIZE, START, Spans
+from betastream.model.tallies import (
+    ARM,
+    ASSIGNED,
+    FACET,
+    FACET_BITS,
+    FACET_MASK,
+    INDEX,
+    METRIC,
+    PERIOD,
+    SILENT,
+    SQUARES,
+    STATE,
+    SUM,
+    TIMELINE,
+    UNITS,
+    Rows,
+    facets,
+    find_slot,
+    is_empty,
+    timeline_step,
+)
+from betastream.runtime.jit import inlined, kernel
+
+# A shard's share of a period varies by chance. Half a period less this many units is safely within one.
+_LUCK = 4
+FEWEST_TO_JOIN = 2 * PARTS * (_LUCK + 1)
+
+
+def enrolments(rows: Rows) -> Array:
+    """Which of these cells count units by period, once each."""
+    counting = (rows[:, METRIC] == SILENT) & (rows[:, STATE] >> ASSIGNED & 1 == 1) & (rows[:, UNITS] != 0)
+    return np.asarray(counting & (facets(rows) >= PERIOD))
+
+
+def lay_spans(pieces: Spans, planned_units: int) -> Array:
+    """One experiment's spans. None reaches past its latest unit, since more may be on their way."""
+    pieces = spans.distinct(pieces)
+    before = pieces[:, SIZE].cumsum() - pieces[:, SIZE]
+    # A verdict is read from the first `planned_units` alone, so those keep the periods that they had.
+    units = np.where(before < 2 * planned_units, before, pieces[:, SIZE].sum())
+    limits = units // (2 * PARTS) - _LUCK
+    joined = spans.join(pieces, limits, spans.even_shift(pieces), int(pieces[-1, START]))
+    joined = joined[joined[:, SHIFT] > 0]
+    laid = np.zeros(len(joined), SPAN)
+    laid["start_s"], laid["shift"], laid["units"] = joined.T
+    laid["most"] = 2 * (np.maximum(limits[pieces[:, START].searchsorted(joined[:, START])], 0) + _LUCK)
+    return laid
+
+
+def with_spans(store: Store, cells: Cells, uncounted: Array) -> Store:
+    """With every experiment's spans laid afresh. `uncounted` are entries that the cells lack."""
+    rows = used(cells)[enrolments(used(cells))]
+    seconds = np.zeros((len(uncounted), 3), np.int64)
+    seconds[:, START], seconds[:, SIZE] = store.entries["time_ms"][uncounted] // 1000, 1
+    pieces = np.concatenate([spans.spans_of(rows), seconds])
+    codes = np.concatenate([rows[:, FACET] >> FACET_BITS, store.entries["experiment"][uncounted]])
+    order, ends = codes.argsort(kind="stable"), np.bincount(codes).cumsum()
+    is_worth_it = np.bincount(codes, pieces[:, SIZE]) >= FEWEST_TO_JOIN
+    is_worth_it[codes[pieces[:, SHIFT] > 0]] = True
+    laid, count = [np.zeros(1, SPAN)], 1
+    store.names["spans"] = 0
+    for code in is_worth_it.nonzero()[0].tolist():
+        experiment = store.names[code]
+        laid.append(lay_spans(pieces[order[ends[code - 1] : ends[code]]], experiment["planned_units"]))
+        experiment["first_span"], experiment["spans"] = count, len(laid[-1])
+        count += len(laid[-1])
+    return store._replace(spans=np.concatenate(laid))
+
+
+@inlined
+def span_of(store: Store, experiment: Any, time_s: int) -> int:
+    """The row of the span that holds a time. Row 0, whose shift is 0, stands for the second by itself."""
+    low, high = experiment["first_span"] + 0, experiment["first_span"] + experiment["spans"]
+    while low < high:
+        middle = (low + high) >> 1
+        span = store.spans[middle]
+        if time_s < span["start_s"]:
+            high = middle
+        elif time_s >= span["start_s"] + (1 << span["shift"]):
+            low = middle + 1
+        else:
+            return int(middle)
+    return 0
+
+
+def coarsened(store: Store, cells: Cells, clock_ms: int, most_a_step: int) -> Cells:
+    """A copy with each cell added to its span or step, and without the empty ones that need no report."""
+    size = int(cells.sizes[USED])
+    fewer = allocate(2 * size + 1024, most_a_step)
+    _coarsen(store, cells, fewer, clock_ms)
+    fewer.sizes[LIMIT] = min(fewer.sizes[LIMIT], 2 * fewer.sizes[USED] + 1024)
+    return fewer
+
+
+@kernel
+def _coarsen(store: Store, cells: Cells, fewer: Cells, clock_ms: int) -> None:
+    for row in range(cells.sizes[USED]):
+        cell, how = cells.rows[row], cells.marks[row]
+        stays = _coarser(store, cell, clock_ms) == (cell[FACET] & FACET_MASK, cell[INDEX])
+        if is_news(cells, row) and (stays or how != NEW):
+            key = cell[METRIC], cell[ARM], cell[FACET], cell[INDEX], cell[STATE]
+            at = place(fewer, find_slot(fewer.rows, fewer.slots, *key), *key)
+            if stays:
+                _add_sums(fewer.rows[at], cell)
+            else:
+                how = CHANGED
+                store.names[cell[FACET] >> FACET_BITS]["unreported"] |= 1
+            if how:
+                mark(fewer, at, how)
+    for cell in cells.rows[: cells.sizes[USED]]:
+        facet, index = _coarser(store, cell, clock_ms)
+        if (facet, index) != (cell[FACET] & FACET_MASK, cell[INDEX]) and not is_empty(cell):
+            code = cell[FACET] >> FACET_BITS
+            _add_sums(
+                fewer.rows[add(fewer, code, cell[METRIC], cell[ARM], facet, index, cell[STATE], 0)], cell
+            )
+
+
+@inlined
+def _coarser(store: Store, cell: Array, clock_ms: int) -> tuple[int, int]:
+    """The facet and index that a cell belongs under now."""
+    facet, index = cell[FACET] & FACET_MASK, cell[INDEX]
+    if facet == TIMELINE and clock_ms != NO_CLOCK:
+        return facet, timeline_step(index, clock_ms // 1000)
+    if facet < PERIOD:
+        return facet, index
+    start_s = index << facet - PERIOD
+    shift = store.spans[span_of(store, store.names[cell[FACET] >> FACET_BITS], start_s)]["shift"]
+    return (PERIOD + shift, start_s >> shift) if PERIOD + shift > facet else (facet, index)
+
+
+@inlined
+def _add_sums(cell: Array, other: Array) -> None:
+    cell[UNITS] += other[UNITS]
+    cell[SUM] += other[SUM]
+    cell[SQUARES] += other[SQUARES]

@@ -1,0 +1,1 @@
+"""Letting go of units, and what is left of them."""

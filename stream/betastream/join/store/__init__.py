@@ -1,0 +1,1 @@
+"""How a shard's facts lie in memory."""

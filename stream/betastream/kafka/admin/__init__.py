@@ -1,0 +1,1 @@
+"""Our topics, and the rights that they need."""

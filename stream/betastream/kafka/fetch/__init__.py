@@ -1,0 +1,1 @@
+"""Fetches as whole batches, from the socket to records' values."""

@@ -1,0 +1,95 @@
+"""Walks a batch's encoded records: checks their framing, and lifts their values out into one text."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from betastream.model import limits
+from betastream.runtime.jit import inlined, kernel
+
+_OPEN, _CLOSE, _NEWLINE = b"{}\n"
+_CASE = 32  # the one bit in which [ differs from {
+_NESTING, _RECORD_BYTES = limits.NESTING, limits.RECORD_BYTES
+
+_Bytes = NDArray[np.uint8]
+
+
+def sound_records(records: bytes | memoryview, most: int, most_bytes: int) -> tuple[int, int, int]:
+    """The number and size of the leading records that are whole, well framed and within `most_bytes`.
+
+    Last come all the bits that their bytes of attributes have.
+    """
+    return _count_sound(np.frombuffer(records, np.uint8)[:most_bytes], most)
+
+
+def join_objects(records: bytes | memoryview, count: int) -> bytearray | None:
+    """The values of `count` sound records, one a line. None unless they are fit for `parse_joined`."""
+    text = bytearray(len(records))
+    size = _join(np.frombuffer(records, np.uint8), count, np.frombuffer(text, np.uint8))
+    if size < 0:
+        return None
+    del text[size:]
+    return text
+
+
+@kernel
+def _count_sound(records: _Bytes, most: int) -> tuple[int, int, int]:
+    size = attributes = np.int64(0)
+    for count in range(most):
+        length, at = _varint(records, size)
+        if not 0 < length <= len(records) - at:
+            return count, int(size), int(attributes)
+        end, own = at + length, records[at]
+        _, at = _varint(records, at + 1)  # the time, behind a byte of attributes
+        _, at = _varint(records, at)  # the offset
+        at = _skip(records, _skip(records, at, -1), -1)  # the key and the value
+        headers, at = _varint(records, at)
+        while headers > 0 and at < end:
+            at, headers = _skip(records, _skip(records, at, 0), -1), headers - 1
+        if headers != 0 or at != end:
+            return count, int(size), int(attributes)
+        size, attributes = end, attributes | own
+    return most, int(size), int(attributes)
+
+
+@kernel
+def _join(records: _Bytes, count: int, text: _Bytes) -> int:
+    at = size = np.int64(0)
+    for _ in range(count):
+        length, at = _varint(records, at)
+        end = at + length
+        _, at = _varint(records, at + 1)  # the time, behind a byte of attributes
+        _, at = _varint(records, at)  # the offset
+        length, at = _varint(records, _skip(records, at, -1))  # behind the key
+        if not (2 <= length <= _RECORD_BYTES and 0 < at < at + length <= end <= len(records)):
+            return -1
+        value, copy, openings = records[at : at + length], text[size : size + length], np.int32(0)
+        for i in range(len(value)):
+            copy[i] = value[i]
+            openings = np.int32(openings + (value[i] | _CASE == _OPEN))
+        if value[0] != _OPEN or value[length - 1] != _CLOSE or openings > _NESTING:
+            return -1
+        text[size + length] = _NEWLINE
+        at, size = end, size + length + 1
+    return int(size)
+
+
+@inlined
+def _skip(data: _Bytes, at: np.int64, shortest: int) -> np.int64:
+    """Where a field ends that begins with its length. Past the end of the data if the length is wrong."""
+    length, at = _varint(data, at)
+    if not shortest <= length <= len(data):
+        return np.int64(len(data) + 1)
+    return at + (length if length > 0 else 0)
+
+
+@inlined
+def _varint(data: _Bytes, at: np.int64) -> tuple[np.int64, np.int64]:
+    """A zigzag number and where it ends. If there is none, -1 and a place past the end of the data."""
+    number = shift = np.int64(0)
+    while 0 <= at < len(data) and shift < 64:
+        byte = data[at]
+        number |= np.int64(byte & 127) << shift
+        at, shift = at + 1, shift + 7
+        if byte < 128:
+            return np.int64(np.uint64(number) >> np.uint64(1)) ^ -(number & 1), at
+    return np.int64(-1), np.int64(len(data) + 1)

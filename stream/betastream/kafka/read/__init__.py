@@ -1,0 +1,1 @@
+"""Reading a topic with no consumer group."""

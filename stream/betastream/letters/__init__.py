@@ -1,0 +1,1 @@
+"""Dead letters: rejected records, kept so that they can be sent again."""

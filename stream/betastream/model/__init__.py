@@ -1,0 +1,1 @@
+"""What passes between the stages, and how it is stored: facts, tallies, reports and history."""

@@ -1,0 +1,89 @@
+"""A fact is an event reduced to what counting needs. Facts travel in blocks."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest, xxh3_128_digest
+
+from betastream.model import limits
+
+# Bits of `kind`. With none set, the fact is an assignment.
+SUCCESS = 1
+CORRECTION = 2
+UNSTATED = 4  # an outcome that states no time of its own
+OUTCOME = 8
+WITHDRAWN = 16
+CONFLICT = 32  # only in stored state: the unit was assigned to another arm too
+ROW = 64  # with OUTCOME, a version of a table's row; alone, only word that the row has this version
+UNTRACED = 128  # an earlier version of the row may have named another unit
+
+ABSENT = 0  # the code of no name
+NO_PROBABILITY = -1.0
+TIMELESS = -(1 << 50)  # the time of an undated outcome in a dated file: within every window
+DEFAULT_METRIC = "default"
+
+FACT = np.dtype(
+    [
+        ("unit_high", "<u8"),
+        ("unit_low", "<u8"),
+        ("time_ms", "<i8"),
+        ("experiment", "<i4"),
+        ("arm", "<i4"),
+        ("label", "<i4"),  # an assignment's group, or an outcome's metric (absent if a row has no outcome)
+        ("probability", "<f4"),
+        ("read_s", "<u4"),  # when we read it, which `hold` counts from
+        ("kind", "u1"),
+        ("split", "u1"),  # see `hash_split`
+    ]
+)
+NAME_FIELDS = ("experiment", "arm", "label")
+
+# Which row of a table, and then what puts its versions in order. Only blocks that need them have them.
+VERSION = np.dtype(
+    [("row", "<u8"), *((field, "<i8") for field in ("changed_ms", "log", "position", "step", "offset"))]
+)
+VERSIONED_FACT = np.dtype([*FACT.descr, ("version", VERSION)])
+NO_VERSIONS = np.zeros(0, VERSION)
+
+Facts = NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Block:
+    """Facts whose name fields index `names`. `names[ABSENT]` is empty, and others may be unused.
+
+    The facts are each a FACT, or each a VERSIONED_FACT.
+    """
+
+    facts: Facts
+    names: list[str]
+
+
+def with_versions(facts: Facts, versions: NDArray[Any]) -> Facts:
+    return np.hstack([_bytes_of(facts), _bytes_of(versions)]).view(VERSIONED_FACT)[:, 0]
+
+
+def apart(facts: Facts) -> tuple[Facts, NDArray[Any]]:
+    """Plain facts, and a version for each or for none."""
+    if facts.itemsize == FACT.itemsize:
+        return facts, NO_VERSIONS
+    plain, versions = np.hsplit(_bytes_of(facts), [FACT.itemsize])
+    return plain.flatten().view(FACT), versions.flatten().view(VERSION)
+
+
+def _bytes_of(records: NDArray[Any]) -> NDArray[np.uint8]:
+    return np.ascontiguousarray(records).view(np.uint8).reshape(-1, records.itemsize)
+
+
+def hash_units(units: list[str]) -> NDArray[np.uint64]:
+    """One row of (`unit_high`, `unit_low`) for each unit. Stored state depends on this never changing."""
+    digests = b"".join(map(xxh3_128_digest, map(str.encode, units)))
+    return np.frombuffer(digests, "<u8").reshape(-1, 2)
+
+
+def hash_split(split: object) -> int:
+    """0 for a value that is not a name. Names share 255 places, so that junk cannot make endless cells."""
+    is_name = type(split) in (str, int) and 0 < len(str(split)) <= limits.NAME_CHARACTERS
+    return 1 + xxh3_64_intdigest(str(split).encode(errors="replace")) % 255 if is_name else 0

@@ -1,0 +1,61 @@
+"""Records of the `facts` topic: a block, a reading of the clock, or both."""
+
+from collections.abc import Iterator
+
+import msgspec
+import numpy as np
+
+from betastream.model import stored
+from betastream.model.facts import FACT, ROW, VERSION, Block, apart, with_versions
+from betastream.model.routing import select
+
+
+class Tick(msgspec.Struct):
+    """Says that all that these input partitions held at these times is in earlier records, or in this one."""
+
+    read_to_ms: dict[str, dict[int, int]]
+    partitions: dict[str, int]
+    """Every input topic, and how many partitions it had at `counted_ms`."""
+    counted_ms: int
+
+
+class FactsRecord(msgspec.Struct):
+    names: list[str] = []
+    facts: memoryview = memoryview(b"")
+    read_ms: int = 0
+    tick: Tick | None = None
+    versions: memoryview = memoryview(b"")
+    """One for each of the facts that is of a row."""
+
+    @classmethod
+    def of(cls, block: Block, read_ms: int = 0, tick: Tick | None = None) -> FactsRecord:
+        facts, versions = apart(block.facts)
+        if len(versions):
+            versions = versions.compress(facts["kind"] & ROW)
+        return cls(block.names, facts.view(np.uint8).data, read_ms, tick, versions.view(np.uint8).data)
+
+    @property
+    def block(self) -> Block:
+        facts = np.frombuffer(self.facts, FACT)
+        if self.versions:
+            versions = np.zeros(len(facts), VERSION)
+            versions[facts["kind"] & ROW != 0] = np.frombuffer(self.versions, VERSION)
+            facts = with_versions(facts, versions)
+        return Block(facts, self.names)
+
+    def from_format_1(self) -> FactsRecord:
+        """A fact ended with `kind`."""
+        old = np.frombuffer(self.facts, np.uint8).reshape(-1, FACT.fields["kind"][1] + 1)  # type: ignore[index]
+        facts = np.pad(old, ((0, 0), (0, FACT.itemsize - old.shape[1])))
+        return msgspec.structs.replace(self, facts=facts.ravel().data)
+
+
+def encode_block(block: Block, read_ms: int, tick: Tick | None) -> Iterator[bytearray]:
+    """As many records as it takes. The tick goes in the last."""
+    record = stored.encode(FactsRecord.of(block, read_ms, tick))
+    if len(record) <= stored.PIECE_BYTES or len(block.facts) < 2:
+        yield record
+        return
+    count = min(len(record) // stored.PIECE_BYTES + 1, len(block.facts))
+    for number, rows in enumerate(np.array_split(np.arange(len(block.facts)), count), 1):
+        yield from encode_block(select(block, rows), read_ms, tick if number == count else None)

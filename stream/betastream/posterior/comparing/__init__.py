@@ -1,0 +1,1 @@
+"""Compares arms, like with like."""

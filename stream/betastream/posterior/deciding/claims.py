@@ -1,0 +1,35 @@
+"""What has been shown of an experiment's arms. It is remembered, so that noise does not take it back."""
+
+import msgspec
+import numpy as np
+from xxhash import xxh3_64_hexdigest
+
+from betastream.definitions.model import Experiment, Metric
+from betastream.posterior.maths.beta import Floats
+
+
+class Claims(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Arms stand as their `name_id`."""
+
+    basis: str = ""
+    """A stamp of the definitions that all but `harmful` rest on."""
+    winner: int | None = None
+    field: list[int] = []
+    """The arms that the winner was named among."""
+    beaten: list[tuple[int, int]] = []
+    """Each with the arm that beat it."""
+    beats_control: list[int] = []
+    control: int | None = None
+    equivalent: bool = False
+    harmful: list[tuple[int, str, int]] = []
+    """Each with the stamp of the guardrail that it failed, and when the period began that showed it."""
+
+
+def basis_of(experiment: Experiment, name: str, metric: Metric, *more: object) -> str:
+    rests_on = name, metric.window_ms, metric.missing, metric.wait, metric.better, experiment.error_rate, more
+    return xxh3_64_hexdigest(msgspec.json.encode(rests_on))
+
+
+def stands(reached: np.ndarray, evidence: Floats) -> np.ndarray:
+    """Along the first axis: whether the bar was reached since the evidence last fell below 1 to 1."""
+    return np.asarray((reached & np.logical_and.accumulate(evidence[::-1] >= -1e-9)[::-1]).any(axis=0))

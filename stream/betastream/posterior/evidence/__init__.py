@@ -1,0 +1,1 @@
+"""Adds up the shards' cells into what the statistics read."""

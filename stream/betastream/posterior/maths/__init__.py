@@ -1,0 +1,1 @@
+"""Betas, intervals and e-values. Nothing here knows of experiments."""

@@ -1,0 +1,1 @@
+"""Snapshots and explanations as text."""

@@ -1,0 +1,1 @@
+"""What the process runs on: compiled loops, the heap, and child processes."""

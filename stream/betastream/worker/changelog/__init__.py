@@ -1,0 +1,1 @@
+"""Saves each shard's state to Kafka, and brings it back."""

@@ -1,0 +1,1 @@
+"""How workers share the work, and what they tell each other."""

@@ -1,0 +1,1 @@
+"""The first stage: from the inputs to blocks of facts."""

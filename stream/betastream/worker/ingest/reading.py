@@ -1,0 +1,102 @@
+"""Turns chunks of input into blocks of facts, and whatever else they hold into dead letters."""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Any
+
+from aiokafka import TopicPartition
+
+from betastream.decode.decoder import Decoded, Decoder, SchemasNeeded
+from betastream.decode.rejections import Rejection, quote
+from betastream.errors import BetastreamError
+from betastream.kafka.fetch.batches import Chunk
+from betastream.letters.format import dead_letter, original_topic
+from betastream.letters.redating import restored
+from betastream.letters.topic import LetterWriter
+from betastream.model.facts import Block
+from betastream.registry.client import fetch_schemas
+from betastream.worker import metrics
+from betastream.worker.context import Context
+
+log = logging.getLogger(__name__)
+
+_LOG_REJECTIONS_MS = 60_000
+
+_Joined = tuple[bytearray, int] | None
+
+
+class Reader:
+    """For one version of the definitions."""
+
+    def __init__(self, context: Context, letters: LetterWriter) -> None:
+        self._context, self._letters, topics = context, letters, context.topics
+        self.definitions = context.definitions
+        self._decoder = Decoder(self.definitions, context.names, topics.assignments, topics.outcomes)
+        self.inputs = self._decoder.topics | {topics.resent}
+        self._logged_ms: dict[str, int] = {}
+
+    async def read(self, partition: TopicPartition, chunk: Chunk, read_ms: int) -> list[Block]:
+        for record, reason, detail, unread_bytes in chunk.unreadable:
+            metrics.EVENTS.labels("unknown", "rejected").inc()
+            await self._reject(record, partition, Rejection(0, reason, detail), read_ms, unread_bytes)
+        if partition.topic != self._context.topics.resent:
+            return await self._read(partition.topic, chunk, partition, read_ms, chunk.joined())
+        blocks = []
+        for source, run in groupby(map(restored, chunk), original_topic):
+            blocks += await self._read(source, list(run), partition, read_ms)
+        return blocks
+
+    async def _read(
+        self,
+        topic: str,
+        records: Sequence[Any],
+        partition: TopicPartition,
+        read_ms: int,
+        joined: _Joined = None,
+    ) -> list[Block]:
+        try:
+            decoded = await self._decode(topic, records, read_ms, joined)
+        except BetastreamError, MemoryError:
+            raise
+        except Exception as error:  # a record that no decoder foresaw would be there at every start
+            if half := len(records) // 2:
+                first = await self._read(topic, records[:half], partition, read_ms)
+                return first + await self._read(topic, records[half:], partition, read_ms)
+            decoded, detail = Decoded(), f"decoding failed with {type(error).__name__}: {quote(str(error))}"
+            decoded.reject("unknown", [Rejection(0, "malformed", detail)] * len(records))
+        for labels, count in decoded.tally.items():
+            metrics.EVENTS.labels(*labels).inc(count)
+        for rejection in decoded.rejections:
+            await self._reject(records[rejection.index], partition, rejection, read_ms)
+        return decoded.blocks
+
+    async def _decode(self, topic: str, records: Sequence[Any], read_ms: int, joined: _Joined) -> Decoded:
+        while True:
+            try:
+                return self._decoder.decode(topic, records, read_ms, joined=joined)
+            except SchemasNeeded as lacking:
+                health = self._context.health
+                fetching = asyncio.ensure_future(fetch_schemas(self._decoder, lacking.needed))
+                try:
+                    while not (await asyncio.wait([fetching], timeout=1))[0]:
+                        health.obstacle("registry", "waiting for the Schema Registry")
+                        health.progress("ingest")  # a restart would not bring the registry back
+                finally:
+                    fetching.cancel()
+                health.obstacle("registry", None)
+                fetching.result()
+
+    async def _reject(
+        self, record: Any, partition: TopicPartition, rejection: Rejection, now_ms: int, unread_bytes: int = 0
+    ) -> None:
+        letters, where = self._letters, (partition.topic, partition.partition)
+        await letters.send(dead_letter(record, *where, rejection, letters.letter_bytes, unread_bytes))
+        metrics.DEAD_LETTERS.labels(rejection.reason).inc()
+        if abs(now_ms - self._logged_ms.get(rejection.reason, 0)) >= _LOG_REJECTIONS_MS:
+            self._logged_ms[rejection.reason] = now_ms
+            log.warning(
+                "rejected %s, partition %d, offset %d: %s (one a minute is logged; all are in %s)",
+                *(*where, record.offset, rejection.detail, self._context.topics.dead_letters),
+            )

@@ -1,0 +1,1 @@
+"""The second stage: from facts to tallies."""

@@ -1,0 +1,256 @@
+"""The second stage: keeps this worker's shards up with `facts`, saves them, and reports their tallies."""
+
+import asyncio
+import logging
+import time
+
+from aiokafka import TopicPartition
+from aiokafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
+from aiokafka.errors import KafkaError, OffsetOutOfRangeError
+
+from betastream.join.store.layout import NO_CLOCK
+from betastream.kafka.admin.faults import REBUILD, gap, recreated, resized
+from betastream.kafka.fetch.fetches import whole_fetches
+from betastream.runtime.heap import release_freed_buffers
+from betastream.worker import metrics
+from betastream.worker.changelog.recovery import READ_OPTIONS, restore
+from betastream.worker.cluster.group import GROUP_OPTIONS, Membership
+from betastream.worker.context import Context
+from betastream.worker.join.memory import Memory
+from betastream.worker.join.owned_shard import OwnedShard
+from betastream.worker.join.reporting import Reporting
+from betastream.worker.join.sweeping import Sweeping
+from betastream.worker.pacing import now_ms, until_beat_s
+
+log = logging.getLogger(__name__)
+
+_CHORES_S, _CHECK_S = 1, 3
+# One turn of ingest reaches the shards a little apart. Waiting for the rest saves a round of snapshots.
+_STRAGGLERS_S, _GATHER_S = 0.004, 0.03
+_FETCH_OPTIONS = {
+    "max_partition_fetch_bytes": 2 << 20,
+    "fetch_max_bytes": 16 << 20,
+    "value_deserializer": whole_fetches,
+}
+
+
+class _NoRoom(Exception):
+    pass
+
+
+class Join:
+    def __init__(self, context: Context, memory: Memory) -> None:
+        self._context, self._memory = context, memory
+        self.stopping = False
+        self._owned: set[int] = set()
+        self._holdings: dict[int, OwnedShard] = {}
+        self._definitions, self._stamp = context.definitions, context.definitions.stamp()
+        self._full = False
+        self._restore_after = self._chores_at = self._checked_at = 0.0
+        self._progressed_from: dict[TopicPartition, int] = {}
+        self._reporting = Reporting(context)
+        self._sweeping = Sweeping(context)
+
+    async def run(self) -> None:
+        context = self._context
+        options = (
+            GROUP_OPTIONS | _FETCH_OPTIONS | {"partition_assignment_strategy": [StickyPartitionAssignor]}
+        )
+        async with context.cluster.consumer(group_id=context.topics.join_group, **options) as consumer:
+            self._group = Membership(consumer)
+            self._group.subscribe([context.topics.facts])
+            while not self.stopping:
+                await self._turn()
+            await self._read()
+            await self._reporting.send(list(self._holdings.values()), self._stamp, last=True)
+            await asyncio.gather(*(holding.saver.save() for holding in self._holdings.values()))
+            await self._group.commit(self._positions)
+
+    async def _turn(self) -> None:
+        if self._sweeping.allowed(self._context.definitions) is not self._definitions:
+            await self._define()
+        async with self._group.taking_up():
+            if not self._group.settled:
+                await self._take_up()
+            if (
+                self._group.settled
+                and self._owned - self._holdings.keys()
+                and time.monotonic() > self._restore_after
+            ):
+                await self._restore()
+        if not self._group.settled:
+            return
+        self._watch_memory()
+        await self._read()
+        if self._reporting.is_due:
+            await self._reporting.send(list(self._holdings.values()), self._stamp)
+        await asyncio.gather(
+            *(holding.saver.save() for holding in self._holdings.values() if holding.saver.is_due)
+        )
+        if time.monotonic() - self._chores_at > _CHORES_S:
+            self._chores_at = time.monotonic()
+            short_of_memory = self._full or self._restore_after > time.monotonic()
+            if await self._sweeping.tidy(self._holdings, short_of_memory):
+                self._restore_after, self._reporting.news = 0, True
+            self._measure()
+        if time.monotonic() - self._checked_at > _CHECK_S:
+            self._checked_at = time.monotonic()
+            self._group.commit_soon(self._positions)  # for lag monitors: we never start from it
+            await self._note_progress()
+            if self._full or self._reporting.is_quiet:
+                release_freed_buffers()
+
+    def _partition(self, shard: int) -> TopicPartition:
+        return TopicPartition(self._context.topics.facts, shard)
+
+    @property
+    def _positions(self) -> dict[TopicPartition, int]:
+        return {
+            self._partition(shard): holding.progress.position for shard, holding in self._holdings.items()
+        }
+
+    async def _take_up(self) -> None:
+        """A shard that stays ours keeps its state, which is right for its position whatever has happened."""
+        context, assigned = self._context, self._group.take_assignment()
+        if assigned is None:
+            await self._group.fetch(0.02)
+            return
+        self._group.consumer.pause(*assigned)
+        self._owned = {partition.partition for partition in assigned}
+        if max(self._owned, default=0) >= context.manifest.shards:
+            raise resized(context.topics.facts, context.manifest.shards)
+        self._holdings = {shard: holding for shard, holding in self._holdings.items() if shard in self._owned}
+        self._restore_after, context.is_alone = 0, len(self._owned) == context.manifest.shards
+        await asyncio.gather(*map(self._resume, self._holdings.values()))
+        await self._sweeping.announce(self._owned, self._stamp)
+        self._note_restoring()
+
+    async def _restore(self) -> None:
+        context, started = self._context, time.monotonic()
+        self._note_restoring()
+
+        def each_step() -> None:
+            context.health.progress("the join")
+            if self._memory.shortage(0) or self.stopping:
+                raise _NoRoom
+
+        async with context.cluster.consumer(**READ_OPTIONS) as consumer:
+            for shard in sorted(self._owned - self._holdings.keys()):
+                if not self._group.settled:
+                    return
+                changelog = TopicPartition(context.topics.units, shard)
+                try:
+                    restored = await restore(consumer, changelog, self._definitions, each_step)
+                except _NoRoom:
+                    context.health.obstacle("restore", self._memory.shortage(0), alarming=True)
+                    self._restore_after = time.monotonic() + 2 + 10 * (time.monotonic() - started)
+                    return
+                self._holdings[shard] = holding = OwnedShard(context, shard, restored)
+                await self._resume(holding)
+        metrics.RECOVERY.set(took_s := time.monotonic() - started)
+        facts = sum(holding.progress.shard.size_facts for holding in self._holdings.values())
+        log.info("holding shards %s with %d facts, restored in %.1f s", sorted(self._holdings), facts, took_s)
+        self._note_restoring()
+        self._measure()
+
+    def _note_restoring(self) -> None:
+        waiting = sorted(self._owned - self._holdings.keys())
+        self._context.health.obstacle("join", f"restoring shards {waiting}" if waiting else None)
+        if not waiting:
+            self._context.health.obstacle("restore", None)
+
+    async def _resume(self, holding: OwnedShard) -> None:
+        """Check that `facts` is still the log that the shard was reading, and go on from its position."""
+        partition, progress, reader = self._partition(holding.number), holding.progress, self._context.reader
+        holding.reports_from = (await reader.end_offsets([partition]))[partition]
+        newer = (await reader.offsets_for_times({partition: progress.appended_ms + 1}))[partition]
+        if progress.position > (holding.reports_from if newer is None else newer.offset):
+            raise recreated(partition.topic)
+        if self._group.settled:
+            self._group.consumer.seek(partition, progress.position)
+            if not self._full:
+                self._group.consumer.resume(partition)
+
+    async def _define(self) -> None:
+        given = self._context.definitions
+        self._definitions, self._stamp = self._sweeping.allowed(given), given.stamp()
+        for holding in self._holdings.values():
+            holding.progress.shard.define(self._definitions)
+            await asyncio.sleep(0)
+        self._reporting.news = True
+        await self._sweeping.announce(self._owned, self._stamp)
+
+    def _watch_memory(self) -> None:
+        sizes = (holding.progress.shard.size_bytes for holding in self._holdings.values())
+        shortage = self._memory.shortage(max(sizes, default=0), self._full)
+        self._context.health.obstacle("memory", shortage, alarming=True)
+        if self._full != (shortage is not None) and self._group.settled:
+            self._full = shortage is not None
+            (self._group.consumer.pause if self._full else self._group.consumer.resume)(*self._positions)
+
+    async def _read(self) -> None:
+        wait_s, first_at = 0.02 if self._reporting.news or self.stopping else 0.5, None
+        while first_at is None or time.monotonic() - first_at < _GATHER_S:
+            try:
+                fetched = await self._group.fetch(wait_s)
+            except OffsetOutOfRangeError as error:
+                await self._meet_gap(*error.args[0].popitem())
+                continue
+            if not fetched:
+                break
+            for partition, (fetch,) in fetched.items():
+                holding = self._holdings[partition.partition]
+                if fetch.start != holding.progress.position:
+                    self._group.consumer.seek(partition, holding.progress.position)
+                    continue
+                for record in fetch.records():
+                    holding.take(record)
+                self._reporting.news = True
+            if first_at is None and not (self._context.is_alone or self._context.backlog.get("join")):
+                await asyncio.sleep(until_beat_s("join"))
+            wait_s, first_at = _STRAGGLERS_S, first_at or time.monotonic()
+        self._context.backlog["join"] = lag = self._group.lag(self._positions)
+        metrics.LAG.labels("join").set(lag)
+
+    async def _note_progress(self) -> None:
+        """Every shard gets a tick each second. One that does not is stuck, unless its log has stopped too."""
+        positions = self._positions
+        still = [
+            partition for partition, at in positions.items() if at == self._progressed_from.get(partition)
+        ]
+        if still and not self._full:
+            try:
+                ends = await self._context.reader.end_offsets(still)
+            except KafkaError:
+                return
+            if any(ends[partition] > positions[partition] for partition in still):
+                return
+        self._progressed_from = positions
+        self._context.health.progress("the join")
+
+    async def _meet_gap(self, partition: TopicPartition, offset: int) -> None:
+        start = (await self._context.reader.beginning_offsets([partition]))[partition]
+        if not self._group.settled or partition.partition not in self._holdings:
+            return
+        progress = self._holdings[partition.partition].progress
+        if offset == progress.position >= start:
+            raise recreated(partition.topic)
+        if progress.position < start:
+            if not self._context.accept_gaps:
+                raise gap(partition, progress.position, f"; to recover them, {REBUILD}")
+            log.warning("accepting a gap in %s: going on from offset %d, not %d", partition, start, offset)
+            await self._context.control.lose(now_ms(), self._context.reader)
+            progress.position = start
+        if self._group.settled:
+            self._group.consumer.seek(partition, progress.position)
+
+    def _measure(self) -> None:
+        shards = [holding.progress.shard for holding in self._holdings.values()]
+        clocks_ms = [shard.clock_ms for shard in shards if shard.clock_ms != NO_CLOCK]
+        # Until a clock is known, it has been stuck for as long as we have run.
+        slowest_ms = min(clocks_ms + [metrics.STARTED_MS] * (len(clocks_ms) < len(shards)), default=now_ms())
+        metrics.CLOCK_DELAY.set((now_ms() - slowest_ms) / 1000)
+        metrics.SHARDS.set(len(shards))
+        metrics.STATE_FACTS.set(sum(shard.size_facts for shard in shards))
+        metrics.STATE_BYTES.set(sum(shard.size_bytes for shard in shards))
+        metrics.UNMATCHED.set(self._sweeping.unmatched)

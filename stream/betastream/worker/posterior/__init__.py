@@ -1,0 +1,1 @@
+"""The third stage: from tallies to snapshots. All of Faust is here."""

@@ -1,0 +1,281 @@
+"""Decides what to publish for one partition of the experiments, and when. It sends nothing itself."""
+
+import random
+from collections import Counter
+from collections.abc import Generator, Iterator, Mapping
+from dataclasses import dataclass
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+import msgspec
+import orjson
+
+from betastream.decode.names import Names
+from betastream.definitions.model import Definitions
+from betastream.model import stored
+from betastream.model.reports import Report, partition_of
+from betastream.posterior.deciding.claims import Claims
+from betastream.posterior.ledger import Ledger, omits, weights_of
+from betastream.worker.cluster.control import Manifest
+from betastream.worker.posterior.agenda import Agenda
+
+Row = dict[str, Any]
+"""An experiment's value in the `arms` table."""
+_Body = dict[str, Any]
+
+# An unchanged snapshot goes out again this often, with a later `as_of`. That also replaces any older one
+# that a paused worker has left last on the topic.
+_REFRESH_MS, _REFRESHES_A_SECOND = 2_000, 100
+_STORE_MS = 2_000
+# The least time between snapshots. Conversions count only when a window closes, so they are in no hurry.
+_REST_MS = {"exclude": 0, "failure": 400}
+# Established experiments go ahead of a flood of new undeclared ones.
+_HEAD_START = 100
+# Comparisons and checks cost three times the rest of a snapshot, so an assessment stands for this long.
+# The spread keeps experiments from all being due together.
+_ASSESSMENT_MS = 600, 1_000
+# A snapshot pauses for its neighbours after reading this many cells, and rests longer for each pause.
+_STEP_CELLS, _STEP_REST_MS = 100_000, 20
+_MOST_PASSED_OVER = 100
+# With more waiting than can be assessed in about a second, quiet experiments' counts go first.
+_CROWD, _BUSY_CHANGES, _PUT_OFF_EVERY = 500, 2_000, 20
+_COUNTED = ("units", "pending", "missing", "late")
+_counted = itemgetter(*_COUNTED)
+
+
+class Publication(NamedTuple):
+    experiment: str
+    snapshot: bytes
+    changed: dict[str, Any] | None
+    """The snapshot again, unless it is only a refresh."""
+    row: Row | None
+    """If the table is due for it."""
+    read_ms: int | None
+
+
+@dataclass(slots=True)
+class _Published:
+    body: bytes
+    version: int
+    sent_ms: int
+    stored_ms: int
+    assessed_ms: int
+    assess_ms: int
+    """When it may next be assessed."""
+    claims: Claims
+    weights: dict[str, float]
+    omits: bool
+    rest_ms: int
+    unstored: bool
+    figures: tuple[tuple[str, int], ...]
+
+
+class Publisher:
+    def __init__(
+        self, partition: int, manifest: Manifest, ledger: Ledger, names: Names, table: Mapping[str, Row]
+    ) -> None:
+        self._partition, self._manifest, self._names, self._table = partition, manifest, names, table
+        self.ledger = ledger
+        self.agenda = Agenda()
+        self._put_off = Agenda()
+        """Those whose counts are out, but not yet their assessment."""
+        self._making: dict[str, Generator[None, None, Publication]] = {}
+        """Snapshots that are too large to make in one step."""
+        self.figures = Counter[str]()
+        """Sums over the published experiments: units by state, and each check's warnings."""
+        self._published: dict[str, _Published] = {}
+        """The one sent longest ago first."""
+        self._read_ms: dict[str, int] = {}
+        self._refreshed_ms = 0
+        self.define(ledger.definitions)
+
+    def __len__(self) -> int:
+        return len(self._published)
+
+    @property
+    def waiting(self) -> int:
+        return len(self.agenda) + len(self._put_off) + len(self._making)
+
+    def define(self, definitions: Definitions) -> None:
+        self.ledger.define(definitions)
+        partitions = self._manifest.tally_partitions
+        declared = [
+            name for name in definitions.experiments if partition_of(name, partitions) == self._partition
+        ]
+        for name in (*declared, *self._published, *self._making):
+            self.agenda.add(name, _HEAD_START)
+        self._making = {}
+
+    def take(self, report: Report, read_ms: int | None) -> None:
+        for name in self.ledger.take(report):
+            changes = report.changes.get(name, 0)
+            self.agenda.add(name, changes + (_HEAD_START if changes and name in self._published else 0))
+            if changes and read_ms is not None:
+                self._read_ms.setdefault(name, read_ms)
+
+    def changes(self, now_ms: int) -> Iterator[Publication | None]:
+        """Snapshots of changed experiments, each made as it is asked for. None is a step towards one."""
+        if self.ledger.disagreeing:
+            return
+        passed_over, turns = 0, self.waiting
+        while self._making or (turns and passed_over <= _MOST_PASSED_OVER):
+            is_put_off = bool(self._put_off) and (not self.agenda or turns % _PUT_OFF_EVERY == 0)
+            if turns and (agenda := self._put_off if is_put_off else self.agenda):
+                name, changes = agenda.pop(now_ms)
+                if self._must_wait(name, is_put_off, now_ms):
+                    agenda.add(name, changes)
+                    passed_over += 1
+                elif not is_put_off or name in self.ledger.unassessed or self.ledger.has_expired(name):
+                    is_crowded_out = len(self.agenda) > _CROWD and changes < _BUSY_CHANGES and not is_put_off
+                    self._making[name] = self._remake(name, now_ms, is_crowded_out)
+                    yield self._step(name)
+            turns = max(turns - 1, 0)
+            if self._making:
+                yield self._step(next(iter(self._making)))
+
+    def _must_wait(self, name: str, is_put_off: bool, now_ms: int) -> bool:
+        if name in self._making or not self._is_ahead_of(name):
+            return True
+        last = self._published.get(name)
+        if last is None:
+            return False
+        return (is_put_off and _is_assessed(last, now_ms)) or 0 <= now_ms - last.sent_ms < last.rest_ms
+
+    def _step(self, name: str) -> Publication | None:
+        steps = self._making.pop(name)
+        try:
+            next(steps)
+        except StopIteration as end:
+            made: Publication = end.value
+            return made
+        self._making[name] = steps
+        return None
+
+    def refreshes(self, now_ms: int) -> Iterator[Publication]:
+        if self.ledger.disagreeing:
+            return
+        share = _REFRESHES_A_SECOND / self._manifest.tally_partitions
+        allowed = int(min(now_ms - self._refreshed_ms, _REFRESH_MS) * share / 1000)
+        due: list[str] = []
+        for name, last in self._published.items():
+            if len(due) == allowed or now_ms - last.sent_ms < _REFRESH_MS:
+                break
+            if self.ledger.has_expired(name):
+                self._put_off.add(name, 0)
+            if name not in self.agenda and name not in self._making and self._is_ahead_of(name):
+                due.append(name)
+        if due:
+            self._refreshed_ms = now_ms
+        for name in due:
+            last = self._published[name]
+            unstored = orjson.loads(last.body) if last.unstored else None
+            yield self._publish(name, self._head(name), last, None, unstored, now_ms)
+
+    def unstored_rows(self) -> Iterator[tuple[str, Row]]:
+        for name, last in self._published.items():
+            if last.unstored:
+                yield name, _row(last, orjson.loads(last.body))
+
+    @property
+    def _version(self) -> int:
+        return self._manifest.first_version + self.ledger.progress
+
+    def _is_ahead_of(self, name: str) -> bool:
+        """Two snapshots never share a version, and we never go back on one that another worker stored."""
+        if last := self._published.get(name):
+            return self._version > last.version
+        return name not in self._table or self._version > self._table[name]["version"]
+
+    def _head(self, name: str) -> _Body:
+        return self.ledger.head(
+            name, self._version, self._names.incomplete(name), self._manifest.first_version
+        )
+
+    def _remake(self, name: str, now_ms: int, is_crowded_out: bool) -> Generator[None, None, Publication]:
+        last, head, read_ms = self._published.get(name), self._head(name), self._read_ms.pop(name, None)
+        held_weights = last.weights if last else None
+        if last is None and name in self._table:
+            held_weights = self._table[name]["weights"]
+            self.ledger.claims[name] = msgspec.convert(self._table[name].get("claims", {}), Claims)
+        hurry = is_crowded_out or (last is not None and _is_assessed(last, now_ms))
+        steps = self.ledger.body_in_steps(name, held_weights, hurry)
+        cells, is_assessed = next(steps), name not in self.ledger.unassessed
+        pauses = 0
+        try:
+            while True:
+                if cells >= _STEP_CELLS:
+                    cells, pauses = 0, pauses + 1
+                    yield
+                cells += next(steps)
+        except StopIteration as end:
+            body: _Body = end.value
+        for figure, count in last.figures if last else ():
+            self.figures[figure] -= count
+        for figure, count in (figures := _figures(body)):
+            self.figures[figure] += count
+        encoded, claims = orjson.dumps(body), self.ledger.claims.get(name, Claims())
+        rest_ms = min(_REST_MS[metric["missing"]] for metric in body["metrics"].values())
+        fresh = _Published(
+            body=bytes(memoryview(encoded)),  # a copy, as orjson's own has spare room at its end
+            version=0,
+            sent_ms=0,
+            stored_ms=last.stored_ms
+            if last and last.claims == claims
+            else 0,  # a new claim is stored at once
+            assessed_ms=now_ms,
+            assess_ms=now_ms + random.randint(*_ASSESSMENT_MS),
+            claims=claims,
+            weights=weights_of(body),
+            omits=omits(body),
+            rest_ms=max(rest_ms, pauses * _STEP_REST_MS),
+            unstored=last is None or last.unstored or encoded != last.body or claims != last.claims,
+            figures=figures,
+        )
+        if last and not is_assessed:
+            fresh.assessed_ms = last.assessed_ms
+            head["detail_age_ms"] = now_ms - last.assessed_ms
+        if not is_assessed:
+            fresh.assess_ms = last.assess_ms if last else now_ms
+            self._put_off.add(name, 0)
+        changed = body if last is None or encoded != last.body else None
+        return self._publish(
+            name, head, fresh, changed, None if is_crowded_out and not is_assessed else body, now_ms
+        )._replace(read_ms=read_ms)
+
+    def _publish(
+        self,
+        name: str,
+        head: _Body,
+        published: _Published,
+        changed: _Body | None,
+        to_store: _Body | None,
+        now_ms: int,
+    ) -> Publication:
+        head["incomplete"] |= published.omits
+        published.version, published.sent_ms = head["version"], now_ms
+        self._published.pop(name, None)
+        self._published[name] = published
+        row = None
+        if to_store is not None and published.unstored and now_ms - published.stored_ms >= _STORE_MS:
+            row, published.unstored, published.stored_ms = _row(published, to_store), False, now_ms
+        snapshot = orjson.dumps(head)[:-1] + b"," + published.body[1:]
+        return Publication(name, snapshot, changed and head | changed, row, None)
+
+
+def _is_assessed(published: _Published, now_ms: int) -> bool:
+    return published.assessed_ms <= now_ms < published.assess_ms
+
+
+def _row(published: _Published, body: dict[str, Any]) -> Row:
+    shapes = {
+        name: {arm["arm"]: {"alpha": arm["alpha"], "beta": arm["beta"]} for arm in metric["arms"]}
+        for name, metric in body["metrics"].items()
+    }
+    remembered = {"weights": published.weights, "claims": msgspec.to_builtins(published.claims)}
+    return {"format": stored.FORMAT, "version": published.version, "metrics": shapes} | remembered
+
+
+def _figures(body: dict[str, Any]) -> tuple[tuple[str, int], ...]:
+    rows = [_counted(arm) for metric in body["metrics"].values() for arm in metric["arms"]]
+    warnings = [(name, 1) for name, check in body["checks"].items() if check["state"] == "warning"]
+    return (*zip(_COUNTED, map(sum, zip(*rows, strict=True)), strict=False), *warnings)

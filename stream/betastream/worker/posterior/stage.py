@@ -1,0 +1,265 @@
+"""The third stage: the Faust agent that adds up tallies, keeps the `arms` table, and emits snapshots."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Awaitable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import zip_longest
+from typing import Any
+
+from aiokafka.errors import IllegalStateError
+from faust.types import TP
+
+from betastream.model import limits, stored
+from betastream.model.history import Thinner
+from betastream.posterior.ledger import Ledger
+from betastream.worker import metrics
+from betastream.worker.cluster.control import Resend
+from betastream.worker.cluster.report_records import Parcel, Unwrapper, wrap
+from betastream.worker.context import Context, acknowledged
+from betastream.worker.pacing import Allowance, now_ms
+from betastream.worker.posterior.faust_app import arms_table, make_app, tallies_topic
+from betastream.worker.posterior.publisher import Publication, Publisher, Row
+
+_CHORES_S = 1
+_ASK_AGAIN_S = 3
+_SILENCE_S = 3
+_PATIENCE_S = 15
+_SLICE_S = 0.03
+# Workers report a little apart. Waiting for the rest saves a round of snapshots.
+_STRAGGLERS_S = 0.05
+# While Faust restores the table, its requests can wait 1.5 s behind a fetch of tallies. Any record ends that.
+_KNOCK_S = 0.2
+
+
+@dataclass
+class _Partition:
+    publisher: Publisher
+    first_request: int | None = None
+    """Only parcels sent after their sender saw this are used: older ones may be behind what was published."""
+    asked_at: float = 0
+    heard_at: float = field(default_factory=time.monotonic)
+    whole_at: float | None = None
+    unheard: set[int] = field(default_factory=set)
+    """Shards that have not reported in this round."""
+
+
+class Posterior:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self.stopping = False
+        topics, partitions = context.topics, context.manifest.tally_partitions
+        self.app = make_app(context.cluster, topics, partitions)
+        self.table = arms_table(self.app, topics, partitions)
+        self.app.agent(tallies_topic(self.app, topics, partitions), name="posterior")(self._agent)
+        self._definitions = context.definitions
+        self._partitions: dict[int, _Partition] = {}
+        self._generation: int | None = None
+        self._thinner = Thinner()
+        self._released: list[tuple[str, bytes]] = []
+        """Points of the history, from partitions that may no longer be ours."""
+        self._wake = asyncio.Event()
+        self._failure: BaseException | None = None
+        self._busy, self._free = Allowance(0.03, burst_s=_SLICE_S), Allowance(0.9, burst_s=3 * _SLICE_S)
+
+    async def _agent(self, stream: Any) -> None:
+        unwrapper = Unwrapper(self._context.topics.tallies)
+        async for event in stream.events():
+            try:
+                self._follow_assignment()
+                parcel = unwrapper.take(event.message.value)
+                if parcel and event.message.partition in self._partitions:
+                    self._take(self._partitions[event.message.partition], parcel)
+            except Exception as error:  # Faust would log it and skip the record
+                self._failure = error
+            self._wake.set()
+
+    def _take(self, partition: _Partition, parcel: Parcel) -> None:
+        partition.heard_at = time.monotonic()
+        if partition.first_request is not None and parcel.answers >= partition.first_request:
+            for report in parcel.reports:
+                partition.unheard.discard(report.shard)
+                partition.publisher.take(report, parcel.read_ms)
+
+    async def run(self) -> None:
+        starting = asyncio.ensure_future(self.app.start())
+        try:
+            chores_at = knocked_at = 0.0
+            while not self.stopping:
+                self._wake.clear()
+                self._check(starting)
+                self._follow_assignment()
+                if self._released:
+                    points, self._released = self._released, []
+                    await self._write_history(points)
+                unasked = any(partition.first_request is None for partition in self._partitions.values())
+                if unasked or time.monotonic() - chores_at > _CHORES_S:
+                    chores_at = time.monotonic()
+                    await self._do_chores()
+                if self._generation is None and time.monotonic() - knocked_at > _KNOCK_S:
+                    knocked_at = time.monotonic()
+                    await asyncio.gather(*map(self._knock, range(self._context.manifest.tally_partitions)))
+                self._note_readiness()
+                if not await self._publish_changes():
+                    await self._rest()
+            await self._publish_changes()
+            await self._write_history(self._released + self._thinner.release())
+            await acknowledged(
+                self._store(number, *unstored)
+                for number, partition in self._partitions.items()
+                for unstored in partition.publisher.unstored_rows()
+            )
+        finally:
+            starting.cancel()
+            await self.app.stop()
+
+    def _check(self, starting: asyncio.Future[None]) -> None:
+        if failure := self._failure or self.app.crash_reason or (starting.done() and starting.exception()):
+            raise failure
+
+    async def _rest(self) -> None:
+        idle = self._partitions and not any(each.publisher.agenda for each in self._partitions.values())
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_CHORES_S * 1.1 if idle else _SLICE_S):
+                await self._wake.wait()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_STRAGGLERS_S):
+                while self._wake.is_set() and any(each.unheard for each in self._partitions.values()):
+                    self._wake.clear()
+                    await self._wake.wait()
+        for partition in self._partitions.values():
+            partition.unheard = set(range(self._context.manifest.shards))
+
+    def _follow_assignment(self) -> None:
+        """The table is ours to use only once Faust has restored it after a rebalance."""
+        context, app = self._context, self.app
+        restored = not app.rebalancing and app.tables.recovery.completed.is_set()  # type: ignore[attr-defined]
+        generation = app.consumer_generation_id if restored else None
+        if generation != self._generation:
+            owned = {p.partition for p in app.consumer.assignment() if p.topic == context.topics.tallies}
+            self._generation = generation
+            self._released += self._thinner.release()
+            self._partitions = {
+                number: _Partition(self._publisher(number)) for number in (owned if restored else ())
+            }
+            for row in self.table.values():
+                stored.check_format(row.get("format"), context.topics.arms)
+        if context.definitions is not self._definitions:
+            self._definitions = context.definitions
+            for partition in self._partitions.values():
+                partition.publisher.define(self._definitions)
+
+    def _publisher(self, partition: int) -> Publisher:
+        context = self._context
+        room = min(
+            limits.SNAPSHOT_BYTES,
+            *(context.record_bytes[t] for t in (context.topics.snapshots, context.topics.arms)),
+        )
+        ledger = Ledger(self._definitions, context.manifest.shards, room)
+        return Publisher(partition, context.manifest, ledger, context.names, self.table)
+
+    async def _publish_changes(self) -> bool:
+        """One slice of the work. Returns whether to go straight on to another."""
+        allowance = self._busy if self._context.is_behind else self._free
+        waiting = {n: p.publisher for n, p in self._partitions.items() if p.publisher.waiting}
+        if not waiting or not allowance.available():
+            return False
+        publications, cut_short = [], False
+        with allowance.spending():
+            deadline, time_ms = time.monotonic() + _SLICE_S, now_ms()
+            for turn in zip_longest(*(publisher.changes(time_ms) for publisher in waiting.values())):
+                publications += [(number, made) for number, made in zip(waiting, turn, strict=True) if made]
+                if cut_short := time.monotonic() > deadline:
+                    break
+        await self._send(publications)
+        return cut_short
+
+    async def _send(self, publications: list[tuple[int, Publication]]) -> None:
+        producer, topics, sends, reads_ms = self._context.producer, self._context.topics, [], []
+        for number, (experiment, snapshot, changed, row, read_ms) in publications:
+            key = experiment.encode()
+            sends.append(await producer.send(topics.snapshots, snapshot, key))
+            metrics.SNAPSHOTS.inc()
+            if row is not None:
+                sends.append(self._store(number, experiment, row))
+            if changed is not None and (point := self._thinner.point(changed, now_ms())):
+                sends.append(await producer.send(topics.history, point, key))
+            if read_ms is not None:
+                reads_ms.append(read_ms)
+        await acknowledged(sends)
+        for read_ms in reads_ms:
+            metrics.SNAPSHOT_LATENCY.observe(max(now_ms() - read_ms, 0) / 1000)
+
+    def _store(self, partition: int, experiment: str, row: Row) -> Awaitable[Any]:
+        """Plain assignment to the table would only log a failed write."""
+        self.table.data[experiment] = row
+        sent: Awaitable[Any] = self.table.send_changelog(partition, experiment, row)
+        return sent
+
+    async def _do_chores(self) -> None:
+        context, partitions, now = self._context, dict(self._partitions), time.monotonic()
+        for number, partition in partitions.items():
+            if partition.publisher.ledger.lacking and now - partition.asked_at > _ASK_AGAIN_S:
+                await self._ask(number, partition)
+            if now - partition.heard_at > _SILENCE_S:
+                await self._knock(number)  # if this comes back, the silence is the shards' and not ours
+            await self._send([(number, refresh) for refresh in partition.publisher.refreshes(now_ms())])
+        await self._write_history(self._thinner.overdue(now_ms()))
+        hearing = all(now - partition.heard_at < 3 * _SILENCE_S for partition in partitions.values())
+        if hearing and self._generation is not None:
+            context.health.progress("the posterior")
+        self._measure()
+
+    async def _write_history(self, points: list[tuple[str, bytes]]) -> None:
+        producer, topic = self._context.producer, self._context.topics.history
+        await acknowledged([await producer.send(topic, point, name.encode()) for name, point in points])
+
+    async def _knock(self, number: int) -> None:
+        context = self._context
+        await context.producer.send_and_wait(context.topics.tallies, next(wrap(Parcel())), partition=number)
+
+    async def _ask(self, number: int, partition: _Partition) -> None:
+        partition.asked_at = time.monotonic()
+        if partition.first_request is None:
+            # The answer must land after the place where we start reading, and may come before our receipt.
+            with suppress(IllegalStateError):  # a rebalance, after which we begin again
+                await self.app.consumer.position(TP(self._context.topics.tallies, number))
+            partition.first_request = self._context.control.read_to
+        await (await self._context.control.post(Resend(number)))
+
+    def _note_readiness(self) -> None:
+        reason = None if self._generation is not None else "the posterior is joining its group"
+        for partition in self._partitions.values():
+            ledger = partition.publisher.ledger
+            if not ledger.disagreeing and not ledger.lacking:
+                partition.whole_at = time.monotonic()
+            elif partition.whole_at is not None and time.monotonic() - partition.whole_at < _PATIENCE_S:
+                continue
+            elif ledger.lacking:
+                reason = f"the posterior is waiting for shards {ledger.lacking}"
+            else:
+                reason = (
+                    f"shards {ledger.disagreeing} count under other definitions than ours, so snapshots are "
+                    "held back: give every worker the same file"
+                )
+        self._context.health.obstacle("posterior", reason)
+
+    def _measure(self) -> None:
+        publishers = [partition.publisher for partition in self._partitions.values()]
+        figures = Counter[str]()
+        for publisher in publishers:
+            figures.update(publisher.figures)
+        metrics.EXPERIMENTS.set(sum(map(len, publishers)))
+        gauges = {
+            "units": metrics.UNITS,
+            "pending": metrics.PENDING,
+            "missing": metrics.MISSING,
+            "late": metrics.LATE,
+        }
+        for name, gauge in gauges.items():
+            gauge.set(figures.pop(name, 0))
+        metrics.WARNINGS.clear()
+        for check, count in ({"sample_ratio": 0} | figures).items():
+            metrics.WARNINGS.labels(check).set(count)

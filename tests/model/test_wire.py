@@ -1,0 +1,16 @@
+from betastream.model import stored
+from betastream.model.routing import select
+from betastream.model.wire import FactsRecord, Tick, encode_block
+from tests.feeding import blocks_of
+from tests.worker.steps import assigned
+
+
+def test_a_block_with_long_names_is_cut_into_records_that_fit():
+    events = [assigned(n, experiment=f"{n:0250}") for n in range(12_000)]
+    tick = Tick({}, {}, 1)
+    records = list(encode_block(select(*blocks_of("", events)), 0, tick))
+    decoded = [stored.decode(record, FactsRecord, "facts") for record in records]
+    assert max(map(len, records)) <= stored.PIECE_BYTES
+    assert [record.tick for record in decoded] == [None] * (len(records) - 1) + [tick]
+    names = [record.names[code] for record in decoded for code in record.block.facts["experiment"]]
+    assert names == [event["experiment"] for event in events]
