@@ -27,7 +27,7 @@ from betastream.join.store.layout import (
     Store,
 )
 from betastream.model.facts import ABSENT, CONFLICT, OUTCOME, ROW, WITHDRAWN
-from betastream.runtime.jit import inlined, kernel
+from betastream.runtime.jit import inlined, kernel, widened
 
 __all__ = ["FORGOTTEN", "REPEATED", "STORED", "add_facts", "close_windows", "count_uncounted"]
 
@@ -95,7 +95,7 @@ def count_uncounted(store: Store, cells: Cells, rows: Array, clock_ms: int, star
                 if entry["arm"] != ABSENT:
                     count_enrolment(store, cells, at, clock_ms, 1)
                     _schedule(store, at, clock_ms)
-            at = entry["sibling"] + 0
+            at = widened(entry["sibling"])
             if at == rows[i] or store.entries[rows[i]]["experiment"] != ABSENT:
                 break
     return len(rows)

@@ -8,7 +8,7 @@ from betastream.join.store.index import unnamed_entry
 from betastream.join.store.layout import MATCHED, NEVER, UNCOUNTED, Array, Store
 from betastream.join.store.outcomes import insert, remove, search
 from betastream.model.facts import ABSENT, CORRECTION, SUCCESS, UNSTATED, WITHDRAWN
-from betastream.runtime.jit import inlined, subroutine
+from betastream.runtime.jit import inlined, subroutine, widened
 
 FEW_EXPERIMENTS = 16
 """A unit in more is counted once a block, and not once for each outcome that names none of them."""
@@ -27,9 +27,9 @@ def link(store: Store, cells: Cells, new: int, clock_ms: int) -> bool:
     """Returns false, having changed nothing, if the tree holds the node's equal."""
     nodes = store.nodes
     node = nodes[new]
-    row, metric = node["entry"] + 0, node["metric"] + 0
+    row, metric = widened(node["entry"]), widened(node["metric"])
     entry = store.entries[row]
-    root = entry["outcomes"] + 0
+    root = widened(entry["outcomes"])
     before, parent = search(nodes, store.names, store.text, root, new) if root else (0, 0)
     if before < 0:
         return False
@@ -46,12 +46,12 @@ def link(store: Store, cells: Cells, new: int, clock_ms: int) -> bool:
 
 @subroutine
 def unlink(store: Store, cells: Cells, old: int, clock_ms: int) -> None:
-    row, metric = store.nodes[old]["entry"] + 0, store.nodes[old]["metric"] + 0
+    row, metric = widened(store.nodes[old]["entry"]), widened(store.nodes[old]["metric"])
     entry = store.entries[row]
     unnamed = unnamed_entry(store, row) if entry["experiment"] != ABSENT else row
     for sign in (-1, 1):
         if sign > 0:
-            entry["outcomes"] = remove(store.nodes, store.names, store.text, entry["outcomes"] + 0, old)
+            entry["outcomes"] = remove(store.nodes, store.names, store.text, widened(entry["outcomes"]), old)
         _count(store, cells, row, unnamed, metric, -NEVER, clock_ms, sign)
 
 
@@ -67,8 +67,8 @@ def _count(
         if enrolment["arm"] != ABSENT:
             entry["flags"] |= MATCHED
             if metric != ABSENT and after_ms < enrolment["time_ms"] and not enrolment["flags"] & WITHDRAWN:
-                count_metric(store, cells, at, entries[unnamed]["outcomes"] + 0, metric, clock_ms, sign)
-        at = enrolment["sibling"] + 0
+                count_metric(store, cells, at, widened(entries[unnamed]["outcomes"]), metric, clock_ms, sign)
+        at = widened(enrolment["sibling"])
         if entry["experiment"] != ABSENT or at == row:
             break
 
@@ -92,7 +92,7 @@ def prepare(store: Store, cells: Cells, row: int, clock_ms: int, owed: Array) ->
 def _is_in_many(store: Store, row: int) -> bool:
     at = row
     for _ in range(FEW_EXPERIMENTS + 1):
-        at = store.entries[at]["sibling"] + 0
+        at = widened(store.entries[at]["sibling"])
         if at == row:
             return False
     return True
@@ -105,7 +105,7 @@ def _uncount(store: Store, cells: Cells, unnamed: int, clock_ms: int) -> bool:
     while not store.entries[unnamed]["flags"] & UNCOUNTED:
         if full(cells):
             return False
-        at = store.entries[at]["sibling"] + 0
+        at = widened(store.entries[at]["sibling"])
         if store.entries[at]["arm"] != ABSENT:
             count_enrolment(store, cells, at, clock_ms, -1)
             store.entries[unnamed]["flags"] |= MATCHED

@@ -24,7 +24,7 @@ from betastream.join.store.layout import (
     with_room,
 )
 from betastream.model.facts import ABSENT, OUTCOME, VERSION
-from betastream.runtime.jit import inlined, kernel, subroutine
+from betastream.runtime.jit import inlined, kernel, subroutine, widened
 
 NO_ROOM = -1
 _RECORD = np.dtype([("node", "i4"), ("next", "i4")])
@@ -59,8 +59,7 @@ class RowTable(NamedTuple):
         size, slots = int(self.size[0]), self.slots
         if 2 * (size + facts) > len(slots):
             slots = blank(2 << (size + facts).bit_length(), np.int32)
-            if size > 1:
-                _refile(slots, self.versions, size)
+            _refile(slots, self.versions, size)
         records, versions = (with_room(each, size, size + facts) for each in (self.records, self.versions))
         return RowTable(self.size, records, versions, slots)
 
@@ -94,7 +93,7 @@ def add_version(
 ) -> int:
     """Returns the fact's fate, or NO_ROOM. It must then be given again, and goes on where it stopped."""
     slot = _slot_of(rows.slots, rows.versions, version["row"])
-    first, metric = rows.slots[slot] + 0, codes[fact["label"]]
+    first, metric = widened(rows.slots[slot]), codes[fact["label"]]
     is_newer = first != 0 and _order(version) > _order(rows.versions[first])
     if is_newer and not _make_void(store, rows, cells, first, version, fact["read_s"], clock_ms, owed):
         return NO_ROOM
@@ -111,11 +110,11 @@ def add_version(
     nodes[new]["kind"] |= OF_ROW
     void, record = 0, first
     while record != 0:
-        node = rows.records[record]["node"] + 0
+        node = widened(rows.records[record]["node"])
         if _content(nodes[node]) == _content(nodes[new]):
             return REPEATED
         void = node if nodes[node]["metric"] == ABSENT else void
-        record = rows.records[record]["next"] + 0
+        record = widened(rows.records[record]["next"])
     if void != 0:
         unlink(store, cells, void, clock_ms)
         nodes[void] = nodes[new]
@@ -140,19 +139,19 @@ def _make_void(
     """Returns whether there was room to finish. Only then does the row take on the new version."""
     record = first
     while record != 0:
-        node = rows.records[record]["node"] + 0
+        node = widened(rows.records[record]["node"])
         if store.nodes[node]["metric"] != ABSENT:
-            if not prepare(store, cells, store.nodes[node]["entry"] + 0, clock_ms, owed):
+            if not prepare(store, cells, widened(store.nodes[node]["entry"]), clock_ms, owed):
                 return False
             unlink(store, cells, node, clock_ms)
             store.nodes[node]["metric"] = ABSENT
             _link(store, cells, node, clock_ms)
         store.nodes[node]["read_s"] = read_s
-        record = rows.records[record]["next"] + 0
+        record = widened(rows.records[record]["next"])
     record = first
     while record != 0:
         rows.versions[record] = version
-        record = rows.records[record]["next"] + 0
+        record = widened(rows.records[record]["next"])
     return True
 
 

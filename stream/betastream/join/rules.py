@@ -20,7 +20,7 @@ from betastream.model.tallies import (
     PENDING_SUCCESSES,
     SUCCESSES,
 )
-from betastream.runtime.jit import inlined, subroutine
+from betastream.runtime.jit import inlined, subroutine, widened
 
 SKEW_MS = 60_000
 
@@ -59,7 +59,7 @@ def classify(
 ) -> Classification:
     """`unnamed` is the root of the unit's outcomes that name no experiment."""
     deciding, notes = _deciding(nodes, names, text, entry, unnamed, metric, rule["conversions"])
-    arm = entry["arm"] + 0
+    arm = widened(entry["arm"])
     if deciding == 0:
         return notes | silence(entry, rule, clock_ms), arm, 0
     node = nodes[deciding]
@@ -85,12 +85,12 @@ def _deciding(
     """The latest correction, else the first outcome that belongs; and the bits for heard and early."""
     first = correction = notes = 0
     for tree in range(2):
-        root = entry["outcomes"] + 0 if tree == 0 else unnamed
+        root = widened(entry["outcomes"]) if tree == 0 else unnamed
         heard = 1 << HEARD | (tree == 0) << NAMED_HEARD
         # Visit the earliest node of each kind.
         at = first_from(nodes, root, metric, 0, -NEVER)
         while at != 0 and nodes[at]["metric"] == metric:
-            kind = nodes[at]["kind"] + 0
+            kind = widened(nodes[at]["kind"])
             last, following = neighbours(nodes, root, metric, kind + 1, -NEVER)
             early = is_early(kind, nodes[at]["time_ms"], entry["time_ms"], tree == 0)
             notes |= early << EARLY | (early and tree == 0) << NAMED_EARLY
@@ -141,7 +141,7 @@ def enrols_before(names: Array, text: Array, fact: Any, arm: int, group: int, en
 
 @inlined
 def rule_of(rules: Array, experiment: Any, metric: int) -> int:
-    first: int = experiment["first_rule"] + 0
+    first: int = widened(experiment["first_rule"])
     for rule in range(first + 1, first + 1 + experiment["own_rules"]):
         if rules[rule]["metric"] == metric:
             return rule
@@ -152,7 +152,7 @@ def rule_of(rules: Array, experiment: Any, metric: int) -> int:
 def next_metric(nodes: Array, rules: Array, experiment: Any, entry: Any, unnamed: int, after: int) -> int:
     """The next metric by code in which the unit may count otherwise than a silent one, or NEVER."""
     metric = NEVER
-    for root in (entry["outcomes"] + 0, unnamed):
+    for root in (widened(entry["outcomes"]), unnamed):
         at = first_from(nodes, root, after + 1, 0, -NEVER)
         if at != 0:
             metric = min(metric, nodes[at]["metric"])

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 import msgspec
 import numpy as np
 
+from betastream.errors import BetastreamError
 from betastream.model import stored
-from betastream.model.facts import FACT, ROW, VERSION, Block, apart, with_versions
+from betastream.model.facts import FACT, NAME_FIELDS, ROW, VERSION, Block, apart, with_versions
 from betastream.model.routing import select
 
 
@@ -36,7 +37,10 @@ class FactsRecord(msgspec.Struct):
 
     @property
     def block(self) -> Block:
+        """Kernels index by its codes with no check, so they are checked here."""
         facts = np.frombuffer(self.facts, FACT)
+        if any(facts[field].view("<u4").max(initial=0) >= max(len(self.names), 1) for field in NAME_FIELDS):
+            raise BetastreamError("a block of facts uses a name that it lacks: betastream did not write it")
         if self.versions:
             versions = np.zeros(len(facts), VERSION)
             versions[facts["kind"] & ROW != 0] = np.frombuffer(self.versions, VERSION)

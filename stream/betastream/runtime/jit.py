@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba.core import event
 from numba.extending import intrinsic, register_jitable
@@ -20,6 +21,8 @@ F = TypeVar("F", bound=Callable[..., object])
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}
 _PACKAGE = Path(__file__).parent.parent
 _IMPORT = re.compile(r"^from betastream([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+KERNELS: list[Any] = []
+"""Those of the modules imported so far."""
 
 
 class _Notice(event.Listener):  # type: ignore[misc]
@@ -52,6 +55,7 @@ def kernel[F: Callable[..., object]](function: F) -> F:
     compiled = numba.njit(**_OPTIONS)(function)
     with suppress(RuntimeError):  # no folder may be written to, so each process compiles for itself
         compiled.enable_caching()
+    KERNELS.append(compiled)
     return cast(F, compiled)
 
 
@@ -63,6 +67,12 @@ def subroutine[F: Callable[..., object]](function: F) -> F:
 def inlined[F: Callable[..., object]](function: F) -> F:
     """A subroutine so short that passing its arrays would cost more than running it."""
     return cast(F, register_jitable(forceinline=True, **_OPTIONS)(function))
+
+
+@inlined
+def widened(field: Any) -> int:
+    """A narrow integer as 64 bits. Numba compiles a subroutine again for each width that it is given."""
+    return int(np.int64(field))
 
 
 def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:

@@ -6,27 +6,34 @@ from betastream.decode.binary.avro_schema import plan_avro
 from betastream.decode.decoder import Decoder
 from betastream.decode.json.lines import count_joined
 from betastream.decode.names import Names
-from betastream.definitions.model import Definitions
+from betastream.definitions.model import Definitions, Experiment, Metric
 from betastream.engine import Engine
+from betastream.join.rows import RowTable
+from betastream.join.shard import Shard
 from betastream.kafka.fetch.values import join_objects, sound_records
 
 
 def warm_up() -> None:
-    definitions = Definitions()
+    definitions = Definitions({"e": Experiment(control="0")})
     decoder = Decoder(definitions, Names(definitions), "assignments", "outcomes")
-    engine = Engine(definitions)
-    # Enough, in two blocks, to make the index and the counters grow.
+    engine, shard = Engine(definitions), Shard(definitions)
+    # Enough, in two blocks, to make the index and the cells grow, with weights that call for comparing.
     for units in (range(10), range(1_000)):
         events = [
-            {"experiment": "e", "unit": n, "arm": n % 2, "group": n, "success": n % 3 == 0} for n in units
+            {"experiment": "e", "unit": n, "arm": n % 2, "group": n, "success": n % 3 == 0}
+            | {"probability": 0.4 + n % 3 / 10}
+            for n in units
         ]
         lines = [orjson.dumps(event | {"timestamp": "2026-01-01"}) for event in events]
         for topic in ("assignments", "outcomes"):
             for block in decoder.decode_lines(topic, lines, 1 << 41).blocks:
                 engine.add(block)
+                shard.add(block)
     engine.advance(1 << 41)
     engine.snapshots()
     _ = engine.unmatched
+    shard.define(Definitions({"e": Experiment(other_metrics=Metric(window_ms=1))}))
+    RowTable.empty().with_room(1_000)
     join_objects(b"", 0)
     sound_records(b"", 0, 0)
     count_joined(b"{}\n")

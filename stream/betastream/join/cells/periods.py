@@ -45,7 +45,7 @@ from betastream.model.tallies import (
     is_empty,
     timeline_step,
 )
-from betastream.runtime.jit import inlined, kernel
+from betastream.runtime.jit import inlined, kernel, widened
 
 # A shard's share of a period varies by chance. Half a period less this many units is safely within one.
 _LUCK = 4
@@ -96,7 +96,7 @@ def with_spans(store: Store, cells: Cells, uncounted: Array) -> Store:
 @inlined
 def span_of(store: Store, experiment: Any, time_s: int) -> int:
     """The row of the span that holds a time. Row 0, whose shift is 0, stands for the second by itself."""
-    low, high = experiment["first_span"] + 0, experiment["first_span"] + experiment["spans"]
+    low, high = widened(experiment["first_span"]), experiment["first_span"] + experiment["spans"]
     while low < high:
         middle = (low + high) >> 1
         span = store.spans[middle]

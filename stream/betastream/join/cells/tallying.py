@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from betastream.join.cells.periods import span_of
 from betastream.join.cells.table import Cells, add
 from betastream.join.rules import classify, is_closed, next_metric, rule_of, silence
@@ -43,7 +45,7 @@ from betastream.model.tallies import (
     bit_length,
     timeline_step,
 )
-from betastream.runtime.jit import inlined, subroutine
+from betastream.runtime.jit import inlined, subroutine, widened
 
 CELLS_A_METRIC = 13
 """The most that `count_metric` can make: three cells in three facets, two ages and two times."""
@@ -56,7 +58,7 @@ def count_enrolment(store: Store, cells: Cells, row: int, clock_ms: int, sign: i
     entry = store.entries[row]
     if entry["flags"] & UNCOUNTED:
         return
-    code = entry["experiment"] + 0
+    code = widened(entry["experiment"])
     experiment = store.names[code]
     experiment["units"] += sign
     span = store.spans[span_of(store, experiment, entry["time_ms"] // 1000)]
@@ -67,7 +69,7 @@ def count_enrolment(store: Store, cells: Cells, row: int, clock_ms: int, sign: i
     add(cells, code, SILENT, ABSENT, TIMELINE, step, 1 << ASSIGNED, sign)
     if entry["probability"] > 0:
         band = int(-8 * math.log2(max(entry["probability"], 1 / PROBABILITY_SCALE)))
-        at = add(cells, code, SILENT, entry["arm"] + 0, PROBABILITY, band, 1 << ASSIGNED, sign)
+        at = add(cells, code, SILENT, widened(entry["arm"]), PROBABILITY, band, 1 << ASSIGNED, sign)
         cells.rows[at, SUM] += sign * int(entry["probability"] * PROBABILITY_SCALE + 0.5)
     count_results(store, cells, row, clock_ms, sign)
 
@@ -82,12 +84,12 @@ def count_results(store: Store, cells: Cells, row: int, clock_ms: int, sign: int
     state = 1 << ASSIGNED | (entry["probability"] > 0) << LOGGED
     state |= (entry["flags"] & CONFLICT != 0) << CONFLICTS
     state |= 1 << WITHDRAWALS if entry["flags"] & WITHDRAWN else silence(entry, other, clock_ms)
-    _spread(store, cells, entry, SILENT, entry["arm"] + 0, state, True, sign)
+    _spread(store, cells, entry, SILENT, widened(entry["arm"]), state, True, sign)
     if entry["flags"] & WITHDRAWN:
         return
     if other["conversions"]:
         _age(cells, entry, SILENT, other, NEVER, clock_ms, sign)
-    unnamed = store.entries[unnamed_entry(store, row)]["outcomes"] + 0
+    unnamed = widened(store.entries[unnamed_entry(store, row)]["outcomes"])
     metric = next_metric(store.nodes, store.rules, experiment, entry, unnamed, ABSENT)
     while metric != NEVER:
         count_metric(store, cells, row, unnamed, metric, clock_ms, sign)
@@ -100,7 +102,7 @@ def count_metric(
 ) -> None:
     """How the unit differs from a silent one in this metric."""
     entry = store.entries[row]
-    code, assigned = entry["experiment"] + 0, entry["arm"] + 0
+    code, assigned = widened(entry["experiment"]), widened(entry["arm"])
     experiment = store.names[code]
     experiment["unreported"] += 1
     its_rule = rule_of(store.rules, experiment, metric)
@@ -163,10 +165,10 @@ def _may_lead(experiment: Any, metric: int, has_own_rule: bool, counts: int, sig
 def _spread(
     store: Store, cells: Cells, entry: Any, metric: int, arm: int, state: int, by_group: bool, sign: int
 ) -> None:
-    code, time_s = entry["experiment"] + 0, entry["time_ms"] // 1000
+    code, time_s = widened(entry["experiment"]), entry["time_ms"] // 1000
     add(cells, code, metric, arm, TOTAL, 0, state, sign)
-    weight, band = _weight_and_band(entry["probability"] + 0.0)
-    shift = store.spans[span_of(store, store.names[code], time_s)]["shift"] + 0
+    weight, band = _weight_and_band(np.float64(entry["probability"]))
+    shift = widened(store.spans[span_of(store, store.names[code], time_s)]["shift"])
     stratum = (entry["split"] * BANDS + band) << CLASS_SHIFT
     _weigh(
         cells,
@@ -175,7 +177,9 @@ def _spread(
         sign,
     )
     if by_group and entry["group"] != ABSENT:
-        _weigh(cells, add(cells, code, metric, arm, GROUP, entry["group"] + 0, state, sign), weight, sign)
+        _weigh(
+            cells, add(cells, code, metric, arm, GROUP, widened(entry["group"]), state, sign), weight, sign
+        )
 
 
 @inlined
@@ -198,7 +202,7 @@ def _weigh(cells: Cells, row: int, weight: int, sign: int) -> None:
 @subroutine
 def _age(cells: Cells, entry: Any, metric: int, rule: Any, delay_ms: int, clock_ms: int, sign: int) -> None:
     """`delay_ms` is that of the unit's conversion, or NEVER."""
-    code, arm, window_ms = entry["experiment"] + 0, entry["arm"] + 0, rule["window_ms"]
+    code, arm, window_ms = widened(entry["experiment"]), widened(entry["arm"]), rule["window_ms"]
     converted = delay_ms != NEVER
     age = min(delay_ms * AGE_BINS // window_ms, AGE_BINS - 1) if converted else AGE_BINS
     if is_closed(entry, rule, clock_ms):
@@ -210,4 +214,4 @@ def _age(cells: Cells, entry: Any, metric: int, rule: Any, delay_ms: int, clock_
 
 @inlined
 def _step(time_ms: int, read_s: int, clock_ms: int) -> int:
-    return timeline_step(time_ms // 1000, read_s + 0 if clock_ms == NO_CLOCK else clock_ms // 1000)
+    return timeline_step(time_ms // 1000, widened(read_s) if clock_ms == NO_CLOCK else clock_ms // 1000)

@@ -14,7 +14,7 @@ from betastream.join.store.layout import MATCHED, NEVER, Array
 from betastream.model.facts import ABSENT, WITHDRAWN
 from betastream.model.routing import select
 from betastream.model.tallies import ARM, GROUP, INDEX, METRIC, WIDTH, facets, name_id, pack, unpack
-from betastream.runtime.jit import kernel
+from betastream.runtime.jit import kernel, widened
 
 
 class Unmatched(NamedTuple):
@@ -34,7 +34,10 @@ def _unmatched(entries: Array, nodes: Array) -> tuple[int, int]:
     count, first_read_s = 0, NEVER
     for node in nodes[1:]:
         if not entries[node["entry"]]["flags"] & MATCHED:
-            count, first_read_s = count + (node["metric"] != ABSENT), min(first_read_s, node["read_s"] + 0)
+            count, first_read_s = (
+                count + (node["metric"] != ABSENT),
+                min(first_read_s, widened(node["read_s"])),
+            )
     return count, first_read_s
 
 

@@ -6,7 +6,7 @@ in whatever order they and its assignments arrive. (Seidel and Aragon, "Randomiz
 
 from betastream.join.store.layout import OF_ROW, Array
 from betastream.join.store.names import sorts_before
-from betastream.runtime.jit import inlined, subroutine
+from betastream.runtime.jit import inlined, subroutine, widened
 
 
 @inlined
@@ -20,7 +20,7 @@ def neighbours(nodes: Array, root: int, metric: int, kind: int, time_ms: int) ->
     """The last node before this place in the order, and the first at or after it."""
     before = after = 0
     series = metric * 16 + kind
-    at = root + 0
+    at = widened(root)
     while at != 0:
         node = nodes[at]
         its_series = node["metric"] * 16 + node["kind"]
@@ -34,7 +34,7 @@ def neighbours(nodes: Array, root: int, metric: int, kind: int, time_ms: int) ->
 @subroutine
 def search(nodes: Array, names: Array, text: Array, root: int, new: int) -> tuple[int, int]:
     """The node that `new` would follow, or -1 if the tree holds its equal; and the node to hang it under."""
-    before, parent, at = 0, 0, root + 0
+    before, parent, at = 0, 0, widened(root)
     while at != 0:
         order = _compare(nodes, names, text, new, at)
         if order == 0:
@@ -51,7 +51,7 @@ def search(nodes: Array, names: Array, text: Array, root: int, new: int) -> tupl
 @subroutine
 def insert(nodes: Array, names: Array, text: Array, root: int, new: int, parent: int) -> int:
     """Link in a node under the parent that `search` gave, and return the new root."""
-    order, at = 0, root + 0
+    order, at = 0, widened(root)
     if parent != 0:
         order = _compare(nodes, names, text, new, parent)
         at = nodes[parent]["left"] if order < 0 else nodes[parent]["right"]
@@ -75,12 +75,12 @@ def insert(nodes: Array, names: Array, text: Array, root: int, new: int, parent:
 @subroutine
 def remove(nodes: Array, names: Array, text: Array, root: int, old: int) -> int:
     """Unlink a node that the tree holds, and return the new root."""
-    parent, on_the_left, at = 0, False, root + 0
+    parent, on_the_left, at = 0, False, widened(root)
     while at != old:
         parent, on_the_left = at, _compare(nodes, names, text, old, at) < 0
         at = nodes[at]["left"] if on_the_left else nodes[at]["right"]
     # Its two subtrees are zipped together in its place.
-    before, after = nodes[old]["left"] + 0, nodes[old]["right"] + 0
+    before, after = widened(nodes[old]["left"]), widened(nodes[old]["right"])
     nodes[old]["left"] = nodes[old]["right"] = 0
     while True:
         at = before if after == 0 or (before != 0 and _priority(before) > _priority(after)) else after
@@ -92,9 +92,9 @@ def remove(nodes: Array, names: Array, text: Array, root: int, old: int) -> int:
             return root
         parent, on_the_left = at, at == after
         if on_the_left:
-            after = nodes[at]["left"] + 0
+            after = widened(nodes[at]["left"])
         else:
-            before = nodes[at]["right"] + 0
+            before = widened(nodes[at]["right"])
 
 
 @inlined
