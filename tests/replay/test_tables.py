@@ -67,7 +67,10 @@ def test_however_it_is_saved_the_counts_are_the_same(table, way):
         *((cell, None) for cell in ["January 31st, 2026 2:05pm", "Sat, 31 Jan 2026 15:05:00 +0100"]),
         ("2026-01-31 14:05:00.000 UTC", None),
         ("46053.586806", "serial"),
+        ("24137.586806", "sas"),
+        ("2085487500", "sas"),
         ("26/01/31 14:05", "year-first"),
+        ("Saturday, January 31, 2026 15:05 GMT+0100", None),
     ],
 )
 def test_a_time_in_another_spelling_is_the_same_instant(table, cell, style):
@@ -91,6 +94,18 @@ def test_dates_that_can_be_read_in_two_ways_stop_the_run(table, cells, cause):
     run = table("arm,success,timestamp\n" + "".join(f"a,1,{cell}\n" for cell in cells))
     assert (run.status, run.out) == (1, "")
     assert cause in run.err
+
+
+def test_a_sas_day_is_not_read_as_a_serial_date_sixty_years_early(table):
+    run = table("arm,success,timestamp\na,1,24137\n", "--dates=serial")
+    assert (run.status, run.out) == (1, "")
+    assert "give --dates sas" in run.err
+
+
+def test_only_real_days_and_month_names_are_read(table):
+    cells = ["3 Sept 2025", "3rd September 25", "3 Junk 2025", "Sep 2025", "31 Sep 2025", "3 Sep 2025 25:00"]
+    run = table("arm,success,timestamp\n" + "".join(f"a,1,{cell}\n" for cell in cells))
+    assert "2 accepted, 4 bad" in run.err
 
 
 @pytest.mark.parametrize(

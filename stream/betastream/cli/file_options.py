@@ -81,7 +81,7 @@ _OPTIONS = [
     click.option("--metric", metavar="NAME", help="For a file with no such column."),
     click.option(
         "--dates",
-        type=click.Choice(["day-first", "month-first", "year-first", "serial", "epoch"]),
+        type=click.Choice(["day-first", "month-first", "year-first", "serial", "sas", "epoch"]),
         help="How to read dates that could be read in two ways.",
     ),
     click.option("--encoding", default="utf-8", callback=_encoding, help="Of text files."),

@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from betastream.join.rules import SKEW_MS
+from betastream.join.rules import is_early
 from betastream.model.facts import CORRECTION, OUTCOME, SUCCESS, UNSTATED, WITHDRAWN, Block
 
 
@@ -71,7 +71,7 @@ def join(written_ms: dict[Event, int], since_ms: int | None) -> Joined:
             delay_ms = time_ms - of_unit[experiment].time_ms
             if named and not kind & (UNSTATED | CORRECTION) and delay_ms < 0:
                 joined.leads_ms.append(-delay_ms)
-            if delay_ms < 0 and not (named and (kind & (UNSTATED | CORRECTION) or delay_ms >= -SKEW_MS)):
+            if is_early(kind, time_ms, of_unit[experiment].time_ms, bool(named)):
                 continue
             belongs = True
             joined.answers[experiment, metric].failures += not kind & SUCCESS

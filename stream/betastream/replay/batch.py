@@ -7,13 +7,13 @@ from numpy.typing import NDArray
 
 from betastream.decode.rejections import Rejection
 from betastream.model.facts import Block
-from betastream.replay.account import UNMAPPED, Account
 from betastream.replay.read.headings import Lines
+from betastream.replay.row_report import UNMAPPED, RowReport
 
 
 @dataclass(frozen=True)
 class Batch:
-    account: Account
+    report: RowReport
     lines: Lines
     blocks: list[tuple[Block, NDArray[np.int64]]]
     """With the row of each fact. Rows, here and in `rejections`, are indices into `lines`."""

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from betastream.model.facts import ABSENT, OUTCOME, SUCCESS, TIMELESS, Block, Facts
 from betastream.model.routing import concatenate
-from betastream.replay.account import COUNTED, LEFT_OUT
 from betastream.replay.batch import Batch
+from betastream.replay.row_report import COUNTED, LEFT_OUT
 
 # The engine is quicker on large blocks.
 _BLOCK_FACTS = 20_000
@@ -76,7 +76,7 @@ class Dating:
         for row, reason, detail in batch.rejections:
             has_event[row] = True
             if reason == "future_time":
-                self._first_future = self._first_future or batch.account.where(batch.lines[row])
+                self._first_future = self._first_future or batch.report.where(batch.lines[row])
             else:
                 faults.setdefault(row, detail)
         lacking = [_needs_time(block.facts) for block, _ in batch.blocks]
@@ -97,9 +97,9 @@ class Dating:
                 self._standing.append(Block(facts, block.names))
         self._pass_on(_BLOCK_FACTS)
         for row in sorted(faults):
-            batch.account.reject(int(batch.lines[row]), faults[row])
+            batch.report.reject(int(batch.lines[row]), faults[row])
         fates = {COUNTED: counted & ~bad, LEFT_OUT: has_event & ~counted & ~bad, batch.factless: ~has_event}
-        batch.account.fates.update({fate: int(np.count_nonzero(rows)) for fate, rows in fates.items()})
+        batch.report.fates.update({fate: int(np.count_nonzero(rows)) for fate, rows in fates.items()})
 
     def _pass_on(self, fewest: int) -> None:
         if sum(len(block.facts) for block in self._standing) >= fewest:
@@ -110,7 +110,7 @@ class Dating:
         undated = facts["time_ms"] == TIMELESS
         for result, bit in (("successes", SUCCESS), ("failures", 0)) if undated.any() else ():
             if len(found := rows[undated & (facts["kind"] & SUCCESS == bit)]):
-                count, first = self._undated.get(result, (0, batch.account.where(batch.lines[found[0]])))
+                count, first = self._undated.get(result, (0, batch.report.where(batch.lines[found[0]])))
                 self._undated[result] = count + len(found), first
 
 

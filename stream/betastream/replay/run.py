@@ -12,7 +12,6 @@ from betastream.decode.names import Names
 from betastream.definitions.model import Definitions
 from betastream.engine import Engine
 from betastream.errors import BetastreamError
-from betastream.replay.account import BAD, Account
 from betastream.replay.batch import Batch
 from betastream.replay.dating import Dating
 from betastream.replay.layout import Holds, Layout
@@ -21,6 +20,7 @@ from betastream.replay.read.delimited import read_csv
 from betastream.replay.read.json_lines import read_json_table, record_batches
 from betastream.replay.read.opening import Input, opened
 from betastream.replay.read.parquet import read_parquet
+from betastream.replay.row_report import BAD, RowReport
 from betastream.replay.tables import table_batches
 
 _TABLE_READERS = {"csv": read_csv, "parquet": read_parquet, "jsonl": read_json_table}
@@ -46,7 +46,7 @@ class Replayed:
 def replay(
     files: Files, definitions: Definitions, as_of_ms: int, now_ms: int, say: Callable[[str], None]
 ) -> Replayed:
-    """`say` is given each bad row as it is met, and then the account of all rows."""
+    """`say` is given each bad row as it is met, and then what became of all rows."""
     names = Names(definitions)
     engine = Engine(definitions, names)
     engine.advance(as_of_ms)
@@ -57,14 +57,14 @@ def replay(
     dating.finish(
         max(metric.window_ms for each in definitions.all_experiments for metric in each.all_metrics)
     )
-    for account in reader.accounts:
-        for line in account.summary():
+    for report in reader.reports:
+        for line in report.summary():
             say(line)
     for warning in reader.warnings:
         say(f"Warning: {warning}")
     for remark in [*dating.remarks(), *_engine_remarks(engine), *lookalikes(names)]:
         say(f"Note: {remark}")
-    return Replayed(engine, dating.dated, sum(account.fates[BAD] for account in reader.accounts))
+    return Replayed(engine, dating.dated, sum(report.fates[BAD] for report in reader.reports))
 
 
 def _engine_remarks(engine: Engine) -> list[str]:
@@ -78,7 +78,7 @@ def _engine_remarks(engine: Engine) -> list[str]:
 class _Reader:
     def __init__(self, files: Files, names: Names, now_ms: int, say: Callable[[str], None]) -> None:
         self._files, self._names, self._now_ms, self._say = files, names, now_ms, say
-        self.accounts: list[Account] = []
+        self.reports: list[RowReport] = []
         self.warnings: list[str] = []
 
     def batches(self) -> Iterator[Batch]:
@@ -90,7 +90,7 @@ class _Reader:
                     yield from record_batches(file, own_format, holds, self._now_ms)
                 else:
                     rows = _TABLE_READERS[file.format](file, layout.wanted(holds))
-                    yield from table_batches(rows, holds, layout, file.account, self._names, self._now_ms)
+                    yield from table_batches(rows, holds, layout, file.report, self._names, self._now_ms)
         # A file holds plain JSON, even if its topic's records go through a registry.
         sources = tuple(replace(source, registry=None) for source in self._names.definitions.sources)
         mapped = Decoder(Definitions(sources=sources), self._names, "", "", self.warnings.append)
@@ -101,5 +101,5 @@ class _Reader:
                 yield from record_batches(file, mapped, topic, self._now_ms)
 
     def _opened(self, path: Path) -> AbstractContextManager[Input]:
-        self.accounts.append(Account("standard input" if str(path) == "-" else str(path), self._say))
-        return opened(path, self._files.encoding, self.accounts[-1])
+        self.reports.append(RowReport("standard input" if str(path) == "-" else str(path), self._say))
+        return opened(path, self._files.encoding, self.reports[-1])

@@ -12,12 +12,12 @@ from betastream.decode.fields.times import NO_TIME, read_times
 from betastream.decode.names import Names
 from betastream.definitions.mapping import Kind
 from betastream.model.facts import TIMELESS
-from betastream.replay.account import NO_OUTCOME, Account
 from betastream.replay.batch import Batch
 from betastream.replay.layout import Holds, Layout
 from betastream.replay.read import cells
 from betastream.replay.read.dates import Dates
 from betastream.replay.read.headings import TableRows
+from betastream.replay.row_report import NO_OUTCOME, RowReport
 
 _READERS: dict[str, Callable[[pa.Array], list[Any] | Repeats]] = {
     "unit": cells.units,
@@ -38,9 +38,9 @@ _OUTCOME = {field: field for field in ("unit", "experiment", "metric", "correcti
 
 
 def table_batches(
-    table: Iterator[TableRows], holds: Holds, layout: Layout, account: Account, names: Names, now_ms: int
+    table: Iterator[TableRows], holds: Holds, layout: Layout, report: RowReport, names: Names, now_ms: int
 ) -> Iterator[Batch]:
-    dates, outcomes = Dates(layout.dates, account.where), cells.Outcomes(layout.success, layout.failure)
+    dates, outcomes = Dates(layout.dates, report.where), cells.Outcomes(layout.success, layout.failure)
     roles: set[str] = set()
     for rows in table:
         roles.update(rows.columns)
@@ -59,18 +59,16 @@ def table_batches(
         for role, constant in (("experiment", layout.experiment), ("metric", layout.metric)):
             if constant is not None:
                 columns.setdefault(role, Repeats([constant], np.zeros(len(rows.lines), np.intp)))
-        batch = Batch(account, rows.lines, [], [], NO_OUTCOME, paired=holds == "table")
+        batch = Batch(report, rows.lines, [], [], NO_OUTCOME, paired=holds == "table")
         for event in _events(columns, holds):
             _add(batch, *event, names, now_ms)
         yield batch
-    account.notes += dates.notes + (outcomes.notes() if "outcome" in roles else [])
+    report.notes += dates.notes + (outcomes.notes() if "outcome" in roles else [])
     unasked = [heading for role, heading in layout.wanted(holds).optional.items() if role in roles]
     if holds == "table" and unasked:
-        account.notes.append(f"columns read because of their headings: {', '.join(unasked)}")
+        report.notes.append(f"columns read because of their headings: {', '.join(unasked)}")
     if roles and "unit" not in roles:
-        account.notes.append(
-            f"with no --unit-column, each row is a unit, named by its {account.place} number"
-        )
+        report.notes.append(f"with no --unit-column, each row is a unit, named by its {report.place} number")
 
 
 def _events(columns: dict[str, Any], holds: Holds) -> Iterator[tuple[Kind, dict[str, Any], np.ndarray]]:

@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 
 from betastream.errors import BetastreamError
 from betastream.model import limits
-from betastream.replay.account import BLANK, HEADINGS
 from betastream.replay.read.headings import Lines, TableRows, Wanted
 from betastream.replay.read.opening import Input, count_lines
+from betastream.replay.row_report import BLANK, HEADINGS
 
 _SEPARATORS = ",;\t|"
 _TITLE_LINES = 50
@@ -55,16 +55,16 @@ def read_csv(file: Input, wanted: Wanted) -> Iterator[TableRows]:
         return
     header = _find_header(chunk, wanted)
     if wanted.absent(header.headings) and (b"\0" in chunk or _NOT_TEXT in "".join(header.headings)):
-        raise BetastreamError(f"{file.account.name} is {file.not_text()}")
-    positions = wanted.locate(header.headings, file.account.where(header.line))
+        raise BetastreamError(f"{file.report.name} is {file.not_text()}")
+    positions = wanted.locate(header.headings, file.report.where(header.line))
     if header.line > 1:
-        file.account.notes.append(f"the header is on line {header.line}; what stands above it was not read")
+        file.report.notes.append(f"the header is on line {header.line}; what stands above it was not read")
     body = (first_line + header.last_line, chunk.split(b"\n", header.last_line)[-1])
     spanning = False
     for line, parsed, has_bad_bytes in _parse_all(chain([body], chunks), header, file):
         if len(parsed.spanning) and not spanning:
             spanning = True
-            file.account.notes.append(
+            file.report.notes.append(
                 f"a quoted cell runs over several lines at line {line + parsed.spanning[0]}: they are one row"
             )
         _reject_misfits(parsed, line, header, file)
@@ -73,7 +73,7 @@ def read_csv(file: Input, wanted: Wanted) -> Iterator[TableRows]:
         every_column = chain(used.values(), map(_trimmed, parsed.table.columns))
         blank = _all_equal((column, "") for column in every_column)
         repeated = _all_equal((column, header.headings[index].strip()) for index, column in used.items())
-        file.account.fates.update({BLANK: int(blank.sum()), HEADINGS: int(repeated.sum())})
+        file.report.fates.update({BLANK: int(blank.sum()), HEADINGS: int(repeated.sum())})
         rows = rows.keep(~(blank | repeated))
         yield _reject_bad_bytes(rows, file) if has_bad_bytes else rows
 
@@ -120,7 +120,7 @@ def _parse_all(
             line, held = line + parsed.unclosed, held.split(b"\n", parsed.unclosed)[-1]
             if next_line and len(held) <= limits.RECORD_BYTES:
                 break
-            file.account.reject(line, "a quote is opened and never closed")
+            file.report.reject(line, "a quote is opened and never closed")
             line, held = line + 1, held.partition(b"\n")[2]
 
 
@@ -164,18 +164,18 @@ def _parse(chunk: bytes, header: _Header) -> _Parsed:
 def _reject_misfits(parsed: _Parsed, first_line: int, header: _Header, file: Input) -> None:
     for line, row in parsed.misfits:
         if not row.text.replace(header.separator, "").strip():
-            file.account.fates[BLANK] += 1
+            file.report.fates[BLANK] += 1
             continue
         cause = f"the header has {row.expected_columns} cells and this row has {row.actual_columns}"
         if more := row.text.count("\n"):
             cause += f"; a quote runs on to line {first_line + line + more}"
-        file.account.reject(first_line + line, cause)
+        file.report.reject(first_line + line, cause)
 
 
 def _reject_bad_bytes(rows: TableRows, file: Input) -> TableRows:
     damaged = np.any([np.asarray(pc.match_substring(c, _NOT_TEXT)) for c in rows.columns.values()], axis=0)
     for line in rows.lines[damaged].tolist():
-        file.account.reject(line, f"a cell is {file.not_text()}")
+        file.report.reject(line, f"a cell is {file.not_text()}")
     return rows.keep(~damaged)
 
 

@@ -11,10 +11,10 @@ import pyarrow as pa
 from betastream.decode.decoder import Decoder
 from betastream.definitions.mapping import as_text
 from betastream.errors import BetastreamError
-from betastream.replay.account import BLANK
 from betastream.replay.batch import Batch
 from betastream.replay.read.headings import Lines, TableRows, Wanted
 from betastream.replay.read.opening import Input
+from betastream.replay.row_report import BLANK
 
 # Few enough that their objects stay in the processor's cache.
 _CHUNK_CHARACTERS = 400_000
@@ -31,7 +31,7 @@ def record_batches(file: Input, decoder: Decoder, topic: str, now_ms: int) -> It
         origins = (
             np.arange(len(rows)) if rows == range(len(rows)) else np.array(rows) for rows in decoded.origins
         )
-        yield Batch(file.account, lines, list(zip(decoded.blocks, origins, strict=True)), decoded.rejections)
+        yield Batch(file.report, lines, list(zip(decoded.blocks, origins, strict=True)), decoded.rejections)
 
 
 def read_json_table(file: Input, wanted: Wanted) -> Iterator[TableRows]:
@@ -41,11 +41,11 @@ def read_json_table(file: Input, wanted: Wanted) -> Iterator[TableRows]:
         values, lines = _values(file, numbers.start, chunk)
         rows = list(map(_object, values))
         if keys := list(dict.fromkeys(chain(found, *rows))):
-            key_of = {role: keys[index] for role, index in wanted.locate(keys, file.account.name).items()}
+            key_of = {role: keys[index] for role, index in wanted.locate(keys, file.report.name).items()}
             found = list(key_of.values())  # rows further on may leave out a key that has no value
         good = [bool(row) and not any(isinstance(row.get(key), dict | list) for key in found) for row in rows]
         for line in lines[~np.array(good, bool)].tolist():
-            file.account.reject(line, "the line is not a JSON object of single values")
+            file.report.reject(line, "the line is not a JSON object of single values")
         if rows := list(compress(rows, good)):
             texts = {role: [as_text(row.get(key)) for row in rows] for role, key in key_of.items()}
             yield TableRows(
@@ -57,14 +57,14 @@ def _values(file: Input, first_line: int, chunk: bytes) -> tuple[list[bytes], Li
     values = chunk.split(b"\n")[:-1]
     lines = np.arange(first_line, first_line + len(values))
     if first_line == 1 and b"\0" in chunk[:4]:
-        raise BetastreamError(f"{file.account.name} is {file.not_text()}")
+        raise BetastreamError(f"{file.report.name} is {file.not_text()}")
     if first_line == 1 and values[0].strip() == b"[":
         raise BetastreamError(
-            f"{file.account.name} holds one JSON array, not an object a line: convert it with jq -c '.[]'"
+            f"{file.report.name} holds one JSON array, not an object a line: convert it with jq -c '.[]'"
         )
     if not all(map(bytes.strip, values)):
         filled = [bool(value.strip()) for value in values]
-        file.account.fates[BLANK] += filled.count(False)
+        file.report.fates[BLANK] += filled.count(False)
         values, lines = list(filter(bytes.strip, values)), lines[filled]
     return values, lines
 

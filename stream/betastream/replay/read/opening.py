@@ -16,8 +16,8 @@ import pyarrow as pa
 
 from betastream.errors import BetastreamError
 from betastream.model import limits
-from betastream.replay.account import Account
 from betastream.replay.read.progress import progress_bar
+from betastream.replay.row_report import RowReport
 
 Format = Literal["jsonl", "csv", "parquet"]
 
@@ -28,7 +28,7 @@ class Input:
     """Decompressed."""
     format: Format
     encoding: str
-    account: Account
+    report: RowReport
     seekable: bool
 
     def not_text(self) -> str:
@@ -56,7 +56,7 @@ class Input:
                 yield lines, chunk
                 line = lines.stop
             if too_long:
-                self.account.reject(line, f"the line is longer than {limits.RECORD_BYTES:,} characters")
+                self.report.reject(line, f"the line is longer than {limits.RECORD_BYTES:,} characters")
                 line += 1
                 while last and not last.endswith("\n"):
                     last = text.readline(limits.RECORD_BYTES)
@@ -68,21 +68,21 @@ def count_lines(chunk: bytes) -> int:
 
 
 @contextmanager
-def opened(path: Path, encoding: str, account: Account) -> Iterator[Input]:
+def opened(path: Path, encoding: str, report: RowReport) -> Iterator[Input]:
     """`-` is standard input. A file that turns out damaged while it is read ends the run."""
     try:
         with ExitStack() as stack:
             raw = sys.stdin.buffer if str(path) == "-" else stack.enter_context(path.open("rb"))
-            stream = _buffered(stack.enter_context(progress_bar(raw, account.name)))
+            stream = _buffered(stack.enter_context(progress_bar(raw, report.name)))
             if gzipped := stream.peek().startswith(b"\x1f\x8b"):
                 stream = _buffered(gzip.GzipFile(fileobj=stream))
-            format = _format(path, stream.peek(), account.name)
-            yield Input(stream, format, encoding, account, raw.seekable() and not gzipped)
+            format = _format(path, stream.peek(), report.name)
+            yield Input(stream, format, encoding, report, raw.seekable() and not gzipped)
     except BrokenPipeError:
         raise
     except (OSError, EOFError, UnicodeError, zlib.error, pa.ArrowException) as error:
         cause = getattr(error, "strerror", None) or error
-        raise BetastreamError(f"cannot read {account.name}: {cause}") from error
+        raise BetastreamError(f"cannot read {report.name}: {cause}") from error
 
 
 def _buffered(stream: Any) -> io.BufferedReader:

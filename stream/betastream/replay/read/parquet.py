@@ -20,7 +20,7 @@ _BATCH_ROWS = 32_768
 
 def read_parquet(file: Input, wanted: Wanted) -> Iterator[TableRows]:
     """Rows are numbered from 1."""
-    file.account.place = "row"
+    file.report.place = "row"
     with ExitStack() as stack:
         source: IO[bytes] = file.stream
         if not file.seekable:  # Parquet keeps its index at the end
@@ -29,12 +29,11 @@ def read_parquet(file: Input, wanted: Wanted) -> Iterator[TableRows]:
         parquet = pyarrow.parquet.ParquetFile(source, buffer_size=1 << 20, pre_buffer=False)
         schema = parquet.schema_arrow
         names = {
-            role: schema.names[index]
-            for role, index in wanted.locate(schema.names, file.account.name).items()
+            role: schema.names[index] for role, index in wanted.locate(schema.names, file.report.name).items()
         }
         for name in names.values():
             if pa.types.is_nested(kind := schema.field(name).type):
-                raise BetastreamError(f"{file.account.name}: column {name!r} holds {kind}, not single values")
+                raise BetastreamError(f"{file.report.name}: column {name!r} holds {kind}, not single values")
         row = 1
         for batch in parquet.iter_batches(_BATCH_ROWS, columns=list(set(names.values())), use_threads=False):
             columns = {role: _plain(batch[name]) for role, name in names.items()}

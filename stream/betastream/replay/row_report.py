@@ -14,7 +14,7 @@ BAD = "bad"
 
 
 @dataclass
-class Account:
+class RowReport:
     name: str
     say: Callable[[str], None]
     """Takes each bad row as it is met, so that none is held."""
