@@ -243,3 +243,29 @@ def test_the_theme_follows_the_system_until_it_is_switched(page, show):
     expect(page.locator("body")).to_have_css("background-color", "rgb(11, 14, 20)")
     page.get_by_role("button", name="Switch between light and dark").click()
     expect(page.locator("body")).to_have_css("background-color", "rgb(244, 245, 248)")
+
+
+def test_ticks_are_round_distinct_and_few_enough_at_any_scale(page, show):
+    show(snapshots(RATES, steps=1)[0])
+    script = """async ([ranges, spans]) => {
+        const { scaleLinear, scaleTime } = await import("d3.js");
+        const { rateTicks, roundRates, timeTicks } = await import("scale.js");
+        const start = Date.UTC(2026, 0, 5, 10, 7);
+        return [
+            ranges.map((range) => [roundRates(range), rateTicks(scaleLinear(roundRates(range), [0, 1]), 6)]),
+            spans.map((span) => timeTicks(scaleTime([start, start + span], [0, 1]), 6).map((t) => t.label)),
+        ];
+    }"""
+    ranges = [[0, 0], [1, 1], [0, 1], [0.5, 0.5], [0.00011, 0.00013], [0.083, 0.131], [0.9991, 0.9999]]
+    spans = [2_000, 3 * HOUR_MS, 96 * HOUR_MS, 9_000 * HOUR_MS]
+    axes, times = page.evaluate(script, [ranges, spans])
+    for (low, high), ((start, end), ticks) in zip(ranges, axes, strict=True):
+        assert 0 <= start <= low <= high <= end <= 1 and 2 <= len(ticks) <= 6
+        shown = [float(tick["label"][:-1]) / 100 for tick in ticks]
+        assert shown == pytest.approx([tick["value"] for tick in ticks], rel=1e-12)
+    assert times == [
+        ["10:07:00", "10:07:01", "10:07:02"],
+        ["10:30", "11:00", "11:30", "12:00", "12:30", "13:00"],
+        ["6 Jan", "7 Jan", "8 Jan", "9 Jan"],
+        ["Apr 2026", "Jul 2026", "Oct 2026", "Jan 2027"],
+    ]

@@ -5,9 +5,9 @@ import { informed } from "./densities.js";
 import { bounds, chance, count, estimate, share, signed } from "./format.js";
 import { html } from "./html.js";
 import { liveMeaning } from "./posteriors.js";
-import { extent, linear } from "./scale.js";
 import { ArmLabel } from "./series.js";
 import { STATUSES, hasLift, liftInterval } from "./standing.js";
+import { extent, scaleLinear } from "./vendor/d3.js";
 
 const FEW = 10;
 const FATES = ["successes", "failures", "pending", "missing"];
@@ -81,7 +81,7 @@ export function Arms({ snapshot, rows, live, decided, series }) {
       : rows;
   const [shown, more] = useFew(ordered, FEW, "arms");
   const drawn = [...shown, ...shown.map((row) => lively.get(row.arm)).filter(Boolean)];
-  const x = linear(extent(informed(drawn).flatMap((arm) => arm.interval)), [3, 97]);
+  const x = scaleLinear(extent(informed(drawn).flatMap((arm) => arm.interval)), [3, 97]);
   const compared = snapshot.control !== null;
   const key = html`<div class="legend">
     ${FATES.map((fate) => html`<span class="fate"><i class=${fate} />${fate}</span>`)}

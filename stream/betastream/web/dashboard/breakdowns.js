@@ -4,10 +4,11 @@ import { byArm } from "./arms.js";
 import { Card, Meter, Name, useFew } from "./controls.js";
 import { compact, count, duration, plural, rough, signed } from "./format.js";
 import { html } from "./html.js";
-import { extent, roundRates } from "./scale.js";
+import { roundRates } from "./scale.js";
 import { ArmLabel, Legend } from "./series.js";
 import { liftInterval } from "./standing.js";
 import { TimeChart } from "./time-chart.js";
+import { extent } from "./vendor/d3.js";
 
 // More points than this are too few units each to show a trend.
 const MOST_PERIODS = 16;

@@ -4,8 +4,9 @@ import { density } from "./beta.js";
 import { Canvas } from "./controls.js";
 import { estimate, isolate, shorten } from "./format.js";
 import { html } from "./html.js";
-import { extent, linear, path, rateTicks, roundRates } from "./scale.js";
+import { path, rateTicks, roundRates } from "./scale.js";
 import { Marker } from "./series.js";
+import { extent, scaleLinear } from "./vendor/d3.js";
 
 const STEPS = 120;
 const MOST_CURVES = 60;
@@ -75,8 +76,8 @@ export function Densities({ estimates, series, band }) {
 
   const draw = (width, height) => {
     const floor = height - BOTTOM;
-    const x = linear(domain, [SIDE, width - SIDE]);
-    const scaled = linear([0, ceiling], [floor, TOP]);
+    const x = scaleLinear(domain, [SIDE, width - SIDE]);
+    const scaled = scaleLinear([0, ceiling], [floor, TOP]);
     const y = (value) => Math.max(TOP - 8, scaled(value));
     const labels = curves
       .filter(({ arm }) => labelled.includes(arm))
@@ -95,7 +96,7 @@ export function Densities({ estimates, series, band }) {
         aria-label="Posterior densities. The table of arms has the same figures."
       >
         ${band && html`<rect class="band" x=${left} width=${right - left} y="0" height=${floor} />`}
-        ${rateTicks(domain, width / 80).map(
+        ${rateTicks(x, width / 80).map(
           ({ value, label }) => html`
             <path class="rule" d="M${x(value)},0V${floor}" />
             <text class="tick" x=${x(value)} y=${height - 6} text-anchor="middle">${label}</text>

@@ -3,8 +3,9 @@
 import { Canvas, Name } from "./controls.js";
 import { moment } from "./format.js";
 import { html, useState } from "./html.js";
-import { linear, path, rateTicks, timeTicks } from "./scale.js";
+import { path, rateTicks, timeTicks } from "./scale.js";
 import { Marker } from "./series.js";
+import { scaleLinear, scaleTime } from "./vendor/d3.js";
 
 const [TOP, RIGHT, BOTTOM, MARKER] = [10, 12, 26, 6];
 
@@ -31,10 +32,10 @@ export function TimeChart({ label, moments, series, domain, value, band, describ
   const shape = stepped ? stairs : (points) => points;
 
   const draw = (width, height) => {
-    const ticks = rateTicks(domain, height / 40);
+    const scaled = scaleLinear(domain, [height - BOTTOM, TOP]);
+    const ticks = rateTicks(scaled, height / 30);
     const left = 12 + 7 * Math.max(...ticks.map((tick) => tick.label.length));
-    const x = linear(span, [left, width - RIGHT]);
-    const scaled = linear(domain, [height - BOTTOM, TOP]);
+    const x = scaleTime(span, [left, width - RIGHT]);
     // What is off the scale goes just far enough out to be clipped.
     const y = (rate) => Math.min(height + BOTTOM, Math.max(-height, scaled(rate)));
     const plot = { y: TOP - MARKER, width, height: height - BOTTOM - TOP + 2 * MARKER };
@@ -74,7 +75,7 @@ export function TimeChart({ label, moments, series, domain, value, band, describ
             <text class="tick" x=${left - 8} y=${y(tick.value) + 4} text-anchor="end">${tick.label}</text>
           `,
         )}
-        ${timeTicks(span, width / 85)
+        ${timeTicks(x, width / 70)
           .filter((tick) => x(tick.value) < width - 26)
           .map(
             (tick) =>

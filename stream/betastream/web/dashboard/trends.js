@@ -5,9 +5,10 @@ import { byArm } from "./arms.js";
 import { Card, Name, Segments, useFew } from "./controls.js";
 import { bounds, chance, estimate, moment, share } from "./format.js";
 import { html, useEffect, useMemo, useState } from "./html.js";
-import { extent, roundRates } from "./scale.js";
+import { roundRates } from "./scale.js";
 import { Legend } from "./series.js";
 import { TimeChart } from "./time-chart.js";
+import { extent } from "./vendor/d3.js";
 
 const HOUR = 3_600_000;
 const SPANS = [
