@@ -87,7 +87,8 @@ def facets(rows: Rows) -> NDArray[np.int64]:
 def merged(rows: Rows, latest: bool = False, keep_empty: bool = False) -> Rows:
     """One cell for each key: their sum, or with `latest` the last of them. It uses up `rows`."""
     slots = np.zeros(2 << len(rows).bit_length(), np.int32)
-    return rows[: _merge(rows, slots, latest, keep_empty)].copy()
+    kept = rows[: _merge(rows, slots, latest, keep_empty)]
+    return kept if 10 * len(kept) > 9 * len(rows) else kept.copy()
 
 
 @kernel

@@ -104,7 +104,10 @@ def assess(
     claims: Claims,
 ) -> Generator[int, None, Assessment]:
     """In steps, each of which gives roughly the number of cells that it read."""
-    assessor = _Assessor(experiment, counts, pages, as_of_ms)
+    silent = by_facet(pages.get(SILENT, NO_ROWS), counts.arms)
+    yield (size := sum(map(len, silent)))
+    assessor = _Assessor(experiment, counts, silent, as_of_ms)
+    yield size
     found = assessor.found
     guardrails: dict[str, Results] = {}
     lead = found.primary or next(iter(counts.metrics))
@@ -116,8 +119,9 @@ def assess(
             guardrails[name] = results
         if name == lead:
             leading = results
+            yield size
             detail = gather_detail(
-                results.metric, len(counts.arms), assessor.silent, own, assessor.enrolled, names, as_of_ms
+                results.metric, len(counts.arms), silent, own, assessor.enrolled, names, as_of_ms
             )
         yield results.sums.size // 4 + sum(map(len, own))
     claims = assessor.guard(guardrails, claims)
@@ -126,7 +130,7 @@ def assess(
         found.checks["sample_ratio"] = assessor.sample_ratio(detail, claims)
     else:
         claims = assessor.decide(leading, detail, claims)
-        yield detail.by_group.size // 4
+        yield detail.by_group.size // 2
         assessor.break_down(leading, detail)
     if found.withheld:
         claims = msgspec.structs.replace(claims, winner=None, field=[], beats_control=[], equivalent=False)
@@ -138,19 +142,16 @@ def assess(
 
 
 class _Assessor:
-    def __init__(
-        self, experiment: Experiment, counts: Counts, pages: Mapping[int, Rows], as_of_ms: int | None
-    ) -> None:
+    def __init__(self, experiment: Experiment, counts: Counts, silent: Facets, as_of_ms: int | None) -> None:
         self._experiment, self._counts, self._as_of_ms = experiment, counts, as_of_ms
         self._ids = list(map(name_id, counts.arms))
-        self.silent: Facets = by_facet(pages.get(SILENT, NO_ROWS), counts.arms)
-        self.enrolled = spans.distinct(enrolments(self.silent[PERIOD]))
-        strays = set() if experiment.arms else find_strays(counts, self.silent[PERIOD])
+        self.enrolled = spans.distinct(enrolments(silent[PERIOD]))
+        strays = set() if experiment.arms else find_strays(counts, silent[PERIOD])
         statuses = _statuses(experiment, counts, strays)
         self.real = [arm for arm in range(len(statuses)) if arm not in strays]
         self.control = counts.arms.index(experiment.control) if experiment.control in counts.arms else None
         is_real = [status != "stray" for status in statuses]
-        self.strata = Strata(self.silent[PERIOD], self.enrolled, is_real, experiment.planned_units)
+        self.strata = Strata(silent[PERIOD], self.enrolled, is_real, experiment.planned_units)
         totals = counts.enrolment[self.real].sum(axis=0).tolist()
         self._units = totals[ASSIGNED] - totals[WITHDRAWALS]
         allocation = experiment.allocation

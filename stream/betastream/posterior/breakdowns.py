@@ -19,7 +19,11 @@ def by_period(arms: list[str], detail: Detail) -> dict[str, Any] | None:
     if not len(detail.periods):
         return None
     starts = np.datetime_as_string(detail.period_starts_ms.astype("datetime64[ms]"), timezone="UTC")
-    return {"length_ms": detail.period_ms, "starts": starts.tolist(), **_series(arms, detail.periods)}
+    return {
+        "length_ms": detail.period_ms,
+        "starts": starts.tolist(),
+        **_series(arms, detail.periods[:, :, ASSIGNED], detail.periods),
+    }
 
 
 def by_group(
@@ -28,8 +32,8 @@ def by_group(
     if not detail.groups:
         return None
     most = MOST_GROUP_CELLS // min(len(arms), MOST_ARMS)
-    shown = _largest(detail.by_group[:, :, ASSIGNED].sum(axis=1), most)
-    series = _series(arms, detail.by_group, shown)
+    shown = _largest(detail.group_sizes.sum(axis=1), most)
+    series = _series(arms, detail.group_sizes, detail.by_group, shown)
     charted = [arms.index(each["arm"]) for each in series["arms"]]
     lifts = (
         {} if control is None else _group_lifts(arms, detail, results, comparison, shown, charted, control)
@@ -79,9 +83,15 @@ def _group_lifts(
     }
 
 
-def _series(arms: list[str], table: Ints, rows: list[int] | slice = slice(None)) -> dict[str, Any]:
-    shown = _largest(table[:, :, ASSIGNED].sum(axis=0), MOST_ARMS)
-    columns = table[:, shown][rows][:, :, [ASSIGNED, SUCCESSES, FAILURES]].transpose(1, 2, 0).tolist()
+def _series(
+    arms: list[str], sizes: Ints, table: Ints, rows: list[int] | slice = slice(None)
+) -> dict[str, Any]:
+    shown = _largest(sizes.sum(axis=0), MOST_ARMS)
+    columns = (
+        np.dstack([sizes[:, shown], table[:, shown, SUCCESSES : FAILURES + 1]])[rows]
+        .transpose(1, 2, 0)
+        .tolist()
+    )
     return {
         "omitted_arms": len(arms) - len(shown),
         "arms": [

@@ -148,6 +148,7 @@ class Ledger:
         elif kept is None or not fits or (not hurry and (name in self.unassessed or self.has_expired(name))):
             self.unassessed.discard(name)
             yield from pages.read_detail()
+            yield len(pages.totals)
             claims = self.claims.get(name, Claims())
             kept = yield from assess(experiment, counts, pages.detail, self._names, as_of_ms, claims)
             self.claims[name] = kept.verdict.claims

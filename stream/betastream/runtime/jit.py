@@ -52,7 +52,7 @@ def kernel[F: Callable[..., object]](function: F) -> F:
     # Numba notices an edit only in the kernel's own file, and would run stale code after one to a
     # subroutine or a constant. It names its cache files after the function.
     function.__qualname__ += "_" + digest(Path(inspect.getfile(function)))
-    compiled = numba.njit(**_OPTIONS)(function)
+    compiled = numba.njit(no_cfunc_wrapper=True, **_OPTIONS)(function)
     with suppress(RuntimeError):  # no folder may be written to, so each process compiles for itself
         compiled.enable_caching()
     KERNELS.append(compiled)
@@ -61,12 +61,12 @@ def kernel[F: Callable[..., object]](function: F) -> F:
 
 def subroutine[F: Callable[..., object]](function: F) -> F:
     """Compile into the kernels that call it. From Python it runs as it is written."""
-    return cast(F, register_jitable(**_OPTIONS)(function))
+    return cast(F, register_jitable(no_cfunc_wrapper=True, **_OPTIONS)(function))
 
 
 def inlined[F: Callable[..., object]](function: F) -> F:
     """A subroutine so short that passing its arrays would cost more than running it."""
-    return cast(F, register_jitable(forceinline=True, **_OPTIONS)(function))
+    return cast(F, register_jitable(forceinline=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
 
 
 @inlined

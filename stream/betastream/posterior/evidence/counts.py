@@ -33,7 +33,9 @@ class Detail:
     groups: list[str]
     """Sorted. Units with no group are left out."""
     by_group: Ints
-    """[group, arm, field], as `periods`."""
+    """[group, arm, field]: SUCCESSES and FAILURES."""
+    group_sizes: Ints
+    """[group, arm]: the units assigned."""
     group_cells: Ints
     """The cells behind `by_group`, with the places of their groups and arms."""
     at_risk: Ints

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from operator import itemgetter
 
 import numpy as np
+from numpy.typing import NDArray
 
 from betastream.definitions.model import Experiment, Metric
 from betastream.model import spans, tallies
@@ -44,9 +45,7 @@ def gather_counts(experiment: Experiment, rows: Rows, names: Mapping[int, str]) 
     arms = {arm: names[arm] for arm in distinct(rows[:, ARM]).tolist()} | declared
     in_order = sorted(arms.items(), key=itemgetter(1))
     metric_ids = distinct(np.append(rows[:, METRIC], SILENT))
-    places = metric_ids.searchsorted(rows[:, METRIC]) * len(arms) + _places(
-        [arm for arm, _ in in_order], rows
-    )
+    places = places_of(rows[:, METRIC], metric_ids) * len(arms) + _places([arm for arm, _ in in_order], rows)
     sums = add_up(places, rows, len(metric_ids) * len(arms)).reshape(len(metric_ids), len(arms), FIELDS)
     sums[1:] += sums[0]
 
@@ -104,8 +103,11 @@ def gather_detail(
     grouped = cells(tallies.GROUP)
     group_ids = distinct(grouped[:, INDEX])
     groups = [names[group] for group in group_ids.tolist()]
-    ranks = np.array(sorted(range(len(groups)), key=groups.__getitem__), np.int64).argsort()
-    grouped[:, INDEX] = ranks[group_ids.searchsorted(grouped[:, INDEX])]
+    in_order = sorted(range(len(groups)), key=groups.__getitem__)
+    grouped[:, INDEX] = places_of(grouped[:, INDEX], group_ids[in_order])
+
+    enrolling = grouped[:, UNITS] * (grouped[:, STATE] >> ASSIGNED & 1)
+    group_sizes = np.bincount(grouped[:, INDEX] * arms + grouped[:, ARM], enrolling, len(groups) * arms)
 
     at_risk = converted = np.zeros((AGE_BINS, arms), np.int64)
     if metric.missing == "failure" and as_of_ms is not None:
@@ -126,7 +128,8 @@ def gather_detail(
         period_starts_ms=starts * (1000 << shift),
         periods=by_arm(periods, period_at, len(starts)),
         groups=sorted(groups),
-        by_group=by_arm(grouped, grouped[:, INDEX], len(groups), ASSIGNED + 1),
+        by_group=by_arm(grouped, grouped[:, INDEX], len(groups), FAILURES + 1),
+        group_sizes=group_sizes.reshape(len(groups), arms).astype(np.int64),
         group_cells=grouped,
         at_risk=at_risk.T,
         converted=converted.T,
@@ -180,10 +183,30 @@ def distinct(values: Ints) -> Ints:
 
 
 def _places(arm_ids: list[int], rows: Rows) -> Ints:
-    """That of a cell with no arm means nothing."""
-    ids = np.array(arm_ids or [0], np.int64)
-    order = ids.argsort()
-    return order.take(ids[order].searchsorted(rows[:, ARM]), mode="clip")
+    return places_of(rows[:, ARM], np.array(arm_ids, np.int64))
+
+
+def places_of(ids: Ints, known: Ints) -> Ints:
+    """Where each of some `name_id`s stands in `known`, or 0 if it is not there."""
+    places = ids.copy()
+    _place(places, known, np.zeros(4 << len(known).bit_length(), np.int32))
+    return places
+
+
+@kernel
+def _place(ids: Ints, known: Ints, slots: NDArray[np.int32]) -> None:
+    """An id is a hash already. A slot holds one more than a place."""
+    mask = len(slots) - 1
+    for at in range(len(known)):
+        slot = known[at] & mask
+        while slots[slot]:
+            slot = (slot + 1) & mask
+        slots[slot] = at + 1
+    for at in range(len(ids)):
+        slot = ids[at] & mask
+        while slots[slot] and known[slots[slot] - 1] != ids[at]:
+            slot = (slot + 1) & mask
+        ids[at] = max(slots[slot] - 1, 0)
 
 
 def add_up(places: Ints, rows: Rows, count: int, fields: int = FIELDS) -> Ints:

@@ -8,6 +8,7 @@ from betastream.model.tallies import FACET, FACET_BITS, METRIC, WIDTH, Rows, mer
 
 NO_ROWS = np.zeros((0, WIDTH), np.int64)
 _MOST_UNREAD = 256
+_LARGE_BYTES = 100_000
 
 
 class _Inbox:
@@ -36,6 +37,8 @@ class Pages:
         self.totals = NO_ROWS
         self.detail: dict[int, Rows] = {}
         """By metric."""
+        self._news: dict[int, list[Rows]] = {}
+        """Cells on their way to `detail`. Some stay here if a snapshot is given up."""
         self._put_away: list[bytes] = []
         self._inboxes = _Inbox(), _Inbox()
 
@@ -51,30 +54,41 @@ class Pages:
 
     def read_totals(self) -> None:
         inbox, self._inboxes = self._inboxes[0], (_Inbox(), self._inboxes[1])
-        self.totals = _updated(inbox.kept(self.totals), inbox.news())
+        self.totals = _updated(inbox.kept(self.totals), [inbox.news()])
 
     def read_detail(self) -> Iterator[int]:
         """All that is filed by its first step, in steps. Each gives the number of cells that it read."""
         inbox, self._inboxes = self._inboxes[1], (self._inboxes[0], _Inbox())
         self.detail = {metric: inbox.kept(page) for metric, page in self.detail.items()}
-        rows, self._put_away = np.concatenate([inbox.kept(unpack(self._put_away)), inbox.news()]), []
+        self._news = {metric: list(map(inbox.kept, parts)) for metric, parts in self._news.items()}
+        self._sort_out(inbox.kept(unpack(self._put_away)))
+        self._put_away, batch = [], list[bytes]()
+        for cells in (cells for unread in inbox.unread.values() for cells in unread):
+            batch.append(cells)
+            if len(cells) > _LARGE_BYTES:
+                self._sort_out(unpack(batch))
+                batch = []
+        self._sort_out(unpack(batch))
+        while self._news:
+            metric, parts = self._news.popitem()
+            self.detail[metric] = _updated(self.detail.pop(metric, NO_ROWS), parts)
+            yield len(self.detail[metric])
+
+    def _sort_out(self, rows: Rows) -> None:
         order = rows[:, METRIC].argsort(kind="stable")
-        metrics = rows[:, METRIC].take(order)
-        start = 0
-        try:
-            while start < len(rows):
-                metric, end = int(metrics[start]), int(metrics.searchsorted(metrics[start], "right"))
-                page = _updated(self.detail.get(metric, NO_ROWS), rows.take(order[start:end], axis=0))
-                self.detail[metric], start = page, end
-                yield len(page)
-        finally:  # a snapshot is given up when the definitions change
-            if start < len(rows):
-                self._put_away = [pack(rows.take(order[start:], axis=0))]
+        metrics, start = rows[:, METRIC].take(order), 0
+        while start < len(rows):
+            end = int(metrics.searchsorted(metrics[start], "right"))
+            self._news.setdefault(int(metrics[start]), []).append(rows.take(order[start:end], axis=0))
+            start = end
 
     def put_away(self) -> None:
         """Compress the detail, until it is next read."""
-        self._put_away, self.detail = [*map(pack, self.detail.values()), *self._put_away], {}
+        if self.detail and not self._news:
+            self._put_away, self.detail = list(map(pack, self.detail.values())), {}
 
 
-def _updated(page: Rows, news: Rows) -> Rows:
-    return merged(np.concatenate([page, news]), latest=True)
+def _updated(page: Rows, news: list[Rows]) -> Rows:
+    rows = np.concatenate([page, *news])
+    del page, news[:]
+    return merged(rows, latest=True)
