@@ -75,6 +75,16 @@ def test_a_winner_stays_until_its_evidence_falls_below_one_to_one(watched):
     assert (snapshot["winner"], statuses(snapshot)) == (None, ["beaten", "competing"])
 
 
+def test_half_a_backfill_leaves_no_mark():
+    story = Story(FAILURE).enrol(4_000, CLEAR).wait(2)
+    slow = {event["unit"] for kind, event in story.unsent if event.get("arm") == "b"}
+    held = [each for each in story.unsent if each[0] == "outcome" and each[1]["unit"] in slow]
+    story.unsent = [each for each in story.unsent if each[0] == "assignment" or each[1]["unit"] not in slow]
+    assert story.snapshot()["winner"] == "a"
+    story.unsent = held
+    assert (story.snapshot()["winner"], statuses(story.snapshot())) == ("b", ["beaten", "competing"])
+
+
 def test_a_winner_must_also_beat_an_arm_that_comes_later():
     story = Story().enrol(3_000, CLEAR)
     assert story.snapshot()["winner"] == "b"

@@ -66,6 +66,7 @@ class Assessment:
     """Ready for the snapshot."""
     expires_ms: int | None = None
     """When the clock alone will have outdated it."""
+    to_remember: Claims = field(default_factory=Claims)
 
     def having(self, *statuses: str) -> list[int]:
         return [arm for arm, status in enumerate(self.statuses) if status in statuses]
@@ -101,7 +102,7 @@ def assess(
     pages: Mapping[int, Rows],
     names: Mapping[int, str],
     as_of_ms: int | None,
-    claims: Claims,
+    old: Claims,
 ) -> Generator[int, None, Assessment]:
     """In steps, each of which gives roughly the number of cells that it read."""
     silent = by_facet(pages.get(SILENT, NO_ROWS), counts.arms)
@@ -124,7 +125,7 @@ def assess(
                 results.metric, len(counts.arms), silent, own, assessor.enrolled, names, as_of_ms
             )
         yield results.sums.size // 4 + sum(map(len, own))
-    claims = assessor.guard(guardrails, claims)
+    claims = assessor.guard(guardrails, old)
     if found.primary is None:
         found.withheld = "There are several metrics and none is `primary`"
         found.checks["sample_ratio"] = assessor.sample_ratio(detail, claims)
@@ -136,6 +137,9 @@ def assess(
         claims = msgspec.structs.replace(claims, winner=None, field=[], beats_control=[], equivalent=False)
         found.verdict = Verdict("withheld", f"{found.withheld}, so there is no verdict.", claims)
     assessor.mark_beaten(found.verdict.claims)
+    found.to_remember = new = found.verdict.claims
+    if any(assessor.may_be_loading(name, old) for name in (lead, *guardrails)):
+        found.to_remember = old.common_to(new)
     if found.live:
         found.fields["live"] = found.live.describe(found.running)
     return found
@@ -177,6 +181,18 @@ class _Assessor:
             for arm in found.running:
                 found.statuses[arm] = "harmful" if self._ids[arm] in ids else "competing"
         return msgspec.structs.replace(claims, harmful=harmful)
+
+    def may_be_loading(self, metric: str, old: Claims) -> bool:
+        """Whether an arm has only past units, whose silence may just be conversions that are on their way.
+
+        A claim is then found afresh at each look, as in a file, so that half a backfill leaves no mark.
+        """
+        rows, out = self._counts.metrics[metric].tolist(), {arm for arm, *_ in (*old.beaten, *old.harmful)}
+        arms = [
+            arm for arm in self.found.having("competing", "beaten", "harmful") if self._ids[arm] not in out
+        ]
+        is_past = any(rows[arm][FAILURES] and not rows[arm][PENDING] for arm in arms)
+        return is_past and self._experiment.metric(metric).missing == "failure"
 
     def mark_beaten(self, claims: Claims) -> None:
         running = {self._ids[arm]: arm for arm in self.found.running}

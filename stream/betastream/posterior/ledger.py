@@ -151,7 +151,7 @@ class Ledger:
             yield len(pages.totals)
             claims = self.claims.get(name, Claims())
             kept = yield from assess(experiment, counts, pages.detail, self._names, as_of_ms, claims)
-            self.claims[name] = kept.verdict.claims
+            self.claims[name] = kept.to_remember
             self._expiries_ms[name] = (kept.expires_ms or _NEVER_MS) if as_of_ms is not None else -_NEVER_MS
         if name in self.claims:
             self._keep(name, kept)

@@ -24,6 +24,18 @@ class Claims(msgspec.Struct, frozen=True, omit_defaults=True):
     harmful: list[tuple[int, str, int]] = []
     """Each with the stamp of the guardrail that it failed, and when the period began that showed it."""
 
+    def common_to(self, new: Claims) -> Claims:
+        """Those of the new claims that were made before."""
+        old = self if self.basis == new.basis else Claims()
+        return msgspec.structs.replace(
+            new,
+            winner=new.winner if new.winner == old.winner else None,
+            beaten=sorted(set(new.beaten) & set(old.beaten)),
+            beats_control=sorted(set(new.beats_control) & set(old.beats_control)),
+            equivalent=new.equivalent and old.equivalent,
+            harmful=sorted(set(new.harmful) & set(self.harmful)),
+        )
+
 
 def basis_of(experiment: Experiment, name: str, metric: Metric, *more: object) -> str:
     rests_on = name, metric.window_ms, metric.missing, metric.wait, metric.better, experiment.error_rate, more
