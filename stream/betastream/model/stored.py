@@ -1,13 +1,10 @@
 """The encoding of records on the internal topics: a byte for the format's version, then MessagePack."""
 
-from collections.abc import Iterator
-from typing import TypeVar
+from collections.abc import Iterable, Iterator
 
 import msgspec
 
 from betastream.errors import BetastreamError
-
-T = TypeVar("T")
 
 FORMAT = 2
 # Under Kafka's default cap on a record, with room for the envelope.
@@ -46,10 +43,37 @@ def check_format(version: object, topic: str) -> None:
         )
 
 
-def pieces(data: bytearray) -> Iterator[tuple[memoryview, bool]]:
-    """Cut data to fit in records. The flag says that more follows."""
-    for start in range(0, len(data), PIECE_BYTES):
-        yield memoryview(data)[start : start + PIECE_BYTES], start + PIECE_BYTES < len(data)
+class Piece(msgspec.Struct):
+    """As much of an encoded value as fits in a record."""
+
+    data: memoryview
+    continued: bool
+    """The value goes on in the next piece."""
+    last: bool = False
+    """No piece of any value follows."""
+
+
+def cut(values: Iterable[object]) -> Iterator[Piece]:
+    """Each value is encoded when its turn comes, so that they need not all be held."""
+    held = None
+    for value in values:
+        data = memoryview(encode(value))
+        for start in range(0, len(data), PIECE_BYTES):
+            if held is not None:
+                yield held
+            held = Piece(data[start : start + PIECE_BYTES], start + PIECE_BYTES < len(data))
+    if held is not None:
+        yield msgspec.structs.replace(held, last=True)
+
+
+def mend(pieces: Iterable[Piece]) -> Iterator[bytes]:
+    """Undoes `cut`, giving each value as `decode` takes it."""
+    parts = []
+    for piece in pieces:
+        parts.append(piece.data)
+        if not piece.continued:
+            yield b"".join(parts)
+            parts = []
 
 
 def _foreign(topic: str) -> BetastreamError:

@@ -1,1 +1,1 @@
-"""The three stages on Kafka: the thin layer that waits, sends and counts."""
+"""The three stages on Kafka: `ingest`, then `join` with its `changelog`, then `posterior`."""

@@ -1,8 +1,8 @@
-"""What the stages of one worker share."""
+"""What the stages of one worker share. No stage changes it, or signals to another through it."""
 
 import asyncio
-from collections.abc import Awaitable, Iterable
-from dataclasses import dataclass, field
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
@@ -13,16 +13,13 @@ from betastream.kafka.admin.topics import Topics
 from betastream.kafka.connect.cluster import Cluster
 from betastream.worker.cluster.control import Control, Manifest
 from betastream.worker.health import Health
+from betastream.worker.pacing import Pacing, Workload
 
-_BEHIND_RECORDS = 50_000
 
-
-@dataclass
+@dataclass(frozen=True, kw_only=True)
 class Context:
     cluster: Cluster
     topics: Topics
-    definitions: Definitions
-    """Replaced on an edit. Each stage notices at its next turn."""
     names: Names
     manifest: Manifest
     control: Control
@@ -33,15 +30,13 @@ class Context:
     record_bytes: dict[str, int]
     """The largest batch that each of our topics takes."""
     accept_gaps: bool
-    backlog: dict[str, int] = field(default_factory=dict)
-    """Records that each stage has yet to read."""
-    is_alone: bool = True
-    """This worker owns every shard."""
+    pacing: Pacing
+    workload: Callable[[], Workload]
 
     @property
-    def is_behind(self) -> bool:
-        """Whether counting now matters more than chores."""
-        return sum(self.backlog.values()) > _BEHIND_RECORDS
+    def definitions(self) -> Definitions:
+        """Another object after an edit. Each stage notices at its next turn."""
+        return self.names.definitions
 
 
 async def acknowledged(sends: Iterable[Awaitable[Any]]) -> list[Any]:

@@ -7,17 +7,14 @@ from collections.abc import Callable, Iterable
 from prometheus_client import generate_latest
 
 from betastream.worker import metrics
+from betastream.worker.pacing import Pacing
 
 log = logging.getLogger(__name__)
 
-STALLED_S = 45
-# Short of STALLED_S, so that stages which an outage has left stuck are replaced before /livez fails.
-_AFTER_OUTAGE_S = 30
-
 
 class Health:
-    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
-        self._clock = clock
+    def __init__(self, pacing: Pacing, clock: Callable[[], float] = time.monotonic) -> None:
+        self._pacing, self._clock = pacing, clock
         self._progressed: dict[str, float] = {}
         self._obstacles: dict[str, str] = {}
         self.outage: str | None = None
@@ -50,7 +47,7 @@ class Health:
             self._outage_ended = self._clock()
         self.outage = fault
 
-    def idle(self, limit_s: float) -> list[str]:
+    def _idle(self, limit_s: float) -> list[str]:
         waits = {stage: self._clock() - since for stage, since in self._progressed.items()}
         return [
             f"{stage} has made no progress for {wait:.0f} s"
@@ -58,22 +55,30 @@ class Health:
             if wait > limit_s
         ]
 
-    def stalled(self, limit_s: float) -> list[str]:
-        """As `idle`, where Kafka has answered for all that time."""
+    def _stalled(self, limit_s: float) -> list[str]:
+        """As `_idle`, where Kafka has answered for all that time."""
         excused = self.outage is not None or self._clock() - self._outage_ended <= limit_s
-        return [] if excused else self.idle(limit_s)
+        return [] if excused else self._idle(limit_s)
 
     @property
     def stuck_since_outage(self) -> bool:
-        overdue = self.outage is None and self._clock() - self._outage_ended > _AFTER_OUTAGE_S
+        overdue = self.outage is None and self._clock() - self._outage_ended > self._pacing.after_outage_s
         return overdue and any(since < self._outage_ended for since in self._progressed.values())
 
+    @property
+    def suspects_kafka(self) -> bool:
+        return self.outage is not None or bool(self._idle(self._pacing.suspect_s))
+
+    def beyond_hope(self) -> list[str]:
+        """Why the worker should end, for where nothing acts on /livez."""
+        return self._stalled(self._pacing.give_up_s)
+
     def not_live(self) -> list[str]:
-        return self.stalled(STALLED_S)
+        return self._stalled(self._pacing.stalled_s)
 
     def not_ready(self) -> list[str]:
         outage = [] if self.outage is None else [f"waiting for Kafka: {self.outage}"]
-        return [*outage, *self._obstacles.values(), *self.idle(STALLED_S / 3)]
+        return [*outage, *self._obstacles.values(), *self._idle(self._pacing.unready_s)]
 
     def metrics(self) -> bytes:
         metrics.READY.set(not self.not_ready())

@@ -16,26 +16,21 @@ from betastream.runtime.heap import reuse_freed_buffers
 from betastream.web.server import serving
 from betastream.worker import metrics
 from betastream.worker.cluster.outages import find_outage, harden_clients, passes
-from betastream.worker.health import STALLED_S, Health
+from betastream.worker.health import Health
 from betastream.worker.session import Session, Settings
 
 log = logging.getLogger(__name__)
 
-_POLL_S = 1
-# Every stage gets somewhere more often than this, if Kafka answers.
-_SUSPECT_S = 7
-_GIVE_UP_S = 2 * STALLED_S
-_STOP_S = 15
 # A broker that has just opened its port may turn clients away for a moment.
 _TURNED_AWAY_TIMES = 5
 
 
 class Worker:
     def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+        self._settings, self._pacing = settings, settings.pacing
         self._watch = Watch(settings.config) if settings.config else None
         self._definitions = self._watch.first if self._watch else Definitions()
-        self._health = Health()
+        self._health = Health(settings.pacing)
         self._session: Session | None = None
         self._has_connected = False
         self._has_tried = asyncio.Event()
@@ -59,7 +54,7 @@ class Worker:
             self._health.obstacle("stop", "the worker is stopping")
             counting.cancel()
             if self._session and self._health.outage is None:
-                async with asyncio.timeout(_STOP_S):
+                async with asyncio.timeout(self._pacing.stop_s):
                     await self._session.stop()
         except Exception as error:
             if passes(error) or isinstance(error, KafkaError):
@@ -94,7 +89,7 @@ class Worker:
                     self._health.note_kafka(str(error) or "it does not answer")
             self._has_tried.set()
             await self._abandon()
-            await asyncio.sleep(_POLL_S)
+            await asyncio.sleep(self._pacing.chores_s)
 
     async def _count(self) -> None:
         settings = self._settings
@@ -117,18 +112,18 @@ class Worker:
     async def _keep_watch(self) -> None:
         health, topics = self._health, self._settings.topics
         while True:
-            await asyncio.sleep(_POLL_S)
-            if self._has_connected and (health.outage or health.idle(_SUSPECT_S)):
+            await asyncio.sleep(self._pacing.chores_s)
+            if self._has_connected and health.suspects_kafka:
                 used = {spec.name for spec in (*topics.public(), *topics.internal())}
                 used |= {source.topic for source in self._definitions.sources}
                 health.note_kafka(await find_outage(self._settings.cluster, used))
-            if stalled := health.stalled(_GIVE_UP_S):
+            if stalled := health.beyond_hope():
                 raise BetastreamError(f"{'; '.join(stalled)}, though Kafka answers. A restart loses nothing")
 
     async def _follow_edits(self) -> None:
         edited = None
         while True:
-            await asyncio.sleep(_POLL_S)
+            await asyncio.sleep(self._pacing.chores_s)
             try:
                 if edited := (self._watch and self._watch.poll()) or edited:
                     if edited.sources != self._definitions.sources:

@@ -1,53 +1,196 @@
-"""Time, and how much of it a recurring chore may take."""
+"""When a worker does each thing, and how much of the CPU a chore may take. Every decision is told the time.
 
+Decisions that need a memory are in each stage's `schedule.py`.
+"""
+
+import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Literal
+from typing import NamedTuple
 
-_BEAT_S = 0.14
-# When in a beat each stage starts, and for how long after that it may still do so.
-_PHASES_S = {"ingest": (0, 0), "join": (0.05, 0.04)}
-# One freak turn must not put a chore off for minutes.
-_LONGEST_WAIT_S = 10
+import msgspec
 
 
 def now_ms() -> int:
     return time.time_ns() // 1_000_000
 
 
-def until_beat_s(stage: Literal["ingest", "join"]) -> float:
-    """Several workers run each stage at the same instants of the wall clock, one stage after another.
+class Workload(NamedTuple):
+    """How a worker stands at one moment."""
 
-    Otherwise each added worker's ingest would set off another round of reports and snapshots in all the
-    others. Clocks that disagree cost only latency.
-    """
-    start_s, leeway_s = _PHASES_S[stage]
-    late_s = (time.time() - start_s) % _BEAT_S
-    return 0 if late_s < leeway_s else _BEAT_S - late_s
+    is_behind: bool
+    """Counting matters more than chores."""
+    is_alone: bool
+    """It owns every shard."""
+
+
+class Share(NamedTuple):
+    of_cpu: float
+    burst_s: float
+    """The most that can be saved up."""
+    longest_wait_s: float = 10
+    """One freak turn must not put a chore off for minutes."""
+
+
+class Pacing(msgspec.Struct, frozen=True, kw_only=True):
+    chores_s: float = 1
+    """Between rounds of small jobs, in any stage."""
+    behind_records: int = 50_000
+    """With more than these unread, a worker is behind, and chores get the smaller of their two shares."""
+
+    # Ingest
+    gather_s: float = 0.07
+    """A worker that is keeping up lets records gather, so that every stage works on batches."""
+    gather_conversions_s: float = 0.2
+    """Conversions count only when a window closes, so they are in no hurry."""
+    beat_s: float = 0.14
+    """In place of those two, where there are several workers."""
+    replies_s: float = 0.003
+    """For every broker to answer, so that one turn takes in all their replies."""
+    metadata_lag_s: float = 3
+    """One broker may be behind the rest, so a topic that seems to have changed gets a second look."""
+
+    # The join's reading
+    join_phase_s: float = 0.05
+    """When in a beat it starts."""
+    join_leeway_s: float = 0.04
+    """For how long after that it may still do so."""
+    join_stragglers_s: float = 0.004
+    """One turn of ingest reaches the shards a little apart. Waiting for the rest saves snapshots."""
+    join_gather_s: float = 0.03
+    """The most that those waits may add up to."""
+    join_hurried_s: float = 0.02
+    join_idle_s: float = 0.5
+    join_check_s: float = 3
+    """Between checks that every shard is getting somewhere."""
+    restore_again_s: float = 2
+    restore_share: float = 0.1
+    """Of the time, for restores that keep running out of memory."""
+
+    # Saves. `facts` is a write-ahead log, so they only bound how much of it a restart reads again.
+    save_s: float = 5
+    save_facts: int = 40_000
+    save_clock_s: float = 60
+    """When nothing but the clock has moved."""
+
+    # Sweeps
+    surveys: Share = Share(0.01, burst_s=0.015)
+    surveys_behind: Share = Share(0.003, burst_s=0.001)
+    sweep_fraction: float = 0.25
+    """Rewriting a shard is worth it once this much of it can go."""
+    sweep_facts_a_second: float = 2_000
+    """For less, it is rewritten no faster than this."""
+
+    # Reports
+    heartbeat_s: float = 2
+    """Between reports that have no news."""
+    quiet_s: float = 0.5
+    """The end of a backlog takes a moment to reach the shards, and a long report should wait for it."""
+    reports: Share = Share(0.1, burst_s=0.05)
+    reports_behind: Share = Share(0.02, burst_s=0.02)
+    reports_of_busiest: Share = Share(0.015, burst_s=0.01)
+    busiest: int = 20
+    """Reporting on thousands of experiments takes so long that it is seldom done. These many do not wait."""
+
+    # The posterior
+    snapshots: Share = Share(0.9, burst_s=0.09)
+    snapshots_behind: Share = Share(0.03, burst_s=0.03)
+    slice_s: float = 0.03
+    """For making snapshots, before the other stages get a turn."""
+    posterior_stragglers_s: float = 0.05
+    """Workers report a little apart. Waiting for the rest saves a round of snapshots."""
+    knock_s: float = 0.2
+    """Faust's restore of the table can wait 1.5 s behind a fetch of tallies. Any record ends that."""
+    ask_again_s: float = 3
+    silence_s: float = 3
+    deaf_s: float = 9
+    """A partition that has not heard even its own knocks for this long is not making progress."""
+    patience_s: float = 15
+    """For shards that have gone missing or disagree, before /readyz says so."""
+
+    # Health, by how long a stage has made no progress
+    suspect_s: float = 7
+    """Kafka is looked at. Every stage gets somewhere more often than this, if it answers."""
+    unready_s: float = 15
+    after_outage_s: float = 30
+    """Stages that an outage has left stuck are replaced, before /livez would fail."""
+    stalled_s: float = 45
+    """/livez fails."""
+    give_up_s: float = 90
+    """The worker ends."""
+    control_check_s: float = 5
+    stop_s: float = 15
+    """For saving everything, when told to stop."""
+
+    def is_behind(self, backlog: int) -> bool:
+        return backlog > self.behind_records
+
+    def ingest_pause_s(self, wall_s: float, is_alone: bool, only_conversions: bool) -> float:
+        """How long records gather once ingest has caught up.
+
+        Several workers run each stage at the same instants of the wall clock, one stage after another.
+        Otherwise each added worker's ingest would set off another round of reports and snapshots in all the
+        others. Clocks that disagree cost only latency.
+        """
+        if is_alone:
+            return self.gather_conversions_s if only_conversions else self.gather_s
+        return self.beat_s - wall_s % self.beat_s
+
+    def join_pause_s(self, wall_s: float) -> float:
+        """How long the join of one of several workers waits for the facts of the others."""
+        late_s = (wall_s - self.join_phase_s) % self.beat_s
+        return 0 if late_s < self.join_leeway_s else self.beat_s - late_s
+
+    def join_wait_s(self, now_s: float, first_at_s: float | None, is_hurried: bool) -> float | None:
+        """How long the join waits for its next fetch. None ends a round whose first came at `first_at_s`."""
+        if first_at_s is None:
+            return self.join_hurried_s if is_hurried else self.join_idle_s
+        return self.join_stragglers_s if now_s - first_at_s < self.join_gather_s else None
+
+    def restore_again_at_s(self, now_s: float, began_s: float) -> float:
+        return now_s + self.restore_again_s + (now_s - began_s) / self.restore_share
+
+    def is_save_due(self, now_s: float, saved_at_s: float, unsaved_facts: int) -> bool:
+        wait_s = self.save_s if unsaved_facts else self.save_clock_s
+        return unsaved_facts >= self.save_facts or now_s - saved_at_s > wait_s
+
+    def is_sweep_due(self, now_s: float, swept_at_s: float, freed_facts: int, held_facts: int) -> bool:
+        is_overdue = now_s - swept_at_s > held_facts / self.sweep_facts_a_second
+        return freed_facts > (0 if is_overdue else self.sweep_fraction * held_facts)
+
+
+class Every:
+    """A chore that is due at once, and then once an interval has passed."""
+
+    def __init__(self, interval_s: float) -> None:
+        self._interval_s, self._done_at_s = interval_s, -math.inf
+
+    def take_turn(self, now_s: float) -> bool:
+        """Whether it is due. If so, the next interval begins."""
+        if is_due := now_s - self._done_at_s > self._interval_s:
+            self._done_at_s = now_s
+        return is_due
 
 
 class Allowance:
     """Lets a chore use a share of the CPU: as often as it likes while it is cheap, rarely once it is dear."""
 
-    def __init__(self, share: float, burst_s: float) -> None:
-        self._share, self._burst_s = share, burst_s
-        self._saved_s, self._since = burst_s, time.monotonic()
-        self._started: float | None = None
+    def __init__(self, share: Share) -> None:
+        self._share, self._saved_s, self._since_s = share, share.burst_s, -math.inf
 
-    def available(self) -> bool:
-        """What a chore has spent so far counts, if it asks while `spending`."""
-        now = time.monotonic()
-        self._saved_s = min(self._saved_s + self._share * (now - self._since), self._burst_s)
-        self._since = now
-        return self._saved_s > (0 if self._started is None else time.thread_time() - self._started)
+    def available(self, now_s: float) -> bool:
+        earned_s = self._share.of_cpu * (now_s - self._since_s)
+        self._saved_s, self._since_s = min(self._saved_s + earned_s, self._share.burst_s), now_s
+        return self._saved_s > 0
+
+    def spend(self, cpu_s: float) -> None:
+        self._saved_s = max(self._saved_s - cpu_s, -self._share.of_cpu * self._share.longest_wait_s)
 
     @contextmanager
     def spending(self) -> Iterator[None]:
-        self._started = started = time.thread_time()
+        began_s = time.thread_time()
         try:
             yield
         finally:
-            spent_s = time.thread_time() - started
-            self._saved_s = max(self._saved_s - spent_s, -self._share * _LONGEST_WAIT_S)
-            self._started = None
+            self.spend(time.thread_time() - began_s)

@@ -5,7 +5,7 @@ import gc
 import logging
 from collections.abc import Coroutine
 from contextlib import AsyncExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -22,16 +22,15 @@ from betastream.worker.cluster.control import Control
 from betastream.worker.cluster.deployment import open_deployment
 from betastream.worker.cluster.outages import Interrupted
 from betastream.worker.context import Context
-from betastream.worker.health import STALLED_S, Health
+from betastream.worker.health import Health
 from betastream.worker.ingest.stage import Ingest
 from betastream.worker.join.memory import Memory
 from betastream.worker.join.stage import Join
+from betastream.worker.pacing import Pacing, Workload
 from betastream.worker.posterior.stage import Posterior
 from betastream.worker.warm_up import warm_up
 
 log = logging.getLogger(__name__)
-
-_POLL_S = 1
 
 
 @dataclass(frozen=True)
@@ -43,19 +42,17 @@ class Settings:
     shards: int | None
     memory_budget_bytes: int
     accept_gaps: bool
+    pacing: Pacing = field(default_factory=Pacing)
 
 
 class Session:
     def __init__(self, settings: Settings, health: Health, definitions: Definitions) -> None:
         self._settings, self._health, self._names = settings, health, Names(definitions)
-        self._context: Context | None = None
         self._tasks: set[asyncio.Task[Any]] = set()
         self._stages: list[tuple[Ingest | Join | Posterior, asyncio.Task[Any]]] = []
 
     def define(self, definitions: Definitions) -> None:
         self._names.definitions = definitions
-        if self._context:
-            self._context.definitions = definitions
 
     async def run(self, provisioned: Provisioned) -> None:
         """Ends only with an error, or by being cancelled. Either way the stages are left as they are."""
@@ -67,7 +64,7 @@ class Session:
     async def stop(self) -> None:
         """In the order of the flow, so that each stage passes on what the one before gave it."""
         for stage, task in self._stages:
-            stage.stopping = True
+            stage.stop()
             await self._until(task)
 
     async def abandon(self) -> None:
@@ -85,7 +82,9 @@ class Session:
     async def _until(self, wanted: asyncio.Task[Any] | None) -> None:
         """Wait for one task. Any other that ends, for whatever reason, is an error."""
         while True:
-            done, _ = await asyncio.wait(self._tasks, timeout=_POLL_S, return_when=asyncio.FIRST_COMPLETED)
+            done, _ = await asyncio.wait(
+                self._tasks, timeout=self._settings.pacing.chores_s, return_when=asyncio.FIRST_COMPLETED
+            )
             self._tasks -= done
             for task in done:
                 if not task.cancelled():
@@ -114,21 +113,28 @@ class Session:
             control = Control(topics.control, producer, names)
             self._spawn(control.follow(cluster))
             manifest = await open_deployment(topics, provisioned.partitions, control, reader, producer)
-            self._context = context = Context(
-                cluster,
-                topics,
-                names.definitions,
-                names,
-                manifest,
-                control,
-                health,
-                producer,
-                reader,
-                provisioned.record_bytes,
-                settings.accept_gaps,
+
+            def workload() -> Workload:
+                return Workload(
+                    settings.pacing.is_behind(ingest.backlog + join.backlog), join.owns_every_shard
+                )
+
+            context = Context(
+                cluster=cluster,
+                topics=topics,
+                names=names,
+                manifest=manifest,
+                control=control,
+                health=health,
+                producer=producer,
+                reader=reader,
+                record_bytes=provisioned.record_bytes,
+                accept_gaps=settings.accept_gaps,
+                pacing=settings.pacing,
+                workload=workload,
             )
-            ingest = Ingest(context)
-            stages = (ingest, Join(context, Memory(settings.memory_budget_bytes)), Posterior(context))
+            ingest, join = Ingest(context), Join(context, Memory(settings.memory_budget_bytes))
+            stages = (ingest, join, Posterior(context))
             for stage in ("the clock", "control", "ingest", "the join", "the posterior"):
                 health.progress(stage)
             self._stages = [(stage, self._spawn(stage.run())) for stage in stages]
@@ -142,7 +148,7 @@ class Session:
     async def _check_control(self, context: Context) -> None:
         """A worker that did not hear requests to resend would hold up every snapshot."""
         while True:
-            await asyncio.sleep(STALLED_S / 9)
+            await asyncio.sleep(context.pacing.control_check_s)
             with suppress(KafkaError):
                 await context.control.read_to_end(context.reader)
                 self._health.progress("control")

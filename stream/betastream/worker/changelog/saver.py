@@ -1,6 +1,4 @@
-"""Gathers a shard's new facts, and writes them to its changelog every so often."""
-
-import time
+"""Gathers a shard's new facts, and writes them to its changelog when it is told to."""
 
 from betastream.join.saving import repeats_mark, stored_facts
 from betastream.model.facts import Block
@@ -8,8 +6,6 @@ from betastream.model.routing import concatenate, select
 from betastream.worker.changelog.recovery import Progress
 from betastream.worker.changelog.saves import CHECKPOINT, Head, Writer
 
-# `facts` is a write-ahead log, so saves only bound how much of it a restart reads again.
-_SAVE_S, _QUIET_SAVE_S, _SAVE_FACTS = 5, 60, 40_000
 _BLOCK_FACTS = 10_000
 # A save with fewer facts is rewritten with the next, so that a trickle leaves few records.
 _SMALL_SAVE_FACTS = 200
@@ -21,32 +17,27 @@ class Saver:
         self._writer, self._progress = writer, progress
         self._start = self._saved_to = progress.position
         self._blocks: list[Block] = []
-        self._unsaved_facts = 0
-        self._saved_at: float | None = None
+        self.unsaved_facts = 0
 
     def add(self, new: Block) -> None:
         self._blocks.append(new)
-        self._unsaved_facts += len(new.facts)
+        self.unsaved_facts += len(new.facts)
 
-    @property
-    def is_due(self) -> bool:
-        if self._saved_at is None or self._unsaved_facts >= _SAVE_FACTS:
-            return True
-        return time.monotonic() - self._saved_at > (_SAVE_S if self._unsaved_facts else _QUIET_SAVE_S)
-
-    async def save(self) -> None:
+    async def save(self) -> bool:
+        """Returns whether there was anything to save."""
         end = self._progress.position
         if end == self._saved_to:
-            return
+            return False
         if len(self._writer.saves) > _MOST_SAVES + self._progress.shard.size_facts // _BLOCK_FACTS:
             await self.checkpoint()
-            return
+            return True
         blocks = _merged(self._blocks)
         await self._writer.write(self._start, end, self._head(), blocks + repeats_mark(self._progress.shard))
         if sum(len(block.facts) for block in blocks) < _SMALL_SAVE_FACTS:
             self._saved(self._start, blocks)
         else:
             self._saved(end, [])
+        return True
 
     async def checkpoint(self) -> None:
         """Replace all earlier saves with the shard as it is."""
@@ -60,8 +51,8 @@ class Saver:
         return Head(self._progress.shard.clock_ms, self._progress.clock, self._progress.appended_ms)
 
     def _saved(self, next_start: int, carried: list[Block]) -> None:
-        self._start, self._blocks, self._unsaved_facts = next_start, carried, 0
-        self._saved_to, self._saved_at = self._progress.position, time.monotonic()
+        self._start, self._blocks, self.unsaved_facts = next_start, carried, 0
+        self._saved_to = self._progress.position
 
 
 def _merged(blocks: list[Block]) -> list[Block]:

@@ -7,6 +7,7 @@ so a worker that was paused and replaced can add saves but never spoil them.
 """
 
 import asyncio
+import itertools
 import uuid
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -20,6 +21,7 @@ from betastream.join.retention.frozen import Frozen
 from betastream.kafka.admin.faults import recreated
 from betastream.model import stored
 from betastream.model.facts import Block
+from betastream.model.stored import Piece
 from betastream.model.wire import FactsRecord
 
 _FOUNDED = b"founded"
@@ -49,13 +51,6 @@ class Head(msgspec.Struct):
 
     def from_format_1(self) -> Head:
         return msgspec.structs.replace(self, frozen=self.frozen and self.frozen.from_format_1())
-
-
-class Piece(msgspec.Struct):
-    data: memoryview
-    continued: bool
-    """The item goes on in the next piece."""
-    last: bool
 
 
 @dataclass
@@ -103,13 +98,7 @@ def _is_complete(pieces: dict[int, Piece]) -> bool:
 
 
 def _items(pieces: dict[int, Piece]) -> Iterator[bytes]:
-    parts = []
-    for number in range(len(pieces)):
-        piece = pieces.pop(number)
-        parts.append(piece.data)
-        if not piece.continued:
-            yield b"".join(parts)
-            parts = []
+    return stored.mend(map(pieces.pop, range(len(pieces))))
 
 
 async def mark_founded(producer: AIOKafkaProducer, topic: str, shards: int) -> None:
@@ -133,7 +122,8 @@ class Writer:
     async def write(self, start: int, end: int, head: Head, blocks: Iterable[Block]) -> None:
         """Store a save, and once that is acknowledged, delete those that it covers."""
         save = Save(end, start, uuid.uuid4().hex)
-        count = await self._send((save.key(n), stored.encode(p)) for n, p in enumerate(_pieces(head, blocks)))
+        pieces = stored.cut(itertools.chain([head], map(FactsRecord.of, blocks)))
+        count = await self._send((save.key(n), stored.encode(piece)) for n, piece in enumerate(pieces))
         covered = [other for other in self.saves if start <= other.start and other.end <= end]
         await self._send((other.key(number), None) for other in covered for number in self.saves.pop(other))
         self.saves[save] = list(range(count))
@@ -147,11 +137,3 @@ class Writer:
                 raise recreated(topic)
             self._end_offset = max(self._end_offset, written.offset)
         return len(sends)
-
-
-def _pieces(head: Head, blocks: Iterable[Block]) -> Iterator[Piece]:
-    item = stored.encode(head)
-    for block in blocks:
-        yield from (Piece(data, continued, False) for data, continued in stored.pieces(item))
-        item = stored.encode(FactsRecord.of(block))
-    yield from (Piece(data, continued, not continued) for data, continued in stored.pieces(item))

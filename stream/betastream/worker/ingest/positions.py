@@ -14,7 +14,6 @@ from betastream.worker.ingest.bookmarks import INSIST_MS, Bookmark, Sources, is_
 
 log = logging.getLogger(__name__)
 
-_SAVE_MS = 1_000
 _UNKNOWN_COUNT = 2**31
 
 
@@ -150,7 +149,8 @@ class Positions:
         if self._saving is not None and self._saving.done():
             self._saving.result()
             self._saving = None
-        if self._saving is not None or not (urgent or abs(now_ms - self._saved_ms) >= _SAVE_MS):
+        is_due = urgent or abs(now_ms - self._saved_ms) >= 1000 * self._context.pacing.chores_s
+        if self._saving is not None or not is_due:
             return False
         self._saved_ms, self._saving = now_ms, asyncio.create_task(self._save(now_ms))
         return True

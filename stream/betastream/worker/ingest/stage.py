@@ -22,26 +22,22 @@ from betastream.worker.context import Context, acknowledged
 from betastream.worker.ingest.positions import Positions
 from betastream.worker.ingest.reading import Reader
 from betastream.worker.ingest.ticks import Ticks
-from betastream.worker.pacing import now_ms, until_beat_s
+from betastream.worker.pacing import now_ms
 
 # Few enough that their objects stay in the processor's cache.
 _CHUNK_RECORDS = 2_000
 # A turn writes early at this many, which only well-compressed input reaches.
 _TURN_FACTS, _TURN_BLOCKS = 100_000, 1_000
-
-# A worker that is keeping up lets records gather for this long, so that every stage works on batches.
-# Conversions count only when a window closes, so they are in no hurry.
-_GATHER_S = {"exclude": 0.07, "failure": 0.2}
-# Time for every broker to answer, so that one turn takes in all their replies.
-_REPLIES_S = 0.003
 _FETCH_OPTIONS = {"fetch_max_bytes": 16 << 20, "max_partition_fetch_bytes": 2 << 20}
 
 
 class Ingest:
     def __init__(self, context: Context) -> None:
-        self._context = context
+        self._context, self._pacing = context, context.pacing
         self.ticks = Ticks(context)
-        self.stopping = False
+        self.backlog = 0
+        """Records that it has yet to read."""
+        self._stopping = False
         self._awaited: set[TopicPartition] = set()
         """Those not heard of since we last claimed progress: one stuck partition stops the clock."""
         self._gather_until = 0.0
@@ -63,10 +59,14 @@ class Ingest:
             finally:
                 self._positions.abandon()
 
+    def stop(self) -> None:
+        """Has `run` write what it has read, save its place, and return."""
+        self._stopping = True
+
     async def _keep_reading(self, group: Membership) -> None:
         positions, letters_saved = self._positions, 0
         self._define()
-        while not self.stopping:
+        while not self._stopping:
             if self._context.definitions is not self._reader.definitions:
                 self._define()
             await positions.announce(now_ms())
@@ -99,10 +99,10 @@ class Ingest:
         tick = self.ticks.passed(positions)
         await self._write(read_ms, tick)
         self._positions.read = positions
-        if not self._context.is_behind:
+        if not self._context.workload().is_behind:
             await self._land()  # otherwise the broker writes this turn while we read the next
-        self._context.backlog["ingest"] = lag = group.lag(positions)
-        metrics.LAG.labels("ingest").set(lag)
+        self.backlog = group.lag(positions)
+        metrics.LAG.labels("ingest").set(self.backlog)
         heard = {partition for partition, _ in fetched}
         ticked = tick.read_to_ms if tick else {}
         self._awaited = {
@@ -124,14 +124,15 @@ class Ingest:
                 await asyncio.sleep(self._gather_until - time.monotonic())
                 consumer.resume(*consumer.paused())
                 fetches += (await group.fetch(0)).items()  # from a broker that was too slow for the last turn
-                await asyncio.sleep(_REPLIES_S)
+                await asyncio.sleep(self._pacing.replies_s)
             fetches += (await group.fetch(0.01 if fetches else 0.5)).items()
             if not group.settled:
                 return []
             if fetches and not group.lag({partition: fetch.end for partition, (fetch,) in fetches}):
                 consumer.pause(*consumer.assignment())
-                gather_s = self._gather_s if self._context.is_alone else until_beat_s("ingest")
-                self._gather_until = time.monotonic() + gather_s
+                is_alone = self._context.workload().is_alone
+                pause_s = self._pacing.ingest_pause_s(time.time(), is_alone, self._only_conversions)
+                self._gather_until = time.monotonic() + pause_s
             return fetches
         except OffsetOutOfRangeError as error:
             ((partition, offset),) = error.args[0].items()
@@ -173,7 +174,7 @@ class Ingest:
         self._reader = Reader(self._context, self._letters)
         definitions = self._reader.definitions
         rules = {metric.missing for each in definitions.all_experiments for metric in each.all_metrics}
-        self._gather_s = min(map(_GATHER_S.__getitem__, rules))
+        self._only_conversions = rules == {"failure"}
         self._positions.define(definitions.sources, self._reader.inputs)
 
     async def _take_up(self, group: Membership) -> None:

@@ -15,7 +15,6 @@ from betastream.model.wire import Tick
 from betastream.worker.context import Context
 from betastream.worker.pacing import now_ms
 
-_EVERY_S = 1
 _KEPT = 600
 
 
@@ -63,15 +62,14 @@ class Ticks:
                     await self._sound(admin)
                     self._context.health.progress("the clock")
                 with suppress(TimeoutError):
-                    async with asyncio.timeout(_EVERY_S):
+                    async with asyncio.timeout(self._context.pacing.chores_s):
                         await self._wake.wait()
 
     async def _sound(self, admin: AIOKafkaAdminClient) -> None:
         time_ms, inputs, waiting = now_ms(), self._inputs, self._waiting
         counts = await self._count_partitions(admin, inputs)
         if self._fault(counts):
-            # One broker's metadata may be behind, so look again before stopping.
-            await asyncio.sleep(3 * _EVERY_S)
+            await asyncio.sleep(self._context.pacing.metadata_lag_s)
             if fault := self._fault(counts := await self._count_partitions(admin, inputs)):
                 raise fault
         if waiting:

@@ -1,8 +1,8 @@
 """One shard in a worker's care, with what saves it and what reports for it."""
 
 import asyncio
+import math
 import secrets
-import time
 from typing import Any
 
 import numpy as np
@@ -22,23 +22,20 @@ from betastream.worker.context import Context
 
 _FATES = [metrics.FACTS.labels(fate) for fate in ("stored", "repeated", "forgotten")]
 
-# Rewriting a shard is worth it once this share of it can go, or else at this many facts a second.
-_SWEEP_SHARE, _SWEEP_FACTS_A_SECOND = 0.25, 2_000
-
 
 class OwnedShard:
-    def __init__(self, context: Context, number: int, restored: Restored) -> None:
+    def __init__(self, context: Context, number: int, restored: Restored, now_s: float) -> None:
         self._context, self.number = context, number
         self.progress = restored.progress
         self.reports_from = 0
         """Below this position another owner may have reported more than we have."""
         self.unreported_since_ms: int | None = None
         changelog = TopicPartition(context.topics.units, number)
-        self.saver = Saver(
+        self._saver = Saver(
             Writer(context.producer, changelog, restored.saves, restored.end_offset), self.progress
         )
         self.reporter = self._new_reporter()
-        self._swept_at = time.monotonic()
+        self._saved_at_s, self._swept_at_s = -math.inf, now_s
 
     def take(self, record: Any) -> None:
         content = stored.decode(record.value, FactsRecord, self._context.topics.facts)
@@ -48,19 +45,27 @@ class OwnedShard:
         for counter, count in zip(_FATES, np.bincount(fates).tolist(), strict=False):
             counter.inc(count)
         if len(new := np.flatnonzero(fates == STORED)):
-            self.saver.add(select(content.block, new))
+            self._saver.add(select(content.block, new))
             self.unreported_since_ms = self.unreported_since_ms or content.read_ms
 
-    def worth_sweeping(self, sweep: Sweep, short_of_memory: bool) -> bool:
-        size = self.progress.shard.size_facts
-        overdue = short_of_memory or time.monotonic() - self._swept_at > size / _SWEEP_FACTS_A_SECOND
-        return bool(sweep.archives) or sweep.facts > (0 if overdue else _SWEEP_SHARE * size)
+    def is_save_due(self, now_s: float) -> bool:
+        return self._context.pacing.is_save_due(now_s, self._saved_at_s, self._saver.unsaved_facts)
 
-    async def sweep(self, sweep: Sweep) -> None:
+    async def save(self, now_s: float) -> None:
+        if await self._saver.save():
+            self._saved_at_s = now_s
+
+    def worth_sweeping(self, sweep: Sweep, now_s: float, short_of_memory: bool) -> bool:
+        if sweep.archives or (short_of_memory and sweep.facts):
+            return True
+        held_facts = self.progress.shard.size_facts
+        return self._context.pacing.is_sweep_due(now_s, self._swept_at_s, sweep.facts, held_facts)
+
+    async def sweep(self, sweep: Sweep, now_s: float) -> None:
         self.progress.shard = await asyncio.to_thread(sweep.carry_out)
         self.reporter = self._new_reporter()
-        await self.saver.checkpoint()
-        self._swept_at = time.monotonic()
+        await self._saver.checkpoint()
+        self._saved_at_s = self._swept_at_s = now_s
 
     def _new_reporter(self) -> Reporter:
         partitions = self._context.manifest.tally_partitions

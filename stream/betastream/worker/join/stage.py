@@ -20,13 +20,10 @@ from betastream.worker.join.memory import Memory
 from betastream.worker.join.owned_shard import OwnedShard
 from betastream.worker.join.reporting import Reporting
 from betastream.worker.join.sweeping import Sweeping
-from betastream.worker.pacing import now_ms, until_beat_s
+from betastream.worker.pacing import Every, now_ms
 
 log = logging.getLogger(__name__)
 
-_CHORES_S, _CHECK_S = 1, 3
-# One turn of ingest reaches the shards a little apart. Waiting for the rest saves a round of snapshots.
-_STRAGGLERS_S, _GATHER_S = 0.004, 0.03
 _FETCH_OPTIONS = {
     "max_partition_fetch_bytes": 2 << 20,
     "fetch_max_bytes": 16 << 20,
@@ -40,13 +37,17 @@ class _NoRoom(Exception):
 
 class Join:
     def __init__(self, context: Context, memory: Memory) -> None:
-        self._context, self._memory = context, memory
-        self.stopping = False
-        self._owned: set[int] = set()
-        self._holdings: dict[int, OwnedShard] = {}
+        self._context, self._pacing, self._memory = context, context.pacing, memory
+        self.backlog = 0
+        """Records that it has yet to read."""
+        self.owns_every_shard = True
+        self._stopping = False
+        self._assigned: set[int] = set()
+        self._shards: dict[int, OwnedShard] = {}
         self._definitions, self._stamp = context.definitions, context.definitions.stamp()
         self._full = False
-        self._restore_after = self._chores_at = self._checked_at = 0.0
+        self._restore_after_s = 0.0
+        self._chores, self._checks = Every(self._pacing.chores_s), Every(self._pacing.join_check_s)
         self._progressed_from: dict[TopicPartition, int] = {}
         self._reporting = Reporting(context)
         self._sweeping = Sweeping(context)
@@ -59,12 +60,16 @@ class Join:
         async with context.cluster.consumer(group_id=context.topics.join_group, **options) as consumer:
             self._group = Membership(consumer)
             self._group.subscribe([context.topics.facts])
-            while not self.stopping:
+            while not self._stopping:
                 await self._turn()
             await self._read()
-            await self._reporting.send(list(self._holdings.values()), self._stamp, last=True)
-            await asyncio.gather(*(holding.saver.save() for holding in self._holdings.values()))
+            await self._reporting.send_last(self._shards.values(), self._stamp)
+            await asyncio.gather(*(owned.save(time.monotonic()) for owned in self._shards.values()))
             await self._group.commit(self._positions)
+
+    def stop(self) -> None:
+        """Has `run` report and save all that it has, and return."""
+        self._stopping = True
 
     async def _turn(self) -> None:
         if self._sweeping.allowed(self._context.definitions) is not self._definitions:
@@ -74,30 +79,27 @@ class Join:
                 await self._take_up()
             if (
                 self._group.settled
-                and self._owned - self._holdings.keys()
-                and time.monotonic() > self._restore_after
+                and self._assigned - self._shards.keys()
+                and time.monotonic() > self._restore_after_s
             ):
                 await self._restore()
         if not self._group.settled:
             return
         self._watch_memory()
         await self._read()
-        if self._reporting.is_due:
-            await self._reporting.send(list(self._holdings.values()), self._stamp)
-        await asyncio.gather(
-            *(holding.saver.save() for holding in self._holdings.values() if holding.saver.is_due)
-        )
-        if time.monotonic() - self._chores_at > _CHORES_S:
-            self._chores_at = time.monotonic()
-            short_of_memory = self._full or self._restore_after > time.monotonic()
-            if await self._sweeping.tidy(self._holdings, short_of_memory):
-                self._restore_after, self._reporting.news = 0, True
+        now_s, shards = time.monotonic(), self._shards.values()
+        await self._reporting.send_if_due(shards, self._stamp, now_s)
+        await asyncio.gather(*(owned.save(now_s) for owned in shards if owned.is_save_due(now_s)))
+        if self._chores.take_turn(now_s):
+            short_of_memory = self._full or self._restore_after_s > now_s
+            if await self._sweeping.sweep_if_due(self._shards, now_s, short_of_memory):
+                self._restore_after_s = 0
+                self._reporting.note_news()
             self._measure()
-        if time.monotonic() - self._checked_at > _CHECK_S:
-            self._checked_at = time.monotonic()
+        if self._checks.take_turn(now_s):
             self._group.commit_soon(self._positions)  # for lag monitors: we never start from it
             await self._note_progress()
-            if self._full or self._reporting.is_quiet:
+            if self._full or self._reporting.is_quiet(now_s):
                 release_freed_buffers()
 
     def _partition(self, shard: int) -> TopicPartition:
@@ -105,9 +107,7 @@ class Join:
 
     @property
     def _positions(self) -> dict[TopicPartition, int]:
-        return {
-            self._partition(shard): holding.progress.position for shard, holding in self._holdings.items()
-        }
+        return {self._partition(shard): owned.progress.position for shard, owned in self._shards.items()}
 
     async def _take_up(self) -> None:
         """A shard that stays ours keeps its state, which is right for its position whatever has happened."""
@@ -116,13 +116,13 @@ class Join:
             await self._group.fetch(0.02)
             return
         self._group.consumer.pause(*assigned)
-        self._owned = {partition.partition for partition in assigned}
-        if max(self._owned, default=0) >= context.manifest.shards:
+        self._assigned = {partition.partition for partition in assigned}
+        if max(self._assigned, default=0) >= context.manifest.shards:
             raise resized(context.topics.facts, context.manifest.shards)
-        self._holdings = {shard: holding for shard, holding in self._holdings.items() if shard in self._owned}
-        self._restore_after, context.is_alone = 0, len(self._owned) == context.manifest.shards
-        await asyncio.gather(*map(self._resume, self._holdings.values()))
-        await self._sweeping.announce(self._owned, self._stamp)
+        self._shards = {shard: owned for shard, owned in self._shards.items() if shard in self._assigned}
+        self._restore_after_s, self.owns_every_shard = 0, len(self._assigned) == context.manifest.shards
+        await asyncio.gather(*map(self._resume, self._shards.values()))
+        await self._sweeping.announce(self._assigned, self._stamp)
         self._note_restoring()
 
     async def _restore(self) -> None:
@@ -131,11 +131,11 @@ class Join:
 
         def each_step() -> None:
             context.health.progress("the join")
-            if self._memory.shortage(0) or self.stopping:
+            if self._memory.shortage(0) or self._stopping:
                 raise _NoRoom
 
         async with context.cluster.consumer(**READ_OPTIONS) as consumer:
-            for shard in sorted(self._owned - self._holdings.keys()):
+            for shard in sorted(self._assigned - self._shards.keys()):
                 if not self._group.settled:
                     return
                 changelog = TopicPartition(context.topics.units, shard)
@@ -143,28 +143,28 @@ class Join:
                     restored = await restore(consumer, changelog, self._definitions, each_step)
                 except _NoRoom:
                     context.health.obstacle("restore", self._memory.shortage(0), alarming=True)
-                    self._restore_after = time.monotonic() + 2 + 10 * (time.monotonic() - started)
+                    self._restore_after_s = self._pacing.restore_again_at_s(time.monotonic(), started)
                     return
-                self._holdings[shard] = holding = OwnedShard(context, shard, restored)
-                await self._resume(holding)
+                self._shards[shard] = owned = OwnedShard(context, shard, restored, time.monotonic())
+                await self._resume(owned)
         metrics.RECOVERY.set(took_s := time.monotonic() - started)
-        facts = sum(holding.progress.shard.size_facts for holding in self._holdings.values())
-        log.info("holding shards %s with %d facts, restored in %.1f s", sorted(self._holdings), facts, took_s)
+        facts = sum(owned.progress.shard.size_facts for owned in self._shards.values())
+        log.info("holding shards %s with %d facts, restored in %.1f s", sorted(self._shards), facts, took_s)
         self._note_restoring()
         self._measure()
 
     def _note_restoring(self) -> None:
-        waiting = sorted(self._owned - self._holdings.keys())
+        waiting = sorted(self._assigned - self._shards.keys())
         self._context.health.obstacle("join", f"restoring shards {waiting}" if waiting else None)
         if not waiting:
             self._context.health.obstacle("restore", None)
 
-    async def _resume(self, holding: OwnedShard) -> None:
+    async def _resume(self, owned: OwnedShard) -> None:
         """Check that `facts` is still the log that the shard was reading, and go on from its position."""
-        partition, progress, reader = self._partition(holding.number), holding.progress, self._context.reader
-        holding.reports_from = (await reader.end_offsets([partition]))[partition]
+        partition, progress, reader = self._partition(owned.number), owned.progress, self._context.reader
+        owned.reports_from = (await reader.end_offsets([partition]))[partition]
         newer = (await reader.offsets_for_times({partition: progress.appended_ms + 1}))[partition]
-        if progress.position > (holding.reports_from if newer is None else newer.offset):
+        if progress.position > (owned.reports_from if newer is None else newer.offset):
             raise recreated(partition.topic)
         if self._group.settled:
             self._group.consumer.seek(partition, progress.position)
@@ -174,14 +174,14 @@ class Join:
     async def _define(self) -> None:
         given = self._context.definitions
         self._definitions, self._stamp = self._sweeping.allowed(given), given.stamp()
-        for holding in self._holdings.values():
-            holding.progress.shard.define(self._definitions)
+        for owned in self._shards.values():
+            owned.progress.shard.define(self._definitions)
             await asyncio.sleep(0)
-        self._reporting.news = True
-        await self._sweeping.announce(self._owned, self._stamp)
+        self._reporting.note_news()
+        await self._sweeping.announce(self._assigned, self._stamp)
 
     def _watch_memory(self) -> None:
-        sizes = (holding.progress.shard.size_bytes for holding in self._holdings.values())
+        sizes = (owned.progress.shard.size_bytes for owned in self._shards.values())
         shortage = self._memory.shortage(max(sizes, default=0), self._full)
         self._context.health.obstacle("memory", shortage, alarming=True)
         if self._full != (shortage is not None) and self._group.settled:
@@ -189,8 +189,8 @@ class Join:
             (self._group.consumer.pause if self._full else self._group.consumer.resume)(*self._positions)
 
     async def _read(self) -> None:
-        wait_s, first_at = 0.02 if self._reporting.news or self.stopping else 0.5, None
-        while first_at is None or time.monotonic() - first_at < _GATHER_S:
+        first_at_s, is_hurried = None, self._reporting.has_news or self._stopping
+        while wait_s := self._pacing.join_wait_s(time.monotonic(), first_at_s, is_hurried):
             try:
                 fetched = await self._group.fetch(wait_s)
             except OffsetOutOfRangeError as error:
@@ -199,18 +199,18 @@ class Join:
             if not fetched:
                 break
             for partition, (fetch,) in fetched.items():
-                holding = self._holdings[partition.partition]
-                if fetch.start != holding.progress.position:
-                    self._group.consumer.seek(partition, holding.progress.position)
+                owned = self._shards[partition.partition]
+                if fetch.start != owned.progress.position:
+                    self._group.consumer.seek(partition, owned.progress.position)
                     continue
                 for record in fetch.records():
-                    holding.take(record)
-                self._reporting.news = True
-            if first_at is None and not (self._context.is_alone or self._context.backlog.get("join")):
-                await asyncio.sleep(until_beat_s("join"))
-            wait_s, first_at = _STRAGGLERS_S, first_at or time.monotonic()
-        self._context.backlog["join"] = lag = self._group.lag(self._positions)
-        metrics.LAG.labels("join").set(lag)
+                    owned.take(record)
+                self._reporting.note_news()
+            if first_at_s is None and not (self.owns_every_shard or self.backlog):
+                await asyncio.sleep(self._pacing.join_pause_s(time.time()))
+            first_at_s = first_at_s or time.monotonic()
+        self.backlog = self._group.lag(self._positions)
+        metrics.LAG.labels("join").set(self.backlog)
 
     async def _note_progress(self) -> None:
         """Every shard gets a tick each second. One that does not is stuck, unless its log has stopped too."""
@@ -230,9 +230,9 @@ class Join:
 
     async def _meet_gap(self, partition: TopicPartition, offset: int) -> None:
         start = (await self._context.reader.beginning_offsets([partition]))[partition]
-        if not self._group.settled or partition.partition not in self._holdings:
+        if not self._group.settled or partition.partition not in self._shards:
             return
-        progress = self._holdings[partition.partition].progress
+        progress = self._shards[partition.partition].progress
         if offset == progress.position >= start:
             raise recreated(partition.topic)
         if progress.position < start:
@@ -245,7 +245,7 @@ class Join:
             self._group.consumer.seek(partition, progress.position)
 
     def _measure(self) -> None:
-        shards = [holding.progress.shard for holding in self._holdings.values()]
+        shards = [owned.progress.shard for owned in self._shards.values()]
         clocks_ms = [shard.clock_ms for shard in shards if shard.clock_ms != NO_CLOCK]
         # Until a clock is known, it has been stuck for as long as we have run.
         slowest_ms = min(clocks_ms + [metrics.STARTED_MS] * (len(clocks_ms) < len(shards)), default=now_ms())

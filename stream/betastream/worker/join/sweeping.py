@@ -19,7 +19,10 @@ _NAMED_IN_LOG = 5
 class Sweeping:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._level, self._behind = Allowance(0.01, burst_s=0.015), Allowance(0.003, burst_s=0.001)
+        self._level, self._behind = (
+            Allowance(context.pacing.surveys),
+            Allowance(context.pacing.surveys_behind),
+        )
         self._stamp, self._unsettled_ms = "", 0
         """The latter is when the definitions last changed, or ingest was last about to go back."""
         self._given = self._allowed = context.definitions
@@ -56,40 +59,41 @@ class Sweeping:
         self._unswept = set(shards)
         await acknowledged([await self._context.control.post(Counting(shard, stamp)) for shard in shards])
 
-    async def tidy(self, holdings: dict[int, OwnedShard], short_of_memory: bool) -> bool:
+    async def sweep_if_due(self, shards: dict[int, OwnedShard], now_s: float, short_of_memory: bool) -> bool:
         """Returns whether any shard was swept."""
-        await self._review(holdings, now_ms())
-        known = {shard: count for shard, count in self._surveyed.items() if shard in holdings}
-        self._surveyed = dict.fromkeys(holdings.keys() - known.keys(), 0) | known
+        await self._review(shards, now_ms())
+        known = {shard: count for shard, count in self._surveyed.items() if shard in shards}
+        self._surveyed = dict.fromkeys(shards.keys() - known.keys(), 0) | known
         swept = False
-        allowance = self._behind if self._context.is_behind and not short_of_memory else self._level
+        is_behind = self._context.workload().is_behind
+        allowance = self._behind if is_behind and not short_of_memory else self._level
         for number in list(self._surveyed):
-            holding = holdings[number]
-            may_sweep = self._is_agreed and (self._is_caught_up(holding) or short_of_memory)
-            if not ((may_sweep and number in self._unswept) or allowance.available()):
+            owned = shards[number]
+            may_sweep = self._is_agreed and (self._is_caught_up(owned) or short_of_memory)
+            if not ((may_sweep and number in self._unswept) or allowance.available(now_s)):
                 continue
             with allowance.spending():
                 del self._surveyed[number]
-                held = unmatched(holding.progress.shard)
+                held = unmatched(owned.progress.shard)
                 self._surveyed[number] = held.outcomes
-                sweep = Sweep.of(holding.progress.shard, held) if may_sweep else None
+                sweep = Sweep.of(owned.progress.shard, held) if may_sweep else None
             if may_sweep:
                 self._unswept.discard(number)
-            if sweep is not None and holding.worth_sweeping(sweep, short_of_memory):
-                if not self._is_caught_up(holding):
+            if sweep is not None and owned.worth_sweeping(sweep, now_s, short_of_memory):
+                if not self._is_caught_up(owned):
                     await self._lose(sweep.archives)
-                await holding.sweep(sweep)
+                await owned.sweep(sweep, now_s)
                 self._context.health.progress("the join")
                 swept = True
         return swept
 
-    async def _review(self, holdings: dict[int, OwnedShard], time_ms: int) -> None:
+    async def _review(self, shards: dict[int, OwnedShard], time_ms: int) -> None:
         context, control = self._context, self._context.control
-        if any(control.may_read_again(each.progress.clock.partitions, time_ms) for each in holdings.values()):
+        if any(control.may_read_again(each.progress.clock.partitions, time_ms) for each in shards.values()):
             self._unsettled_ms = time_ms
         if control.retention is None:
             await control.tell(Retention(self._in_force), context.reader)
-        elif holdings and self._is_agreed:
+        elif shards and self._is_agreed:
             reviewed = control.retention.reviewed(self._wanted, time_ms)
             if reviewed != control.retention:
                 await control.tell(reviewed, context.reader)
@@ -105,7 +109,7 @@ class Sweeping:
         context = self._context
         return all(context.control.stamps.get(n) == self._stamp for n in range(context.manifest.shards))
 
-    def _is_caught_up(self, holding: OwnedShard) -> bool:
+    def _is_caught_up(self, owned: OwnedShard) -> bool:
         """Whether it has taken in all that was sent before those came, and all that was read again."""
-        progress = holding.progress
-        return progress.position >= holding.reports_from and progress.clock.as_of_ms(0) >= self._unsettled_ms
+        progress = owned.progress
+        return progress.position >= owned.reports_from and progress.clock.as_of_ms(0) >= self._unsettled_ms

@@ -17,39 +17,28 @@ from betastream.model.history import Thinner
 from betastream.posterior.ledger import Ledger
 from betastream.worker import metrics
 from betastream.worker.cluster.control import Resend
-from betastream.worker.cluster.report_records import Parcel, Unwrapper, wrap
+from betastream.worker.cluster.report_records import ReportSet, Unwrapper, wrap
 from betastream.worker.context import Context, acknowledged
-from betastream.worker.pacing import Allowance, now_ms
+from betastream.worker.pacing import Allowance, Every, now_ms
 from betastream.worker.posterior.faust_app import arms_table, make_app, tallies_topic
 from betastream.worker.posterior.publisher import Publication, Publisher, Row
-
-_CHORES_S = 1
-_ASK_AGAIN_S = 3
-_SILENCE_S = 3
-_PATIENCE_S = 15
-_SLICE_S = 0.03
-# Workers report a little apart. Waiting for the rest saves a round of snapshots.
-_STRAGGLERS_S = 0.05
-# While Faust restores the table, its requests can wait 1.5 s behind a fetch of tallies. Any record ends that.
-_KNOCK_S = 0.2
+from betastream.worker.posterior.schedule import Listening
 
 
 @dataclass
 class _Partition:
     publisher: Publisher
+    listening: Listening
     first_request: int | None = None
-    """Only parcels sent after their sender saw this are used: older ones may be behind what was published."""
-    asked_at: float = 0
-    heard_at: float = field(default_factory=time.monotonic)
-    whole_at: float | None = None
+    """Only reports sent after their sender saw this are used: older ones may be behind what was published."""
     unheard: set[int] = field(default_factory=set)
     """Shards that have not reported in this round."""
 
 
 class Posterior:
     def __init__(self, context: Context) -> None:
-        self._context = context
-        self.stopping = False
+        self._context, self._pacing = context, context.pacing
+        self._stopping = False
         topics, partitions = context.topics, context.manifest.tally_partitions
         self.app = make_app(context.cluster, topics, partitions)
         self.table = arms_table(self.app, topics, partitions)
@@ -62,32 +51,35 @@ class Posterior:
         """Points of the history, from partitions that may no longer be ours."""
         self._wake = asyncio.Event()
         self._failure: BaseException | None = None
-        self._busy, self._free = Allowance(0.03, burst_s=_SLICE_S), Allowance(0.9, burst_s=3 * _SLICE_S)
+        self._level, self._behind = (
+            Allowance(self._pacing.snapshots),
+            Allowance(self._pacing.snapshots_behind),
+        )
 
     async def _agent(self, stream: Any) -> None:
         unwrapper = Unwrapper(self._context.topics.tallies)
         async for event in stream.events():
             try:
                 self._follow_assignment()
-                parcel = unwrapper.take(event.message.value)
-                if parcel and event.message.partition in self._partitions:
-                    self._take(self._partitions[event.message.partition], parcel)
+                report_set = unwrapper.take(event.message.value)
+                if report_set and event.message.partition in self._partitions:
+                    self._take(self._partitions[event.message.partition], report_set)
             except Exception as error:  # Faust would log it and skip the record
                 self._failure = error
             self._wake.set()
 
-    def _take(self, partition: _Partition, parcel: Parcel) -> None:
-        partition.heard_at = time.monotonic()
-        if partition.first_request is not None and parcel.answers >= partition.first_request:
-            for report in parcel.reports:
+    def _take(self, partition: _Partition, report_set: ReportSet) -> None:
+        partition.listening.note_record(time.monotonic())
+        if partition.first_request is not None and report_set.answers >= partition.first_request:
+            for report in report_set.reports:
                 partition.unheard.discard(report.shard)
-                partition.publisher.take(report, parcel.read_ms)
+                partition.publisher.take(report, report_set.read_ms)
 
     async def run(self) -> None:
         starting = asyncio.ensure_future(self.app.start())
         try:
-            chores_at = knocked_at = 0.0
-            while not self.stopping:
+            chores, knocks = Every(self._pacing.chores_s), Every(self._pacing.knock_s)
+            while not self._stopping:
                 self._wake.clear()
                 self._check(starting)
                 self._follow_assignment()
@@ -95,13 +87,11 @@ class Posterior:
                     points, self._released = self._released, []
                     await self._write_history(points)
                 unasked = any(partition.first_request is None for partition in self._partitions.values())
-                if unasked or time.monotonic() - chores_at > _CHORES_S:
-                    chores_at = time.monotonic()
-                    await self._do_chores()
-                if self._generation is None and time.monotonic() - knocked_at > _KNOCK_S:
-                    knocked_at = time.monotonic()
+                if chores.take_turn(time.monotonic()) or unasked:
+                    await self._do_chores(time.monotonic())
+                if self._generation is None and knocks.take_turn(time.monotonic()):
                     await asyncio.gather(*map(self._knock, range(self._context.manifest.tally_partitions)))
-                self._note_readiness()
+                self._note_readiness(time.monotonic())
                 if not await self._publish_changes():
                     await self._rest()
             await self._publish_changes()
@@ -115,6 +105,10 @@ class Posterior:
             starting.cancel()
             await self.app.stop()
 
+    def stop(self) -> None:
+        """Has `run` publish one more slice, store what it has published, and return."""
+        self._stopping = True
+
     def _check(self, starting: asyncio.Future[None]) -> None:
         if failure := self._failure or self.app.crash_reason or (starting.done() and starting.exception()):
             raise failure
@@ -122,10 +116,10 @@ class Posterior:
     async def _rest(self) -> None:
         idle = self._partitions and not any(each.publisher.agenda for each in self._partitions.values())
         with suppress(TimeoutError):
-            async with asyncio.timeout(_CHORES_S * 1.1 if idle else _SLICE_S):
+            async with asyncio.timeout(self._pacing.chores_s * 1.1 if idle else self._pacing.slice_s):
                 await self._wake.wait()
         with suppress(TimeoutError):
-            async with asyncio.timeout(_STRAGGLERS_S):
+            async with asyncio.timeout(self._pacing.posterior_stragglers_s):
                 while self._wake.is_set() and any(each.unheard for each in self._partitions.values()):
                     self._wake.clear()
                     await self._wake.wait()
@@ -142,7 +136,8 @@ class Posterior:
             self._generation = generation
             self._released += self._thinner.release()
             self._partitions = {
-                number: _Partition(self._publisher(number)) for number in (owned if restored else ())
+                number: _Partition(self._publisher(number), Listening(self._pacing, time.monotonic()))
+                for number in (owned if restored else ())
             }
             for row in self.table.values():
                 stored.check_format(row.get("format"), context.topics.arms)
@@ -162,13 +157,13 @@ class Posterior:
 
     async def _publish_changes(self) -> bool:
         """One slice of the work. Returns whether to go straight on to another."""
-        allowance = self._busy if self._context.is_behind else self._free
+        allowance = self._behind if self._context.workload().is_behind else self._level
         waiting = {n: p.publisher for n, p in self._partitions.items() if p.publisher.waiting}
-        if not waiting or not allowance.available():
+        if not waiting or not allowance.available(time.monotonic()):
             return False
         publications, cut_short = [], False
         with allowance.spending():
-            deadline, time_ms = time.monotonic() + _SLICE_S, now_ms()
+            deadline, time_ms = time.monotonic() + self._pacing.slice_s, now_ms()
             for turn in zip_longest(*(publisher.changes(time_ms) for publisher in waiting.values())):
                 publications += [(number, made) for number, made in zip(waiting, turn, strict=True) if made]
                 if cut_short := time.monotonic() > deadline:
@@ -198,16 +193,16 @@ class Posterior:
         sent: Awaitable[Any] = self.table.send_changelog(partition, experiment, row)
         return sent
 
-    async def _do_chores(self) -> None:
-        context, partitions, now = self._context, dict(self._partitions), time.monotonic()
+    async def _do_chores(self, now_s: float) -> None:
+        context, partitions = self._context, dict(self._partitions)
         for number, partition in partitions.items():
-            if partition.publisher.ledger.lacking and now - partition.asked_at > _ASK_AGAIN_S:
+            if partition.publisher.ledger.lacking and partition.listening.asking.take_turn(now_s):
                 await self._ask(number, partition)
-            if now - partition.heard_at > _SILENCE_S:
+            if partition.listening.is_silent(now_s):
                 await self._knock(number)  # if this comes back, the silence is the shards' and not ours
             await self._send([(number, refresh) for refresh in partition.publisher.refreshes(now_ms())])
         await self._write_history(self._thinner.overdue(now_ms()))
-        hearing = all(now - partition.heard_at < 3 * _SILENCE_S for partition in partitions.values())
+        hearing = not any(partition.listening.is_deaf(now_s) for partition in partitions.values())
         if hearing and self._generation is not None:
             context.health.progress("the posterior")
         self._measure()
@@ -218,10 +213,11 @@ class Posterior:
 
     async def _knock(self, number: int) -> None:
         context = self._context
-        await context.producer.send_and_wait(context.topics.tallies, next(wrap(Parcel())), partition=number)
+        await context.producer.send_and_wait(
+            context.topics.tallies, next(wrap(ReportSet())), partition=number
+        )
 
     async def _ask(self, number: int, partition: _Partition) -> None:
-        partition.asked_at = time.monotonic()
         if partition.first_request is None:
             # The answer must land after the place where we start reading, and may come before our receipt.
             with suppress(IllegalStateError):  # a rebalance, after which we begin again
@@ -229,15 +225,13 @@ class Posterior:
             partition.first_request = self._context.control.read_to
         await (await self._context.control.post(Resend(number)))
 
-    def _note_readiness(self) -> None:
+    def _note_readiness(self, now_s: float) -> None:
         reason = None if self._generation is not None else "the posterior is joining its group"
         for partition in self._partitions.values():
             ledger = partition.publisher.ledger
-            if not ledger.disagreeing and not ledger.lacking:
-                partition.whole_at = time.monotonic()
-            elif partition.whole_at is not None and time.monotonic() - partition.whole_at < _PATIENCE_S:
+            if partition.listening.is_ready(now_s, is_whole=not (ledger.disagreeing or ledger.lacking)):
                 continue
-            elif ledger.lacking:
+            if ledger.lacking:
                 reason = f"the posterior is waiting for shards {ledger.lacking}"
             else:
                 reason = (

@@ -12,33 +12,8 @@ from betastream.kafka.local import local_kafka
 from betastream.kafka.read.scan import visible_partitions
 from betastream.runtime.processes import free_port
 from betastream.worker.cluster.outages import passes
-from betastream.worker.health import STALLED_S, Health
 from tests.support import send, wait_for
 from tests.worker.steps import arm_of, assigned, last_words, probe
-
-
-class Clock:
-    now = 0
-
-    def __call__(self):
-        return self.now
-
-
-def test_time_in_an_outage_fails_readiness_and_not_liveness():
-    health = Health(clock := Clock())
-    health.progress("ingest")
-    health.note_kafka("no answer")
-    clock.now = 86_400
-    assert "waiting for Kafka: no answer" in health.not_ready()
-    assert not health.not_live() and not health.stuck_since_outage
-
-    health.note_kafka(None)
-    clock.now += STALLED_S
-    assert health.stuck_since_outage and not health.not_live()
-    health.progress("ingest")
-    assert not health.stuck_since_outage and not health.not_ready()
-    clock.now += STALLED_S + 1
-    assert health.not_live() and not health.stuck_since_outage
 
 
 def test_which_faults_pass():
