@@ -19,6 +19,7 @@ from betastream.definitions.model import Definitions
 from betastream.kafka.connect.cluster import Cluster
 from betastream.kafka.fetch.batches import Fetch
 from betastream.kafka.fetch.fetches import whole_fetches
+from betastream.kafka.fetch.patches import patch_aiokafka
 from betastream.kafka.fetch.unpacking import is_intact, split
 from betastream.kafka.fetch.values import join_objects, sound_records
 from betastream.letters.format import LETTER_BYTES, dead_letter
@@ -117,6 +118,7 @@ async def read(cluster, partition, start, unpack, **options):
 def test_whole_fetches_hold_the_records_that_getmany_gives(brokers, name):
     create_topic(brokers, name)
     cluster, partition = Cluster(brokers), TopicPartition(name, 0)
+    patch_aiokafka()
     asyncio.run(write_mixed(cluster, name))
 
     joins = []

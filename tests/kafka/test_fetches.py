@@ -2,6 +2,8 @@
 
 import asyncio
 import random
+import subprocess
+import sys
 
 import pytest
 from aiokafka import TopicPartition
@@ -11,7 +13,34 @@ from aiokafka.errors import KafkaConnectionError
 from betastream.kafka.connect.cluster import Cluster
 from betastream.kafka.connect.security import Security
 from betastream.kafka.fetch.fetches import whole_fetches
+from betastream.kafka.fetch.patches import patch_aiokafka
 from tests.support import create_topic, read_topic, send
+
+SCRIPT = """
+from aiokafka import AIOKafkaClient, conn
+from aiokafka.consumer import fetcher
+
+def parts():
+    owners = AIOKafkaClient, conn, conn.AIOKafkaConnection, fetcher, fetcher.Fetcher
+    return [dict(vars(each)) for each in owners]
+
+before = parts()
+from betastream.kafka.fetch.patches import patch_aiokafka
+assert parts() == before
+patch_aiokafka()
+once = parts()
+patch_aiokafka()
+assert parts() == once != before
+"""
+
+
+@pytest.fixture(autouse=True)
+def patched():
+    patch_aiokafka()
+
+
+def test_aiokafka_is_patched_by_the_call_and_not_by_an_import():
+    subprocess.run([sys.executable, "-c", SCRIPT], check=True)
 
 
 @pytest.mark.parametrize("encrypted", [False, True])
@@ -64,7 +93,10 @@ def test_a_quiet_partition_does_not_hold_up_a_busy_one_that_is_read_slowly(broke
         }
         async with Cluster(brokers).consumer(**options) as consumer:
             consumer.assign([TopicPartition(name, 0), TopicPartition(name, 1)])
-            await asyncio.sleep(0.5)  # long enough for aiokafka to fetch again without the busy partition
+            fetcher = consumer._fetcher
+            async with asyncio.timeout(60):  # until aiokafka fetches again, without the busy partition
+                while not (fetcher._records and fetcher._in_flight):
+                    await asyncio.sleep(0)
             return [(await asyncio.wait_for(consumer.getone(), 60)).value for _ in range(2)]
 
     assert asyncio.run(read_slowly()) == [b"first", b"second"]

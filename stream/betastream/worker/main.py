@@ -12,10 +12,11 @@ from betastream.definitions.watch import Watch
 from betastream.errors import BetastreamError
 from betastream.kafka.admin.provision import partition_counts, provision
 from betastream.kafka.connect.probe import TurnedAway
+from betastream.kafka.fetch.patches import patch_aiokafka
 from betastream.runtime.heap import reuse_freed_buffers
 from betastream.web.server import serving
 from betastream.worker import metrics
-from betastream.worker.cluster.outages import find_outage, harden_clients, passes
+from betastream.worker.cluster.outages import find_outage, passes
 from betastream.worker.health import Health
 from betastream.worker.session import Session, Settings
 
@@ -43,7 +44,7 @@ class Worker:
         metrics.DEFINITIONS_VALID.set(1)
         self._health.obstacle("session", "the worker is starting")
         reuse_freed_buffers()
-        harden_clients()
+        patch_aiokafka()
         counting = asyncio.create_task(self._keep_counting())
         others = (stop.wait(), self._serve(), self._follow_edits(), self._keep_watch())
         self._tasks = [counting, *map(asyncio.create_task, others)]

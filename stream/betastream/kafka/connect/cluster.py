@@ -33,27 +33,11 @@ class Cluster:
     def __init__(self, brokers: str, security: Security | None = None) -> None:
         self._addresses = [_parse_address(broker.strip()) for broker in brokers.split(",")]
         self.brokers = ",".join(map(spell, self._addresses))
-        self._connection = _connection_options(security or Security(), self._addresses[0][0])
+        self.connection = _connection_options(security or Security(), self._addresses[0][0])
+        """As aiokafka's options. It holds the secrets."""
 
     def __repr__(self) -> str:
         return f"Cluster({self.brokers!r})"
-
-    def faust_credentials(self) -> Any:
-        """The same settings as Faust's `broker_credentials`."""
-        from faust import auth
-
-        options = self._connection
-        tls = options["ssl_context"]
-        match options.get("sasl_mechanism"):
-            case None:
-                return tls and auth.SSLCredentials(tls)
-            case "OAUTHBEARER":
-                return auth.OAuthCredentials(oauth_cb=options["sasl_oauth_token_provider"], ssl_context=tls)
-            case mechanism:
-                username, password = options["sasl_plain_username"], options["sasl_plain_password"]
-                return auth.SASLCredentials(
-                    username=username, password=password, mechanism=mechanism, ssl_context=tls
-                )
 
     def consumer(self, **options: Any) -> AbstractAsyncContextManager[AIOKafkaConsumer]:
         """A started consumer that commits nothing by itself and skips aborted transactions."""
@@ -74,8 +58,8 @@ class Cluster:
 
     @asynccontextmanager
     async def _started(self, kind: Any, options: dict[str, Any]) -> AsyncIterator[Any]:
-        broker = spell(await find_broker(self._addresses, self._connection))
-        client = kind(bootstrap_servers=broker, **self._connection | options)
+        broker = spell(await find_broker(self._addresses, self.connection))
+        client = kind(bootstrap_servers=broker, **self.connection | options)
         try:
             try:
                 await client.start()

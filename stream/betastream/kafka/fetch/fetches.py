@@ -1,4 +1,4 @@
-"""Has aiokafka hand over a fetch whole and uncopied. Only this module reaches into its private parts.
+"""Has aiokafka hand over a fetch whole and uncopied, once `patch_aiokafka` has been called.
 
 `getmany` copies a reply five times, builds objects for each record and checks sums in software, which costs
 more than all our work on the records. Tests compare the two paths on the pinned version.
@@ -28,7 +28,7 @@ _doubted: dict[Any, int] = {}
 
 def whole_fetches(value: bytes) -> bytes:
     """With this as a read_committed consumer's `value_deserializer`, `getmany` gives Fetches."""
-    return value
+    raise RuntimeError("whole fetches need patch_aiokafka()")
 
 
 def fetch_together(consumer: Any) -> None:
@@ -139,7 +139,15 @@ class _PartitionRecords(fetcher.PartitionRecords):  # type: ignore[misc]
         return not is_marker and producer not in self._aborted_producers
 
 
-conn.AIOKafkaProtocol, conn.AIOKafkaConnection._handle_frame = _Protocol, _handle_frame
-conn.io = SimpleNamespace(BytesIO=lambda data: (_Reply if isinstance(data, memoryview) else io.BytesIO)(data))
-fetcher.MemoryRecords, fetcher.PartitionRecords = _Records, _PartitionRecords
-fetcher.Fetcher._get_actions_per_node = _plan_fetches
+def _open_reply(data: bytes | memoryview) -> _Reply | io.BytesIO:
+    return _Reply(data) if isinstance(data, memoryview) else io.BytesIO(data)
+
+
+REPLACEMENTS: list[tuple[Any, str, Any]] = [
+    (conn, "AIOKafkaProtocol", _Protocol),
+    (conn, "io", SimpleNamespace(BytesIO=_open_reply)),
+    (conn.AIOKafkaConnection, "_handle_frame", _handle_frame),
+    (fetcher, "MemoryRecords", _Records),
+    (fetcher, "PartitionRecords", _PartitionRecords),
+    (fetcher.Fetcher, "_get_actions_per_node", _plan_fetches),
+]

@@ -13,6 +13,7 @@ from aiokafka import TopicPartition
 from betastream.kafka.connect.cluster import Cluster
 from betastream.kafka.fetch.batches import Chunk, Fetch
 from betastream.kafka.fetch.fetches import whole_fetches
+from betastream.kafka.fetch.patches import patch_aiokafka
 from betastream.kafka.read.scan import Scanner, scanner
 
 log = logging.getLogger(__name__)
@@ -47,5 +48,6 @@ class Browser(Scanner):
 
 @asynccontextmanager
 async def browser(cluster: Cluster) -> AsyncIterator[Browser]:
+    patch_aiokafka()
     async with scanner(cluster, value_deserializer=whole_fetches) as opened:
         yield Browser(opened._consumer, opened._partitions)

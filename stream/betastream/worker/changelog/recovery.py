@@ -16,6 +16,7 @@ from betastream.kafka.admin.provision import partition_counts
 from betastream.kafka.admin.topics import Topics
 from betastream.kafka.connect.cluster import Cluster
 from betastream.kafka.fetch.fetches import whole_fetches
+from betastream.kafka.fetch.patches import patch_aiokafka
 from betastream.model import stored
 from betastream.model.facts import hash_units
 from betastream.model.routing import shard_of
@@ -108,6 +109,7 @@ async def read_shard_of(cluster: Cluster, topics: Topics, definitions: Definitio
 async def _read_to_end(
     consumer: AIOKafkaConsumer, partition: TopicPartition, start: int | None = None
 ) -> AsyncIterator[Any]:
+    patch_aiokafka()
     consumer.assign([partition])
     if start is not None:
         consumer.seek(partition, start)

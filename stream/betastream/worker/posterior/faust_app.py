@@ -5,6 +5,7 @@ import tempfile
 from typing import Any
 
 import faust
+from faust import auth
 
 from betastream.kafka.admin.topics import Topics
 from betastream.kafka.connect.cluster import Cluster
@@ -17,7 +18,7 @@ def make_app(cluster: Cluster, topics: Topics, partitions: int) -> faust.App:
         topics.posterior_group,
         loop=asyncio.get_running_loop(),
         broker=[f"kafka://{broker}" for broker in cluster.brokers.split(",")],
-        broker_credentials=cluster.faust_credentials(),
+        broker_credentials=_credentials(cluster.connection),
         broker_client_id="betastream",
         # Otherwise bare variables such as BROKER_URL would override these arguments.
         env_prefix="BETASTREAM_FAUST_",
@@ -45,6 +46,20 @@ def make_app(cluster: Cluster, topics: Topics, partitions: int) -> faust.App:
         producer_max_request_size=limits.SNAPSHOT_BYTES,
         producer_acks=-1,
     )
+
+
+def _credentials(options: dict[str, Any]) -> Any:
+    tls = options["ssl_context"]
+    match options.get("sasl_mechanism"):
+        case None:
+            return tls and auth.SSLCredentials(tls)
+        case "OAUTHBEARER":
+            return auth.OAuthCredentials(oauth_cb=options["sasl_oauth_token_provider"], ssl_context=tls)
+        case mechanism:
+            username, password = options["sasl_plain_username"], options["sasl_plain_password"]
+            return auth.SASLCredentials(
+                username=username, password=password, mechanism=mechanism, ssl_context=tls
+            )
 
 
 def tallies_topic(app: faust.App, topics: Topics, partitions: int) -> Any:

@@ -10,6 +10,7 @@ from itertools import zip_longest
 from typing import Any
 
 from aiokafka.errors import IllegalStateError
+from faust.exceptions import FaustError
 from faust.types import TP
 
 from betastream.model import limits, stored
@@ -17,6 +18,7 @@ from betastream.model.history import Thinner
 from betastream.posterior.ledger import Ledger
 from betastream.worker import metrics
 from betastream.worker.cluster.control import Resend
+from betastream.worker.cluster.outages import Interrupted
 from betastream.worker.cluster.report_records import ReportSet, Unwrapper, wrap
 from betastream.worker.context import Context, acknowledged
 from betastream.worker.pacing import Allowance, Every, now_ms
@@ -76,6 +78,12 @@ class Posterior:
                 partition.publisher.take(report, report_set.read_ms)
 
     async def run(self) -> None:
+        try:
+            await self._run()
+        except FaustError as error:
+            raise Interrupted(repr(error)) from error
+
+    async def _run(self) -> None:
         starting = asyncio.ensure_future(self.app.start())
         try:
             chores, knocks = Every(self._pacing.chores_s), Every(self._pacing.knock_s)
