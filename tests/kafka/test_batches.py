@@ -7,6 +7,7 @@ import tracemalloc
 import zlib
 
 import google_crc32c
+import orjson
 import pytest
 from aiokafka import TopicPartition, codec
 from aiokafka.record.default_records import DefaultRecordBatchBuilder
@@ -20,11 +21,12 @@ from betastream.kafka.connect.cluster import Cluster
 from betastream.kafka.fetch.batches import Fetch
 from betastream.kafka.fetch.fetches import whole_fetches
 from betastream.kafka.fetch.patches import patch_aiokafka
-from betastream.kafka.fetch.unpacking import is_intact, split
-from betastream.kafka.fetch.values import join_objects, sound_records
+from betastream.kafka.fetch.unpacking import Run, is_intact, split
+from betastream.kafka.fetch.values import sound_records, values_as_lines
 from betastream.letters.format import LETTER_BYTES, dead_letter
 from tests.feeding import NOW_MS
 from tests.support import create_topic
+from tests.worker.steps import assigned
 
 GOOD = b'{"experiment": "e", "unit": "u", "arm": "a"}'
 
@@ -80,6 +82,10 @@ def contents(data):
     return [r for chunk in chunks for r in chunk], [each for chunk in chunks for each in chunk.unreadable]
 
 
+def lines_of(chunk):
+    return b"".join((record.value or b"").replace(b"\n", b"\t") + b"\n" for record in chunk)
+
+
 async def write_mixed(cluster, topic):
     rng = random.Random(1)
     for kind in (None, "gzip", "snappy", "lz4", "zstd"):
@@ -125,9 +131,9 @@ def test_whole_fetches_hold_the_records_that_getmany_gives(brokers, name):
 
     def flatten(fetch):
         for chunk in fetch.chunks(7):
-            if joined := chunk.joined():
-                assert joined == (b"".join(record.value + b"\n" for record in chunk), len(chunk))
-                joins.append(joined)
+            if lines := chunk.lines():
+                assert lines == lines_of(chunk)
+                joins.append(lines)
             yield from chunk
 
     for start in (0, 3, 500):
@@ -145,22 +151,33 @@ def test_whole_fetches_hold_the_records_that_getmany_gives(brokers, name):
         [b'{"z": [{}', b"{}]}", GOOD + GOOD],
         [b'{"z": {}', b"{}}", GOOD + b"\n" + GOOD],
         [GOOD + GOOD],
+        [GOOD + b"\n" + GOOD],
+        [GOOD[:-1] + b', "z": "a\nb"}'],
         [GOOD[:-1] + b', "z": "\xff"}'],
         [GOOD[:-1] + b', "z": ' + b"[" * 300 + b"]" * 300 + b"}"],
         [GOOD[:-1] + b', "z": "' + b"x" * 1_000_000 + b'"}'],
         [b"{}"],
         [],
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_records_parsed_together_fare_as_they_would_alone(bad):
     (chunk,) = fetched(batch_of(encoded([GOOD, *bad, GOOD]))).chunks(100)
     decoder = Decoder(Definitions(), Names(Definitions()), "assignments", "outcomes")
-    together = decoder.decode("assignments", chunk, NOW_MS, joined=chunk.joined())
-    alone = decoder.decode("assignments", chunk, NOW_MS)
+    together = decoder.decode("assignments", chunk, NOW_MS)
+    alone = decoder.decode("assignments", list(chunk), NOW_MS)
     assert [rejection.index for rejection in together.rejections] == list(range(1, len(bad) + 1))
     assert (together.rejections, together.tally) == (alone.rejections, alone.tally)
     assert together.blocks[0].facts.tobytes() == alone.blocks[0].facts.tobytes()
+
+
+@pytest.mark.parametrize("padding", [0, 600_000])
+def test_sound_records_are_decoded_without_being_unpacked_however_they_are_laid_out(padding, monkeypatch):
+    value = orjson.dumps(assigned(1, z="x" * padding), option=orjson.OPT_INDENT_2)
+    (chunk,) = fetched(batch_of(encoded([value] * 3))).chunks(100)
+    monkeypatch.delattr(Run, "records")
+    decoder = Decoder(Definitions(), Names(Definitions()), "assignments", "outcomes")
+    assert decoder.decode("assignments", chunk, NOW_MS).tally == {("assignment", "accepted"): 3}
 
 
 def test_a_header_name_that_is_not_utf8_costs_nothing():
@@ -255,10 +272,11 @@ def test_no_bytes_stop_the_readers_and_what_they_pass_is_the_same_by_either_path
     for _ in range(4_000):
         data = fuzzed_batch(rng)
         for chunk in fetched(data).chunks(3):
-            if joined := chunk.joined():
-                assert joined == (b"".join(record.value + b"\n" for record in chunk), len(chunk))
+            assert len(chunk) == len([*chunk])
+            if lines := chunk.lines():
+                assert lines == lines_of(chunk)
                 joins += 1
-            rejections = decoder.decode("assignments", chunk, NOW_MS, joined=joined).rejections
+            rejections = decoder.decode("assignments", chunk, NOW_MS).rejections
             rejected = [(chunk[rejection.index], rejection) for rejection in rejections]
             rejected += [
                 (record, Rejection(0, reason, detail)) for record, reason, detail, _ in chunk.unreadable
@@ -279,7 +297,6 @@ def test_the_compiled_loops_stay_within_any_bytes():
         body = mutated(rng, encoded([GOOD] * rng.randint(1, 3), headers=[("h", b"v")] * rng.randrange(2))[1])
         count, size, _ = sound_records(body, 5, len(body))
         assert sound_records(body[:size], 5, size)[:2] == (count, size)
-        text = join_objects(body, rng.randrange(5))
-        assert text is None or len(text) <= len(body)
+        assert len(values_as_lines(body, rng.randrange(5))) <= len(body)
         found += count
     assert found > 1_000

@@ -17,6 +17,7 @@ from betastream.decode.json.lines import count_joined
 from betastream.decode.json.parsing import Parsed, parse, parse_joined, screen
 from betastream.decode.json.shapes import Keys, Shape
 from betastream.decode.names import Names
+from betastream.decode.packed import Packed
 from betastream.decode.records import Record, record_time_ms
 from betastream.decode.rejections import Rejection, quote
 from betastream.decode.selection import Candidates, paths_of
@@ -150,8 +151,7 @@ class Decoder:
         """Raises SchemasNeeded, before it has changed anything. `explain` fills in `skips`, and is slow.
         It leaves out the versions of rows that hold no outcome, which only the join has a use for.
 
-        `joined` is the records' values as one text, and their number. With it, `records` is touched only
-        if a header or a record's time is needed, or something is wrong.
+        `joined` stands for the lines of Packed records, with their number.
         """
         decoded = Decoded()
         if topic not in self._topics:
@@ -159,7 +159,8 @@ class Decoder:
             decoded.reject("unknown", [Rejection(i, "unknown_source", detail) for i in range(len(records))])
             return decoded
         sources = self._topics[topic]
-        found = joined and sources.read_joined(*joined)
+        text = records.lines() if isinstance(records, Packed) else joined and joined[0]
+        found = sources.read_joined(text, len(records)) if text and count_joined(text) else None
         found = found or sources.read([record.value for record in records], records, decoded)
         return self._take(sources, found, records, now_ms, explain, decoded)
 

@@ -10,7 +10,7 @@ from betastream.definitions.model import Definitions, Experiment, Metric
 from betastream.engine import Engine
 from betastream.join.rows import RowTable
 from betastream.join.shard import Shard
-from betastream.kafka.fetch.values import join_objects, sound_records
+from betastream.kafka.fetch.values import sound_records, values_as_lines
 
 
 def warm_up() -> None:
@@ -34,7 +34,7 @@ def warm_up() -> None:
     _ = engine.unmatched
     shard.define(Definitions({"e": Experiment(other_metrics=Metric(window_ms=1))}))
     RowTable.empty().with_room(1_000)
-    join_objects(b"", 0)
+    values_as_lines(b"", 0)
     sound_records(b"", 0, 0)
     count_joined(b"{}\n")
     plan_avro(['{"type":"map","values":"string"}'], [("a",)]).read([b"\2\2a\2b\0"], 0)

@@ -8,13 +8,13 @@ from betastream.runtime.jit import kernel
 
 _OPEN, _CLOSE, _NEWLINE = b"{}\n"
 _CASE = 32  # the one bit in which [ differs from {
-_NESTING = limits.NESTING
+_NESTING, _RECORD_BYTES = limits.NESTING, limits.RECORD_BYTES
 _STRETCH = 512
 
 
-def count_joined(text: bytes) -> int:
+def count_joined(text: bytes | bytearray) -> int:
     """The number of lines, each ended by a newline, if they are fit for `parse_joined`. Otherwise 0."""
-    if len(text) > limits.RECORD_BYTES or not (text.startswith(b"{") and text.endswith(b"}\n")):
+    if not (text.startswith(b"{") and text.endswith(b"}\n")):
         return 0
     return _count(np.frombuffer(text, np.uint8))
 
@@ -22,7 +22,7 @@ def count_joined(text: bytes) -> int:
 @kernel
 def _count(text: NDArray[np.uint8]) -> int:
     """It only counts bytes, which the processor does many at a time, and never looks for a line's end."""
-    lines = most_depth = 1
+    lines = most_depth = most_bytes = 1
     for start in range(0, len(text) - 2, _STRETCH):
         stretch = text[start : start + _STRETCH + 2]
         breaks = seams = openings = np.int16(0)
@@ -31,7 +31,8 @@ def _count(text: NDArray[np.uint8]) -> int:
             breaks = np.int16(breaks + (byte == _NEWLINE))
             seams = np.int16(seams + ((before == _CLOSE) & (byte == _NEWLINE) & (after == _OPEN)))
             openings = np.int16(openings + (byte | _CASE == _OPEN))
-        if breaks != seams or most_depth + openings > _NESTING:
+        if breaks != seams or most_depth + openings > _NESTING or most_bytes + _STRETCH > _RECORD_BYTES:
             return 0
         lines, most_depth = lines + int(breaks), int(openings) + (0 if breaks else most_depth)
+        most_bytes = _STRETCH + (0 if breaks else most_bytes)
     return lines

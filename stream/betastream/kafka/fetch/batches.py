@@ -1,11 +1,12 @@
 """A fetch as a broker sends it. Its records are unpacked only if someone asks, and a chunk at a time."""
 
 import struct
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from betastream.decode.packed import Packed
 from betastream.errors import BetastreamError
 from betastream.kafka.admin.faults import REBUILD
 from betastream.kafka.fetch.compression import decompress_small
@@ -21,7 +22,7 @@ from betastream.kafka.fetch.unpacking import (
     runs,
     unreadable,
 )
-from betastream.kafka.fetch.values import join_objects, sound_records
+from betastream.kafka.fetch.values import sound_records, values_as_lines
 
 # Base offset, attributes, last offset delta, producer and count.
 _HEAD = struct.Struct(">q13xhi16xq6xi")
@@ -34,16 +35,13 @@ _Batch = tuple[memoryview, int, int | None]
 
 
 @dataclass
-class Chunk(Sequence[Any]):
+class Chunk(Packed):
     part: Run | list[Any]
     unreadable: list[Unreadable] = field(default_factory=list)
     """What stood in the place of records."""
 
-    def joined(self) -> tuple[bytearray, int] | None:
-        """As `join_objects` gives them, without unpacking any."""
-        if isinstance(self.part, Run) and (text := join_objects(self.part.body, self.part.length)):
-            return text, self.part.length
-        return None
+    def lines(self) -> bytearray | None:
+        return values_as_lines(self.part.body, self.part.length) if isinstance(self.part, Run) else None
 
     @cached_property
     def _records(self) -> list[Any]:
@@ -56,7 +54,7 @@ class Chunk(Sequence[Any]):
         return iter(self._records)
 
     def __len__(self) -> int:
-        return len(self._records)
+        return self.part.length if isinstance(self.part, Run) else len(self.part)
 
 
 @dataclass

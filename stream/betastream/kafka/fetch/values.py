@@ -3,12 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from betastream.model import limits
 from betastream.runtime.jit import inlined, kernel
 
-_OPEN, _CLOSE, _NEWLINE = b"{}\n"
-_CASE = 32  # the one bit in which [ differs from {
-_NESTING, _RECORD_BYTES = limits.NESTING, limits.RECORD_BYTES
+_NEWLINE, _TAB = b"\n\t"
 
 _Bytes = NDArray[np.uint8]
 
@@ -21,13 +18,10 @@ def sound_records(records: bytes | memoryview, most: int, most_bytes: int) -> tu
     return _count_sound(np.frombuffer(records, np.uint8)[:most_bytes], most)
 
 
-def join_objects(records: bytes | memoryview, count: int) -> bytearray | None:
-    """The values of `count` sound records, one a line. None unless they are fit for `parse_joined`."""
+def values_as_lines(records: bytes | memoryview, count: int) -> bytearray:
+    """The values of `count` sound records, one a line. A newline within one becomes a tab."""
     text = bytearray(len(records))
-    size = _join(np.frombuffer(records, np.uint8), count, np.frombuffer(text, np.uint8))
-    if size < 0:
-        return None
-    del text[size:]
+    del text[_lift(np.frombuffer(records, np.uint8), count, np.frombuffer(text, np.uint8)) :]
     return text
 
 
@@ -52,22 +46,22 @@ def _count_sound(records: _Bytes, most: int) -> tuple[int, int, int]:
 
 
 @kernel
-def _join(records: _Bytes, count: int, text: _Bytes) -> int:
+def _lift(records: _Bytes, count: int, text: _Bytes) -> int:
     at = size = np.int64(0)
     for _ in range(count):
         length, at = _varint(records, at)
+        if not 0 < length <= len(records) - at:
+            return 0
         end = at + length
         _, at = _varint(records, at + 1)  # the time, behind a byte of attributes
         _, at = _varint(records, at)  # the offset
         length, at = _varint(records, _skip(records, at, -1))  # behind the key
-        if not (2 <= length <= _RECORD_BYTES and 0 < at < at + length <= end <= len(records)):
-            return -1
-        value, copy, openings = records[at : at + length], text[size : size + length], np.int32(0)
+        length = max(length, np.int64(0))  # a record with no value gives an empty line
+        if length >= end - at:
+            return 0
+        value, copy = records[at : at + length], text[size : size + length]
         for i in range(len(value)):
-            copy[i] = value[i]
-            openings = np.int32(openings + (value[i] | _CASE == _OPEN))
-        if value[0] != _OPEN or value[length - 1] != _CLOSE or openings > _NESTING:
-            return -1
+            copy[i] = _TAB if value[i] == _NEWLINE else value[i]
         text[size + length] = _NEWLINE
         at, size = end, size + length + 1
     return int(size)

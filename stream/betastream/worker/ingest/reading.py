@@ -24,8 +24,6 @@ log = logging.getLogger(__name__)
 
 _LOG_REJECTIONS_MS = 60_000
 
-_Joined = tuple[bytearray, int] | None
-
 
 class Reader:
     """For one version of the definitions."""
@@ -42,22 +40,17 @@ class Reader:
             metrics.EVENTS.labels("unknown", "rejected").inc()
             await self._reject(record, partition, Rejection(0, reason, detail), read_ms, unread_bytes)
         if partition.topic != self._context.topics.resent:
-            return await self._read(partition.topic, chunk, partition, read_ms, chunk.joined())
+            return await self._read(partition.topic, chunk, partition, read_ms)
         blocks = []
         for source, run in groupby(map(restored, chunk), original_topic):
             blocks += await self._read(source, list(run), partition, read_ms)
         return blocks
 
     async def _read(
-        self,
-        topic: str,
-        records: Sequence[Any],
-        partition: TopicPartition,
-        read_ms: int,
-        joined: _Joined = None,
+        self, topic: str, records: Sequence[Any], partition: TopicPartition, read_ms: int
     ) -> list[Block]:
         try:
-            decoded = await self._decode(topic, records, read_ms, joined)
+            decoded = await self._decode(topic, records, read_ms)
         except BetastreamError, MemoryError:
             raise
         except Exception as error:  # a record that no decoder foresaw would be there at every start
@@ -72,10 +65,10 @@ class Reader:
             await self._reject(records[rejection.index], partition, rejection, read_ms)
         return decoded.blocks
 
-    async def _decode(self, topic: str, records: Sequence[Any], read_ms: int, joined: _Joined) -> Decoded:
+    async def _decode(self, topic: str, records: Sequence[Any], read_ms: int) -> Decoded:
         while True:
             try:
-                return self._decoder.decode(topic, records, read_ms, joined=joined)
+                return self._decoder.decode(topic, records, read_ms)
             except SchemasNeeded as lacking:
                 health = self._context.health
                 fetching = asyncio.ensure_future(fetch_schemas(self._decoder, lacking.needed))
