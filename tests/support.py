@@ -15,7 +15,7 @@ from load.harness import admin
 def wait_for(condition, seconds=120):
     """Call `condition` until it gives a true value, and return that.
 
-    Until the deadline, these mean "not yet": a failed assertion, a look into a snapshot that is still None or
+    Until the deadline, these mean "not yet": a failed assertion, a look into a snapshot that is empty or
     partial, and a broker that does not answer.
     """
     deadline = time.monotonic() + seconds
@@ -24,7 +24,7 @@ def wait_for(condition, seconds=120):
             result = condition()
             assert result, f"still {result!r} after {seconds} s"
             return result
-        except AssertionError, LookupError, TypeError, Unreachable:
+        except AssertionError, LookupError, Unreachable:
             if time.monotonic() > deadline:
                 raise
         time.sleep(0.05)
@@ -90,9 +90,9 @@ def read_topic(brokers, topic):
 
 
 def get_snapshot(worker, experiment):
-    """The snapshot that a worker serves, or None."""
+    """The snapshot that a worker serves. It is empty if there is none."""
     body = worker.get(f"/api/experiments/{quote(experiment, safe='')}")
-    return body and orjson.loads(body)
+    return orjson.loads(body) if body else {}
 
 
 def _cluster(brokers):
