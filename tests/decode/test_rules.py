@@ -256,3 +256,13 @@ def test_random_records_in_random_batches_agree_with_a_plain_reference(seed):
         assert list(reasons(decoded)) == rejected
         assert facts_in(decoded) == expected
         assert decoded.tally.total() == len(values)
+
+
+@pytest.mark.parametrize(("topic", "event"), [("assignments", ASSIGNMENT), ("outcomes", OUTCOME)])
+def test_a_placeholder_is_no_id_in_any_letter_case(topic, event):
+    placeholders = ["undefined", "NULL", "None", "NaN", "AnonYMous", "Guest", "[object Object]"]
+    placeholders.append("00000000-0000-0000-0000-000000000000")
+    ids = ["guest-7", "nul", 0, *(f"u{number}" for number in range(5_000))]
+    decoded = decode(topic, [event | {"unit": unit} for unit in placeholders + ids])
+    assert reasons(decoded) == dict.fromkeys(range(len(placeholders)), "placeholder_id")
+    assert len(facts_in(decoded)) == len(ids)

@@ -1,3 +1,4 @@
+import random
 import re
 from pathlib import Path
 
@@ -29,6 +30,7 @@ EXAMPLES = {
         assignment("checkout", "17", "blue", TEN, group="web"),
         outcome("17", True, metric="purchase", time_ms=TEN + HOUR),
     ],
+    "Patterns": [assignment("checkout", "u1", "blue", TEN)],
     "Segment": [
         assignment("checkout", "u1", "blue", TEN),
         assignment("checkout", "u2", "control", TEN),
@@ -207,3 +209,31 @@ def test_a_password_in_the_registrys_url_is_refused_and_not_repeated():
     with pytest.raises(BetastreamError, match="must hold no credentials") as refusal:
         parse_definitions(ASSIGNMENTS + 'registry = "https://me:hunter2@localhost"')
     assert "hunter2" not in str(refusal.value)
+
+
+def fits(pattern, text):
+    if not pattern or not text:
+        return not text and not pattern.strip("*")
+    if pattern[0] == "*":
+        return fits(pattern[1:], text) or fits(pattern, text[1:])
+    return pattern[0].lower() == text[0].lower() and fits(pattern[1:], text[1:])
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_pattern_matches_a_whole_value_in_any_case_and_only_the_star_is_special(seed):
+    rng = random.Random(seed)
+    texts = ["".join(rng.choices("aaAb[]?.*\n", k=rng.randrange(5))) for _ in range(300)] + [None]
+    for _ in range(10):
+        patterns = ["".join(rng.choices("***aB[]?.", k=rng.randrange(5))) for _ in range(rng.randrange(3))]
+        matched = [text is not None and any(fits(each, text) for each in patterns) for text in texts]
+        for setting, wanted in (("where_like", True), ("unless_like", False)):
+            config = ASSIGNMENTS + f"{setting} = {{ a.b = {patterns} }}"
+            decoded = decode("t", [ASSIGNMENT | {"a": {"b": text}} for text in texts], config)
+            kept = [row for rows in decoded.origins for row in rows]
+            assert kept == [row for row, match in enumerate(matched) if match == wanted]
+
+
+def test_a_pattern_of_many_stars_ends_on_a_long_value_and_an_exact_filter_has_no_stars():
+    long = ASSIGNMENT | {"agent": "a" * 500_000}
+    assert facts_in(decode("t", [long], ASSIGNMENTS + f'unless_like = {{ agent = "{"*a" * 100}*b" }}'))
+    assert facts_in(decode("t", [long], ASSIGNMENTS + 'unless = { agent = "*" }'))

@@ -9,6 +9,7 @@ Reason = Literal[
     "too_deep",
     "missing_field",
     "invalid_field",
+    "placeholder_id",
     "future_time",
     "too_many_names",
     "unknown_schema",

@@ -100,7 +100,8 @@ def _passing(condition: Condition, column: list[Any], rows: Sequence[int]) -> Se
     )
     listed = condition.texts
     if condition.pattern:
-        listed |= {text for text in set(texts) if text and re.fullmatch(condition.pattern, text)}
+        matches: Any = re.compile(condition.pattern).fullmatch
+        listed = listed.union(list(filter(matches, set(texts) - {None})))
     if listed.issuperset(texts):
         return rows if condition.wanted else []
     if listed.isdisjoint(texts):

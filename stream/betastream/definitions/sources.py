@@ -1,5 +1,6 @@
 """`[[sources]]`: how records on a user's own topic map onto our events."""
 
+import fnmatch
 import re
 from collections.abc import Iterator
 from importlib.util import find_spec
@@ -12,9 +13,11 @@ from betastream.definitions.mapping import FIELDS, FLAGS, Condition, Field, Path
 from betastream.definitions.paths import read_path
 from betastream.definitions.presets import ENVELOPES, PLAIN, TRACKERS, Tracker
 from betastream.definitions.settings import Name, SettingError, Table
+from betastream.model import limits
 
 _Topic = Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z0-9._-]{1,249}\Z")]
 _REQUIRED = {"assignment": ("experiment", "unit"), "outcome": ("unit", "success")}
+_Pattern = Annotated[str, msgspec.Meta(max_length=limits.NAME_CHARACTERS)]
 _PATHS = "a path, or a list of paths to try in turn"
 
 
@@ -121,25 +124,43 @@ def _path(table: Table, key: str, text: str) -> Path:
 
 def _conditions(table: Table) -> Iterator[Condition]:
     for key, wanted in (("where", True), ("unless", False)):
-        for path, texts in _tests(table.table(key)):
-            yield Condition(Field((path,)), texts, wanted)
+        for path, inner, name in _tests(table.table(key)):
+            yield Condition(Field((path,)), _texts(inner, name), wanted)
+        for path, inner, name in _tests(table.table(f"{key}_like")):
+            yield Condition(Field((path,)), frozenset(), wanted, _pattern(inner, name))
     for path in _paths(table, "has"):
         yield Condition(Field((path,)), frozenset([None]), wanted=False)
 
 
-def _tests(table: Table, above: tuple[str, ...] = ()) -> Iterator[tuple[Path, frozenset[str | None]]]:
-    """TOML reads `a.b = 1` as a table in a table, and `"a.b" = 1` as one key. Both are the same path."""
+def _tests(table: Table, above: tuple[str, ...] = ()) -> Iterator[tuple[Path, Table, str]]:
+    """Each path, with the table and the key that hold its test.
+
+    TOML reads `a.b = 1` as a table in a table, and `"a.b" = 1` as one key. Both are the same path.
+    """
     for key, written in table.values.items():
         path = _path(table, key, key)
         path = replace(path, keys=above + path.keys)
         if isinstance(written, dict):
             yield from _tests(table.table(key), path.keys)
         else:
-            values = table.take(key, Scalar | list[Scalar], expected="a value or a list of values")
-            values = values if isinstance(values, list) else [values]
-            # Exports write 1.0 for 1 in a column that has gaps.
-            pointed = [f"{value}.0" for value in values if type(value) is int]
-            yield path, frozenset([*map(as_text, values), *pointed])
+            yield path, table, key
+
+
+def _texts(table: Table, key: str) -> frozenset[str | None]:
+    values = table.take(key, Scalar | list[Scalar], expected="a value or a list of values")
+    values = values if isinstance(values, list) else [values]
+    # Exports write 1.0 for 1 in a column that has gaps.
+    pointed = [f"{value}.0" for value in values if type(value) is int]
+    return frozenset([*map(as_text, values), *pointed])
+
+
+def _pattern(table: Table, key: str) -> str | None:
+    """Only `*` is special. fnmatch never goes back over one, so the time is linear in the text."""
+    expected = f'a pattern such as "*bot*" of up to {limits.NAME_CHARACTERS} characters, or a list of them'
+    written = table.take(key, _Pattern | list[_Pattern], expected=expected)
+    patterns = [written] if isinstance(written, str) else written
+    expressions = [fnmatch.translate(re.sub(r"[?[]", r"[\g<0>]", pattern)) for pattern in patterns]
+    return "(?i)" + "|".join(expressions) if expressions else None
 
 
 def _registry(table: Table) -> str | None:

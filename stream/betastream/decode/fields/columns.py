@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from betastream.decode.fields.codes import NOT_A_NAME
+from betastream.decode.fields.placeholders import placeholder_rows
 from betastream.decode.fields.repeats import Repeats, read_column
 from betastream.decode.fields.times import NO_TIME, NOT_A_TIME, read_times
 from betastream.decode.fields.typing import all_are
@@ -131,7 +132,10 @@ class _Draft:
             lengths = np.frombuffer(struct.pack(f"{self.count}i", *map(len, units)), np.int32)
             wrong = (lengths == 0) | (lengths > limits.UNIT_CHARACTERS)
             self._expect(wrong, "unit", _a_name(limits.UNIT_CHARACTERS))
-        self.facts["unit_high"], self.facts["unit_low"] = hash_units(units).T
+        self.facts["unit_high"], self.facts["unit_low"] = _, low = hash_units(units).T
+        for row in placeholder_rows(units, low):
+            detail = f"`unit` is {quote(units[row])}, which stands in for an id that is missing"
+            self.faults[row] = Rejection(row, "placeholder_id", detail)
 
     def read_times(self, record_times_ms: RecordTimes, now_ms: int) -> _Mask:
         """Returns which rows state no time of their own."""

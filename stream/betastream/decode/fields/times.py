@@ -16,9 +16,10 @@ NO_TIME = -(1 << 62)
 NOT_A_TIME = NO_TIME + 1
 
 _YEAR_ONE_MS = -62_135_596_800_000
+_DAY_MS = 86_400_000
 _FAR_AHEAD_MS = 1 << 60
 _NEWLINE, _QUOTE, _PLUS, _COMMA, _MINUS, _POINT, _COLON, _SPACE = b'\n"+,-.: '
-_ZERO, _NINE, _E, _N, _T, _W, _Z = b"09entwz"
+_ZERO, _NINE, _C, _E, _N, _T, _U, _W, _Z = b"09centuwz"
 _LOWER = 32  # the bit that makes a letter lower case
 
 _Text = NDArray[np.uint8]
@@ -115,21 +116,28 @@ def _iso(text: _Text, start: Any) -> tuple[int, Any]:
             valid = first <= days < following and not second_dash
     else:
         return NOT_A_TIME, at
-    time_ms = days * 86_400_000
+    time_ms = days * _DAY_MS
     if _byte(text, at) | _LOWER == _T or _byte(text, at) == _SPACE:
         clock_ms, at = _clock(text, at + 1)
-        valid &= clock_ms >= 0
-        time_ms += clock_ms
-        if _byte(text, at) | _LOWER == _Z:
-            at += 1
-        elif _byte(text, at) == _PLUS or _byte(text, at) == _MINUS:
-            sign = 1 if _byte(text, at) == _PLUS else -1
-            zone_ms, at = _clock(text, at + 1)
-            valid &= 0 <= zone_ms < 86_400_000
-            time_ms -= sign * zone_ms
+        zone_ms, at = _zone(text, at)
+        valid &= clock_ms >= 0 and abs(zone_ms) < _DAY_MS
+        time_ms += clock_ms - zone_ms
     elif not dash and not by_week:
         valid = False  # digits alone are an epoch number
     return (time_ms if valid else NOT_A_TIME), at
+
+
+@inlined
+def _zone(text: _Text, start: Any) -> tuple[int, Any]:
+    """How far ahead of UTC it is, or a whole day if it is wrong. Warehouses put a space before it."""
+    at = start + (_byte(text, start) == _SPACE)
+    first = _byte(text, at)
+    if (first == _PLUS) | (first == _MINUS):
+        zone_ms, at = _clock(text, at + 1)
+        return (_DAY_MS if zone_ms < 0 else zone_ms if first == _PLUS else -zone_ms), at
+    if first | _LOWER == _U and _byte(text, at + 1) | _LOWER == _T and _byte(text, at + 2) | _LOWER == _C:
+        return 0, at + 3
+    return 0, (at + 1 if first | _LOWER == _Z else start)
 
 
 @inlined
