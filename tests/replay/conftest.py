@@ -54,6 +54,11 @@ def replay(betastream):
 
 
 @pytest.fixture
+def table(replay, write):
+    return lambda content, *options: replay("--table", write("trial.csv", content), *options)
+
+
+@pytest.fixture
 def replay_events(replay, write):
     def run(assignments, outcomes, *arguments):
         files = "--assignments", write("a.jsonl", assignments), "--outcomes", write("o.jsonl", outcomes)

@@ -234,7 +234,7 @@ def test_a_dump_of_a_topic_is_read_by_its_sources(replay, write):
             "cannot read a.jsonl.gz",
         ),
         ("a.parquet", b"PAR1 and no more", "cannot read a.parquet"),
-        ("a.xlsx", b"PK\x03\x04", "save the table as CSV"),
+        ("a.xlsx", b"PK\x03\x04", "cannot read a.xlsx"),
         ("a.json", json.dumps([assigned("u")], indent=2), "one JSON array"),
         ("a.csv", "experiment,user,arm\ne,u,a\n", "no column is headed 'unit'"),
         ("a.csv", "experiment,unit,arm,arm\ne,u,a,b\n", "2 columns are headed 'arm'"),

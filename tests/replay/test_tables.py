@@ -45,11 +45,6 @@ SAVED = {
 }
 
 
-@pytest.fixture
-def table(replay, write):
-    return lambda content, *options: replay("--table", write("trial.csv", content), *options)
-
-
 @pytest.mark.parametrize("way", SAVED)
 def test_however_it_is_saved_the_counts_are_the_same(table, way):
     run = table(SAVED[way], *OPTIONS)
@@ -235,3 +230,39 @@ def test_a_table_may_be_json_lines(replay, write):
     run = replay("--table", write("t.jsonl", rows))
     assert run.by_arm("successes", "missing") == {"a": (1, 1)}
     assert "4 rows: 2 accepted, 2 bad" in run.err
+
+
+@pytest.mark.parametrize("spell", ["2026-01-{:02}".format, "{} Jan 2026".format])
+def test_an_outcome_dated_by_a_day_alone_is_not_early_for_a_unit_that_enrolled_that_day(table, spell):
+    days = {"before": spell(4), "same": spell(5), "last": spell(12), "after": spell(13)}
+    days["midnight"] = "2026-01-05 00:00"
+    content = "arm,at,on\n" + "".join(f"{arm},2026-01-05 10:30,{day}\n" for arm, day in days.items())
+    run = table(content, "--time-column=at", "--outcome-time-column=on", "--missing=failure", "--window=7d")
+    assert run.by_arm("successes", "early", "late") == {
+        "before": (0, 1, 0),
+        "same": (1, 0, 0),
+        "last": (1, 0, 0),
+        "after": (0, 0, 1),
+        "midnight": (0, 1, 0),
+    }
+
+
+def test_one_cause_on_many_rows_gives_a_few_examples_and_the_count(table):
+    run = table("arm,success\n" + "".join(f"a,'s {number}\n" for number in range(1_000)) + ",1\n")
+    named = [line for line in run.err.splitlines() if line.startswith("trial.csv, line")]
+    assert (run.status, len(named) < 10, named[-1]) == (1, True, "trial.csv, line 1002: `arm` is required")
+    assert "1,000 rows are bad like line 2: `success` must be" in run.err
+
+
+def test_successes_that_the_default_window_leaves_out_are_pointed_out(table):
+    content = "arm,at,on\na,2026-01-05,2026-01-09\nb,2026-01-05,2026-01-10\nb,2026-01-05,\n"
+    options = "--time-column=at", "--outcome-time-column=on", "--missing=failure"
+    assert "Warning: 2 of 2 successes" in table(content, *options).err
+    assert "after the default window of 1d" in table(content, *options[:2]).err
+    assert "window" not in table(content, *options, "--window=7d").err
+
+
+def test_options_set_the_control_and_the_prior(table):
+    run = table("arm,success\na,1\nb,1\nb,0\n", "--control=b", "--prior=2,40")
+    assert run.by_arm("alpha", "beta") == {"a": (3, 40), "b": (3, 41)}
+    assert '"control":"b"' in run.out

@@ -33,7 +33,11 @@ def command(
 
     definitions = load_definitions(config)
     if names_files(options):
+        from betastream.engine import Engine
+
         replayed = replay_files(options, definitions, experiment)
+        if not isinstance(replayed.engine, Engine):
+            raise click.UsageError("A table of counts or totals has no single unit to explain.")
         click.echo(render(experiment, unit, replayed.engine.explain(experiment, unit), replayed.dated))
         sys.exit(1 if replayed.bad_rows else 0)
     if cluster is None:

@@ -1,10 +1,11 @@
-"""The options that name files and say how to read them, shared by `replay` and `explain`."""
+"""The options that name files and say how to read them, shared by `replay`, `explain` and `send`."""
 
 import atexit
 import codecs
 import gc
 import sys
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,8 +19,9 @@ from betastream.runtime.heap import reuse_freed_buffers
 
 # The readers are imported late, so that --help and usage errors need neither pyarrow nor Numba.
 if TYPE_CHECKING:
-    from betastream.replay.layout import Layout
+    from betastream.replay.reading import Files
     from betastream.replay.run import Replayed
+    from betastream.replay.table.layout import Layout
 
 _COLUMNS = {
     "unit": "The participant's or user's id. Without one, each row of a --table is a unit.",
@@ -31,8 +33,11 @@ _COLUMNS = {
     "group": "The site or segment.",
     "probability": "The chance that the arm had.",
     "received": "The arm really received.",
+    "count": "How many units each row of a --table stands for, or none.",
+    "units": "In a --table of totals, the number of units.",
+    "successes": "In a --table of totals, the number of successes.",
 }
-_RULES = ("window_ms", "missing", "better", "count_by")
+_RULES = ("window_ms", "missing", "better", "count_by", "prior")
 _YEAR_10000_MS = 253_402_300_800_000
 _FILE = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
 
@@ -55,10 +60,17 @@ def _values(context: click.Context, option: click.Parameter, text: str | None) -
     return () if text is None else tuple(value.strip() for value in text.split(","))
 
 
-_OPTIONS = [
+def _prior(text: str) -> tuple[float, ...]:
+    shapes = tuple(map(click.FLOAT, text.split(",")))
+    if len(shapes) != 2 or not all(1e-6 <= shape <= 1e12 for shape in shapes):
+        raise click.BadParameter("expected two positive numbers (1e-6 to 1e12), such as 1,1")
+    return shapes
+
+
+_READING = [
     click.option("--assignments", type=_FILE, multiple=True, help="A file of assignments. May be repeated."),
     click.option("--outcomes", type=_FILE, multiple=True, help="A file of outcomes. May be repeated."),
-    click.option("--table", type=_FILE, help="One table with a row for each unit."),
+    click.option("--table", type=_FILE, help="One table with a row for each unit, or for each total."),
     click.option(
         "--events",
         multiple=True,
@@ -84,7 +96,17 @@ _OPTIONS = [
         type=click.Choice(["day-first", "month-first", "year-first", "serial", "sas", "epoch"]),
         help="How to read dates that could be read in two ways.",
     ),
+    click.option(
+        "--repeats",
+        type=click.Choice(["first", "last", "any"]),
+        help="Which row of a --table decides where a unit's rows disagree.",
+    ),
+    click.option("--sheet", metavar="NAME", help="Of a workbook, if several hold such a table."),
     click.option("--encoding", default="utf-8", callback=_encoding, help="Of text files."),
+]
+_OVERRIDES = [
+    click.option("--control", metavar="ARM", help="Overrides the definitions."),
+    click.option("--prior", metavar="ALPHA,BETA", type=_prior, help="Overrides the definitions."),
     click.option("--window", "window_ms", metavar="30d", type=_window, help="Overrides the definitions."),
     click.option("--missing", type=click.Choice(["exclude", "failure"]), help="Overrides the definitions."),
     click.option("--better", type=click.Choice(["higher", "lower"]), help="Overrides the definitions."),
@@ -94,11 +116,18 @@ _OPTIONS = [
 ]
 
 
-def file_options(command: Command) -> Command:
-    """The command hands their values to `replay_files`."""
-    for option in reversed(_OPTIONS):
+def reading_options(command: Command) -> Command:
+    """The command hands their values to `files_of`."""
+    for option in reversed(_READING):
         command = option(command)
     return command
+
+
+def file_options(command: Command) -> Command:
+    """Those, and the settings that may be overridden. The command hands their values to `replay_files`."""
+    for option in reversed(_OVERRIDES):
+        command = option(command)
+    return reading_options(command)
 
 
 def names_files(options: dict[str, Any]) -> bool:
@@ -112,32 +141,43 @@ def replay_files(options: dict[str, Any], definitions: Definitions, title: str |
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     reuse_freed_buffers()
-    from betastream.render.terminal import printable
-    from betastream.replay.run import Files, replay
+    return replay_as_told(options, files_of(options, definitions, title), definitions, say)
+
+
+def replay_as_told(
+    options: dict[str, Any], files: Files, definitions: Definitions, say: Callable[[str], None]
+) -> Replayed:
+    from betastream.replay.run import replay
+
+    now_ms = time.time_ns() // 1_000_000
+    return replay(files, _overridden(definitions, options), as_of_ms(options, now_ms), now_ms, say)
+
+
+def files_of(options: dict[str, Any], definitions: Definitions, title: str | None = None) -> Files:
+    from betastream.replay.reading import Files
 
     tables: list[Any] = [(holds, path) for holds in ("assignments", "outcomes") for path in options[holds]]
     tables += [("table", options["table"])] * (options["table"] is not None)
     dumps = [_dump(text, definitions) for text in options["events"]]
-    files = Files(tables, dumps, _layout(options, definitions, title), options["encoding"])
-    now_ms = time.time_ns() // 1_000_000
-    as_of_ms = now_ms if options["as_of"] is None else _as_of_ms(options["as_of"])
-    rules = {rule: options[rule] for rule in _RULES if options[rule] is not None}
-    return replay(
-        files, _overridden(definitions, rules), as_of_ms, now_ms, lambda line: _say(printable(line))
-    )
+    return Files(tables, dumps, _layout(options, definitions, title), options["encoding"])
 
 
-def _say(line: str) -> None:
+def say(line: str) -> None:
+    from betastream.render.terminal import printable
+
     # Not click.echo, which would write past the progress bar's hold on the stream.
-    print(line, file=sys.stderr)
+    print(printable(line), file=sys.stderr)
 
 
 def _layout(options: dict[str, Any], definitions: Definitions, title: str | None) -> Layout:
-    from betastream.replay.layout import Layout
+    from betastream.replay.table.layout import Layout
 
     if both := set(options["success"]) & set(options["failure"]):
         raise click.UsageError(f"{both.pop()!r} is in both --success and --failure.")
     headings = {role: heading for role in _COLUMNS if (heading := options[f"{role}_column"]) is not None}
+    if rows_are_units := headings.get("count") == "none":
+        del headings["count"]
+    _check_counts(options, headings)
     layout = Layout(
         headings,
         options["experiment_name"],
@@ -145,6 +185,9 @@ def _layout(options: dict[str, Any], definitions: Definitions, title: str | None
         options["success"],
         options["failure"],
         options["dates"],
+        options["sheet"],
+        options["repeats"],
+        rows_are_units,
     )
     if options["table"] is None:
         return layout
@@ -154,6 +197,24 @@ def _layout(options: dict[str, Any], definitions: Definitions, title: str | None
     experiment = layout.experiment or title or (declared[0] if len(declared) == 1 else None)
     metric = layout.metric or definitions.experiment(experiment or "").primary_among([])
     return replace(layout, experiment=experiment, metric=metric)
+
+
+def _check_counts(options: dict[str, Any], headings: dict[str, str]) -> None:
+    counts = [f"--{role}-column" for role in ("count", "units", "successes") if role in headings]
+    if options["repeats"] and options["table"] is None:
+        raise click.UsageError("--repeats is for a --table. Among events, a unit's first outcome decides.")
+    if not counts:
+        return
+    if counts not in (["--count-column"], ["--units-column", "--successes-column"]):
+        raise click.UsageError("Give --count-column, or else both --units-column and --successes-column.")
+    if options["table"] is None or names_files(options | {"table": None}) or "unit" in headings:
+        raise click.UsageError(
+            f"With {counts[0]} rows have no ids, so give one --table and no --unit-column."
+        )
+    if "units" in headings and ("outcome" in headings or options["success"] or options["failure"]):
+        raise click.UsageError(
+            "A total has no outcome of its own: leave out --outcome-column and its values."
+        )
 
 
 def _dump(text: str, definitions: Definitions) -> tuple[str, Path]:
@@ -168,26 +229,32 @@ def _dump(text: str, definitions: Definitions) -> tuple[str, Path]:
     raise click.UsageError("--events needs a --config that has [[sources]].")
 
 
-def _as_of_ms(text: str) -> int:
+def as_of_ms(options: dict[str, Any], now_ms: int) -> int:
     from betastream.decode.fields.times import NOT_A_TIME, read_times
 
-    as_of_ms = int(read_times([text])[0])
-    if not NOT_A_TIME < as_of_ms < _YEAR_10000_MS:
+    if (text := options["as_of"]) is None:
+        return now_ms
+    time_ms = int(read_times([text])[0])
+    if not NOT_A_TIME < time_ms < _YEAR_10000_MS:
         raise click.UsageError(
             f"--as-of takes a time such as 2026-03-02 or 2026-03-02T10:00:00Z, not {text!r}."
         )
-    return as_of_ms
+    return time_ms
 
 
-def _overridden(definitions: Definitions, rules: dict[str, Any]) -> Definitions:
-    change = msgspec.structs.replace
-
-    stated = {rule.removesuffix("_ms") for rule in rules} & {"window", "missing"}
+def _overridden(definitions: Definitions, options: dict[str, Any]) -> Definitions:
+    change, control = msgspec.structs.replace, options["control"]
+    rules = {rule: options[rule] for rule in _RULES if options[rule] is not None}
+    rules |= {"priors": {}} if "prior" in rules else {}
+    stated = {rule.removesuffix("_ms") for rule in rules} & {"window", "missing", "prior"}
 
     def under(metric: Metric) -> Metric:
         return change(metric, **rules, stated=metric.stated | stated)
 
     def overridden(experiment: Experiment) -> Experiment:
+        if control and experiment.arms and control not in experiment.arms:
+            raise click.UsageError(f"--control {control!r} is not one of {', '.join(experiment.arms)}.")
+        experiment = change(experiment, control=control or experiment.control)
         metrics, implied = (
             {name: under(each) for name, each in some.items()}
             for some in (experiment.metrics, experiment.implied)

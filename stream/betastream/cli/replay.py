@@ -29,8 +29,9 @@ from betastream.render import spreadsheet, terminal
 def command(config: Path | None, as_json: bool, as_csv: bool, html: Path | None, **options: Any) -> None:
     """Count events from files, with no Kafka.
 
-    Files are JSON Lines, CSV or Parquet, gzipped or not; - is standard input. Standard error accounts for
-    every row. Bad rows are named, the rest is still counted, and the exit status is 1.
+    Files are JSON Lines, CSV, Parquet, workbooks, or SAS, Stata or SPSS files, zipped or not; - is standard
+    input. Standard error accounts for every row. Bad rows are named, the rest is still counted, and the exit
+    status is 1.
 
     \b
       betastream replay --assignments a.jsonl --outcomes o.jsonl
@@ -45,7 +46,7 @@ def command(config: Path | None, as_json: bool, as_csv: bool, html: Path | None,
     if html and html.is_file() and any(path and path.exists() and path.samefile(html) for path in inputs):
         raise click.UsageError(f"--html would write over {html}, which is an input.")
     replayed = replay_files(options, load_definitions(config))
-    snapshots = replayed.engine.snapshots()
+    snapshots = replayed.snapshots()
     if html is not None:
         _write_report(snapshots, html)
     if as_json:

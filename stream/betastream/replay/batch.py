@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
+from betastream.decode.fields.originals import Originals
 from betastream.decode.rejections import Rejection
 from betastream.model.facts import Block
 from betastream.replay.read.headings import Lines
@@ -12,13 +14,36 @@ from betastream.replay.row_report import UNMAPPED, RowReport
 
 
 @dataclass(frozen=True)
+class Part:
+    """Facts of one kind of event. The other fields have an item for each fact."""
+
+    block: Block
+    rows: NDArray[np.int64]
+    originals: Originals | None = None
+    counts: NDArray[np.int64] | None = None
+    """How many units each stands for, where that is not one."""
+
+    def keep(self, mask: NDArray[np.bool_]) -> Part:
+        if mask.all():
+            return self
+        return Part(
+            Block(self.block.facts.compress(mask), self.block.names),
+            self.rows[mask],
+            self.originals and self.originals.keep(mask),
+            None if self.counts is None else self.counts[mask],
+        )
+
+
+@dataclass(frozen=True)
 class Batch:
     report: RowReport
     lines: Lines
-    blocks: list[tuple[Block, NDArray[np.int64]]]
-    """With the row of each fact. Rows, here and in `rejections`, are indices into `lines`."""
+    parts: list[Part]
     rejections: list[Rejection]
+    """Rows, here and in `parts`, are indices into `lines`."""
     factless: str = UNMAPPED
     """The fate of a row that gave no fact and no rejection."""
     paired: bool = False
-    """Each row is one unit, and counts whole or not at all. The first block holds the assignments."""
+    """Each row counts whole or not at all. The first part holds assignments, and the last outcomes."""
+    ids: pa.Array | None = None
+    """Each row's unit, where rows are paired and the file names their units."""

@@ -1,5 +1,6 @@
 """What became of each row of a file."""
 
+import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -12,22 +13,36 @@ BLANK = "blank"
 HEADINGS = "repeating the header"
 BAD = "bad"
 
+_EXAMPLES = 5
+_MOST_CAUSES = 20
+_PARTICULARS = re.compile(r", not .*|(?<!\w)['\"].*['\"]|\d+")
+
 
 @dataclass
 class RowReport:
     name: str
     say: Callable[[str], None]
-    """Takes each bad row as it is met, so that none is held."""
+    """Takes the first few bad rows of each cause, as they are met."""
     place: str = "line"
     fates: Counter[str] = field(default_factory=Counter)
     notes: list[str] = field(default_factory=list)
+    _causes: Counter[str] = field(default_factory=Counter)
+    _firsts: dict[str, str] = field(default_factory=dict)
 
     def where(self, line: int) -> str:
         return f"{self.name}, {self.place} {line}"
 
     def reject(self, line: int, cause: str) -> None:
         self.fates[BAD] += 1
-        self.say(f"{self.where(line)}: {cause}")
+        kind = _PARTICULARS.sub("", cause)
+        if kind not in self._causes and len(self._causes) >= _MOST_CAUSES:
+            kind = ""
+        self._causes[kind] += 1
+        if self._causes[kind] <= _EXAMPLES:
+            self._firsts.setdefault(
+                kind, f"like {self.place} {line}: {cause}" if kind else "for other causes"
+            )
+            self.say(f"{self.where(line)}: {cause}")
 
     def summary(self) -> list[str]:
         fates = ", ".join(
@@ -36,7 +51,12 @@ class RowReport:
             if self.fates[fate] or fate in (COUNTED, BAD)
         )
         total = f"{self.name}: {counted(self.fates.total(), 'row')}: {fates}"
-        return [total, *(f"  {note}" for note in self.notes)]
+        common = [
+            f"{count:,} rows are bad {self._firsts[kind]}"
+            for kind, count in self._causes.most_common()
+            if count > _EXAMPLES
+        ]
+        return [total, *(f"  {note}" for note in (*common, *self.notes))]
 
 
 def counted(number: int, noun: str) -> str:

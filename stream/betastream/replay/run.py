@@ -1,105 +1,107 @@
 """The engine over files."""
 
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
 
-from msgspec.structs import replace
-
-from betastream.decode.decoder import Decoder
-from betastream.decode.names import Names
 from betastream.definitions.model import Definitions
 from betastream.engine import Engine
-from betastream.errors import BetastreamError
+from betastream.model.facts import Block
+from betastream.model.routing import concatenate
+from betastream.render.terminal import duration
 from betastream.replay.batch import Batch
 from betastream.replay.dating import Dating
-from betastream.replay.layout import Holds, Layout
-from betastream.replay.lookalikes import lookalikes
-from betastream.replay.read.delimited import read_csv
-from betastream.replay.read.json_lines import read_json_table, record_batches
-from betastream.replay.read.opening import Input, opened
-from betastream.replay.read.parquet import read_parquet
-from betastream.replay.row_report import BAD, RowReport
-from betastream.replay.tables import table_batches
+from betastream.replay.reading import Files, Reading
+from betastream.replay.table.totals import Totals
 
-_TABLE_READERS = {"csv": read_csv, "parquet": read_parquet, "jsonl": read_json_table}
 _LAST_READ_MS = (2**32 - 1) * 1000  # the latest that a fact's `read_s` can hold
-
-
-@dataclass(frozen=True)
-class Files:
-    tables: list[tuple[Holds, Path]] = field(default_factory=list)
-    dumps: list[tuple[str, Path]] = field(default_factory=list)
-    """Topics that `[[sources]]` map, each with a file of its values."""
-    layout: Layout = field(default_factory=Layout)
-    encoding: str = "utf-8"
+# The engine is quicker on large blocks.
+_BLOCK_FACTS = 20_000
 
 
 @dataclass(frozen=True)
 class Replayed:
-    engine: Engine
+    engine: Engine | Totals
+    definitions: Definitions
     dated: bool
     bad_rows: int
+    say: Callable[[str], None]
+
+    def snapshots(self) -> list[dict[str, Any]]:
+        """It also says where a window leaves out much."""
+        snapshots = self.engine.snapshots()
+        for remark in _lateness(snapshots, self.definitions):
+            self.say(remark)
+        return snapshots
 
 
 def replay(
     files: Files, definitions: Definitions, as_of_ms: int, now_ms: int, say: Callable[[str], None]
 ) -> Replayed:
-    """`say` is given each bad row as it is met, and then what became of all rows."""
-    names = Names(definitions)
-    engine = Engine(definitions, names)
-    engine.advance(as_of_ms)
-    dating = Dating(as_of_ms, engine.add)
-    reader = _Reader(files, names, min(max(now_ms, as_of_ms), _LAST_READ_MS), say)
-    for batch in reader.batches():
-        dating.take(batch)
-    dating.finish(
-        max(metric.window_ms for each in definitions.all_experiments for metric in each.all_metrics)
-    )
-    for report in reader.reports:
-        for line in report.summary():
-            say(line)
-    for warning in reader.warnings:
-        say(f"Warning: {warning}")
-    for remark in [*dating.remarks(), *_engine_remarks(engine), *lookalikes(names)]:
-        say(f"Note: {remark}")
-    return Replayed(engine, dating.dated, sum(report.fates[BAD] for report in reader.reports))
-
-
-def _engine_remarks(engine: Engine) -> list[str]:
-    counts = {
-        "outcomes that match no enrolment, and count nowhere": engine.unmatched,
-        "events that repeat another, and count once": engine.repeated,
+    """`say` is given bad rows as they are met, and then what became of all rows."""
+    windows_ms = (metric.window_ms for each in definitions.all_experiments for metric in each.all_metrics)
+    dating = Dating(as_of_ms, timeless_ms=as_of_ms - max(windows_ms) - 1)
+    reading = Reading(files, definitions, dating, min(max(now_ms, as_of_ms), _LAST_READ_MS), say)
+    engine: Engine | Totals
+    unmatched = repeated = 0
+    if files.layout.is_counted:
+        engine = Totals(definitions, reading.names, as_of_ms)
+        for batch in reading.batches():
+            engine.add(batch.parts)
+    else:
+        engine = Engine(definitions, reading.names)
+        engine.advance(as_of_ms)
+        for block in _blocks(reading.batches()):
+            engine.add(block)
+        # A table has its own note on a unit's further rows, which need not be copies.
+        if files.dumps or any(holds != "table" for holds, _ in files.tables):
+            unmatched, repeated = engine.unmatched, engine.repeated
+    remarks = {
+        "no row has a time, so every window is closed and every outcome is within it "
+        "(--time-column names a column of times)": dating.timeless,
+        **{
+            f"{result} with no time, taken as within their window whatever the as-of time: {count:,} "
+            f"(the first is {first})": count
+            for result, (count, first) in dating.undated.items()
+        },
+        f"outcomes that match no enrolment, and count nowhere: {unmatched:,}": unmatched,
+        f"events that repeat another, and count once: {repeated:,}": repeated,
     }
-    return [f"{what}: {count:,}" for what, count in counts.items() if count]
+    for line in reading.summary([remark for remark, applies in remarks.items() if applies], unmatched > 0):
+        say(line)
+    return Replayed(engine, definitions, dating.dated, reading.bad_rows, say)
 
 
-class _Reader:
-    def __init__(self, files: Files, names: Names, now_ms: int, say: Callable[[str], None]) -> None:
-        self._files, self._names, self._now_ms, self._say = files, names, now_ms, say
-        self.reports: list[RowReport] = []
-        self.warnings: list[str] = []
+def _blocks(batches: Iterable[Batch]) -> Iterator[Block]:
+    blocks: list[Block] = []
+    for batch in batches:
+        blocks += [part.block for part in batch.parts if len(part.rows)]
+        if sum(len(block.facts) for block in blocks) >= _BLOCK_FACTS:
+            yield concatenate(blocks)
+            blocks = []
+    if blocks:
+        yield concatenate(blocks)
 
-    def batches(self) -> Iterator[Batch]:
-        layout = self._files.layout
-        own_format = Decoder(Definitions(), self._names, "assignments", "outcomes")
-        for holds, path in self._files.tables:
-            with self._opened(path) as file:
-                if file.format == "jsonl" and holds != "table" and layout == Layout():
-                    yield from record_batches(file, own_format, holds, self._now_ms)
-                else:
-                    rows = _TABLE_READERS[file.format](file, layout.wanted(holds))
-                    yield from table_batches(rows, holds, layout, file.report, self._names, self._now_ms)
-        # A file holds plain JSON, even if its topic's records go through a registry.
-        sources = tuple(replace(source, registry=None) for source in self._names.definitions.sources)
-        mapped = Decoder(Definitions(sources=sources), self._names, "", "", self.warnings.append)
-        for topic, path in self._files.dumps:
-            with self._opened(path) as file:
-                if file.format == "parquet":
-                    raise BetastreamError(f"{path}: --events reads JSON Lines, and this is Parquet")
-                yield from record_batches(file, mapped, topic, self._now_ms)
 
-    def _opened(self, path: Path) -> AbstractContextManager[Input]:
-        self.reports.append(RowReport("standard input" if str(path) == "-" else str(path), self._say))
-        return opened(path, self._files.encoding, self.reports[-1])
+def _lateness(snapshots: list[dict[str, Any]], definitions: Definitions) -> Iterator[str]:
+    """A line for each metric and window, if most outcomes are late, or any is lost to the default window."""
+    found: dict[tuple[str, int, str, bool], tuple[int, int]] = {}
+    for snapshot in snapshots:
+        for name, metric in snapshot["metrics"].items():
+            rule = definitions.experiment(snapshot["experiment"]).metric(name)
+            key = name, rule.window_ms, rule.missing, "window" in rule.stated
+            late, heard = found.get(key, (0, 0))
+            for arm in metric["arms"]:
+                late += arm["late"]
+                heard += arm["successes"] + arm["late" if rule.missing == "failure" else "failures"]
+            found[key] = late, heard
+    for (name, window_ms, missing, stated), (late, heard) in found.items():
+        lost = missing == "failure"
+        if 2 * late > heard or (late and lost and not stated):
+            yield (
+                f"{'Warning' if lost and not stated else 'Note'}: {late:,} of {heard:,} "
+                f"{'successes' if lost else 'outcomes'} of the metric {name!r} are dated after the "
+                f"{'' if stated else 'default '}window of {duration(window_ms)}, and count "
+                f"{'as failures' if lost else 'all the same'}. --window sets how long a unit has, "
+                "as in --window 30d"
+            )

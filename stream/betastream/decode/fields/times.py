@@ -4,6 +4,7 @@ The column is first written out as lines of JSON. Text, integers, floats and dat
 all take one path, and a float is read from its shortest decimal form, so 1.001 is not 1.000999.
 """
 
+import re
 from typing import Any
 
 import msgspec
@@ -22,6 +23,8 @@ _NEWLINE, _QUOTE, _PLUS, _COMMA, _MINUS, _POINT, _COLON, _SPACE = b'\n"+,-.: '
 _ZERO, _NINE, _C, _E, _N, _T, _U, _W, _Z = b"09centuwz"
 _LOWER = 32  # the bit that makes a letter lower case
 
+_DAY = re.compile(r"\d{4}(-\d\d-\d\d|-\d{3}|-?[Ww]\d\d-?\d)")
+
 _Text = NDArray[np.uint8]
 _encode_lines = msgspec.json.Encoder(enc_hook=lambda _: "").encode_lines
 
@@ -36,6 +39,16 @@ def read_times(column: list[Any] | NDArray[np.int64]) -> NDArray[np.int64]:
     times_ms = np.empty(len(column), np.int64)
     _read_lines(np.frombuffer(_encode_lines(column), np.uint8), times_ms)
     return times_ms
+
+
+def are_days(column: list[Any] | NDArray[np.int64], times_ms: NDArray[np.int64]) -> NDArray[np.bool_]:
+    """Which times are a day alone. `times_ms` is what `read_times` made of the column."""
+    days: NDArray[np.bool_] = (times_ms % _DAY_MS == 0) & (not isinstance(column, np.ndarray))
+    if len(midnights := days.nonzero()[0].tolist()):
+        values = list(map(column.__getitem__, midnights))
+        answers = {value: bool(_DAY.fullmatch(str(value))) for value in set(values)}
+        days[midnights] = list(map(answers.__getitem__, values))
+    return days
 
 
 @kernel

@@ -45,6 +45,17 @@ def values(column: pa.Array) -> pa.Array:
     return _without(column, _NO_VALUE)
 
 
+def distinct(column: pa.Array) -> Repeats:
+    return _each(column, str)
+
+
+def labelled(column: pa.Array, labels: dict[str, str]) -> pa.Array:
+    """With its label in place of each code that has one."""
+    if not labels:
+        return column
+    return pc.coalesce(pa.array(labels.values()).take(pc.index_in(column, pa.array(labels.keys()))), column)
+
+
 def names(column: pa.Array) -> Repeats:
     return _each(column, lambda cell: None if cell in _ABSENT else cell)
 
@@ -70,9 +81,9 @@ def flags(column: pa.Array) -> Repeats:
 
 
 def probabilities(column: pa.Array) -> Repeats:
-    distinct, places = _distinct(column)
+    cells, places = _distinct(column)
     try:
-        return Repeats(values(distinct).cast(pa.float64()).to_pylist(), places)
+        return Repeats(values(cells).cast(pa.float64()).to_pylist(), places)
     except pa.ArrowInvalid:
         return _each(values(column), _probability)
 
@@ -92,10 +103,15 @@ class Outcomes:
         self._seen: dict[bool | str | None, Counter[str]] = {}
         self._met: set[str] = set()
 
-    def read(self, column: pa.Array) -> Repeats:
-        distinct, places = _distinct(column.fill_null(""))
+    def read(self, column: pa.Array, labels: dict[str, str]) -> Repeats:
+        """Codes go by their labels if an option names one or, with no option, if they say yes and no."""
+        words = set(map(likeness, labels.values()))
+        says_both = {_ANSWERS.get(word) for word in words} >= {True, False}
+        if words & self._meanings.keys() if self._named else says_both:
+            column = labelled(column, labels)
+        cells, places = _distinct(column.fill_null(""))
         meanings = []
-        for cell, count in zip(distinct.to_pylist(), np.bincount(places).tolist(), strict=True):
+        for cell, count in zip(cells.to_pylist(), np.bincount(places).tolist(), strict=True):
             meanings.append(meaning := self._meaning(cell))
             seen = self._seen.setdefault("unread" if isinstance(meaning, str) else meaning, Counter())
             seen[quote(cell) if quote(cell) in seen or len(seen) < _VALUES_SHOWN else "others"] += count
@@ -163,8 +179,8 @@ def _without(column: pa.Array, texts: list[str]) -> pa.Array:
 
 def _each(column: pa.Array, read: Callable[[str], Any]) -> Repeats:
     """Calls `read` once for each distinct cell."""
-    distinct, places = _distinct(column)
-    return Repeats([None if cell is None else read(cell) for cell in distinct.to_pylist()], places)
+    cells, places = _distinct(column)
+    return Repeats([None if cell is None else read(cell) for cell in cells.to_pylist()], places)
 
 
 def _distinct(column: pa.Array) -> tuple[pa.Array, NDArray[np.int32]]:

@@ -9,8 +9,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from betastream.decode.fields.times import NO_TIME, NOT_A_TIME, read_times
+from betastream.decode.fields.times import NO_TIME, NOT_A_TIME, are_days, read_times
+from betastream.definitions.model import DAY_MS
 from betastream.errors import BetastreamError
+from betastream.model.instants import iso
 from betastream.replay.read import cells
 from betastream.replay.read.headings import TableRows
 from betastream.replay.read.spellings import Order, Spelling, read_day, spelling_of
@@ -67,11 +69,12 @@ class Dates:
         odd: list[tuple[str, int]] = []
         for role in sorted(rows.columns.keys() & _ROLES):
             if pa.types.is_timestamp(rows.columns[role].type):
-                columns[role] = _milliseconds(rows.columns[role])
+                columns[role] = _milliseconds(rows.columns[role], may_be_days=role == "outcome_time")
                 continue
             texts, times_ms = self._read_texts(role, rows)
             unread = np.flatnonzero(times_ms == NOT_A_TIME).tolist()
-            columns[role] = texts if unread else times_ms
+            has_days = role == "outcome_time" and are_days(texts, times_ms).any()
+            columns[role] = texts if unread or has_days else times_ms
             odd += [(role, row) for row in unread]
         lines = {columns[role][row]: rows.lines[row] for role, row in reversed(odd)}
         spelled = {text: spelling for text in lines if (spelling := spelling_of(text))}
@@ -81,6 +84,8 @@ class Dates:
         respelled = {text: spelling.iso(self._order) or text for text, spelling in spelled.items()}
         for role, row in odd:
             columns[role][row] = respelled.get(columns[role][row], columns[role][row])
+        if columns.keys() >= _ROLES:
+            columns["outcome_time"] = _not_before(columns["outcome_time"], columns["time"])
         return columns
 
     def _read_texts(self, role: str, rows: TableRows) -> tuple[list[Any], NDArray[np.int64]]:
@@ -137,6 +142,20 @@ class Dates:
             )
 
 
-def _milliseconds(column: pa.Array) -> NDArray[np.int64]:
+def _milliseconds(column: pa.Array, may_be_days: bool) -> NDArray[np.int64] | list[str | None]:
+    """pandas, SAS and SPSS keep a date as its midnight, so a column of nothing else is given as dates."""
     times = column.to_numpy(zero_copy_only=False).astype("datetime64[ms]")  # in UTC, and rounded down
+    days = times.astype("datetime64[D]")
+    if may_be_days and np.array_equal(days, times, equal_nan=True):
+        texts: list[str | None] = pa.array(days).cast(pa.string()).to_pylist()
+        return texts
     return np.where(np.isnat(times), NO_TIME, times.view(np.int64))
+
+
+def _not_before(outcome_times: Any, times: Any) -> Any:
+    """An outcome that is dated by the day of its row's enrolment alone is moved up to that enrolment."""
+    outcomes_ms, times_ms = read_times(outcome_times), read_times(times)
+    same_day = are_days(outcome_times, outcomes_ms) & (times_ms - times_ms % DAY_MS == outcomes_ms)
+    for row in np.flatnonzero(same_day & (times_ms > outcomes_ms)).tolist():
+        outcome_times[row] = iso(int(times_ms[row]))
+    return outcome_times

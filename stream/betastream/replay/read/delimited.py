@@ -19,7 +19,7 @@ from betastream.replay.read.opening import Input, count_lines
 from betastream.replay.row_report import BLANK, HEADINGS
 
 _SEPARATORS = ",;\t|"
-_TITLE_LINES = 50
+TITLE_LINES = 50
 _NOT_TEXT = "\ufffd"
 
 
@@ -58,7 +58,9 @@ def read_csv(file: Input, wanted: Wanted) -> Iterator[TableRows]:
         raise BetastreamError(f"{file.report.name} is {file.not_text()}")
     positions = wanted.locate(header.headings, file.report.where(header.line))
     if header.line > 1:
-        file.report.notes.append(f"the header is on line {header.line}; what stands above it was not read")
+        file.report.notes.append(
+            f"the header is on {file.report.place} {header.line}; what stands above it was not read"
+        )
     body = (first_line + header.last_line, chunk.split(b"\n", header.last_line)[-1])
     spanning = False
     for line, parsed, has_bad_bytes in _parse_all(chain([body], chunks), header, file):
@@ -80,7 +82,7 @@ def read_csv(file: Input, wanted: Wanted) -> Iterator[TableRows]:
 
 def _find_header(chunk: bytes, wanted: Wanted) -> _Header:
     """The line and separator that give the most of the wanted columns, and then the most columns."""
-    lines = [line.decode() + "\n" for line in chunk.split(b"\n", _TITLE_LINES)[:-1]]
+    lines = [line.decode() + "\n" for line in chunk.split(b"\n", TITLE_LINES)[:-1]]
     candidates = []
     for index in range(len(lines)):
         for separator in _SEPARATORS:

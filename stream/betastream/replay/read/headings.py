@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
@@ -19,12 +19,16 @@ class TableRows:
 
     columns: dict[str, pa.Array]
     lines: Lines
+    labels: dict[str, dict[str, str]] = field(default_factory=dict)
+    """By role, what a statistics package calls each of the column's codes."""
 
     def keep(self, mask: NDArray[np.bool_]) -> TableRows:
         if mask.all():
             return self
         return TableRows(
-            {role: column.filter(mask) for role, column in self.columns.items()}, self.lines[mask]
+            {role: column.filter(mask) for role, column in self.columns.items()},
+            self.lines[mask],
+            self.labels,
         )
 
 
@@ -34,6 +38,9 @@ class Wanted:
 
     required: dict[str, str]
     optional: dict[str, str]
+    unless_units: dict[str, str] = field(default_factory=dict)
+    """Optional, and only where no column names the units."""
+    sheet: str | None = None
 
     def absent(self, headings: list[str]) -> list[str]:
         present = set(map(_plain, headings))
@@ -51,7 +58,11 @@ class Wanted:
                 f"The columns are {listed}"
             )
         taken = set(map(_plain, self.required.values()))
-        spare = {role: heading for role, heading in self.optional.items() if _plain(heading) not in taken}
+        has_units = _plain((self.optional | self.required).get("unit", "")) in set(map(_plain, headings)) - {
+            ""
+        }
+        optional = self.optional if has_units else self.optional | self.unless_units
+        spare = {role: heading for role, heading in optional.items() if _plain(heading) not in taken}
         positions = {}
         for role, heading in (spare | self.required).items():
             alike = [index for index, other in enumerate(headings) if _plain(other) == _plain(heading)]
@@ -63,6 +74,10 @@ class Wanted:
             if found:
                 positions[role] = found[0]
         return positions
+
+    def headings_in(self, headings: list[str], where: str) -> dict[str, str]:
+        """As `locate`, for columns that are taken by name."""
+        return {role: headings[index] for role, index in self.locate(headings, where).items()}
 
 
 def _plain(heading: str) -> str:

@@ -11,7 +11,7 @@ import pyarrow as pa
 from betastream.decode.decoder import Decoder
 from betastream.definitions.mapping import as_text
 from betastream.errors import BetastreamError
-from betastream.replay.batch import Batch
+from betastream.replay.batch import Batch, Part
 from betastream.replay.read.headings import Lines, TableRows, Wanted
 from betastream.replay.read.opening import Input
 from betastream.replay.row_report import BLANK
@@ -31,7 +31,9 @@ def record_batches(file: Input, decoder: Decoder, topic: str, now_ms: int) -> It
         origins = (
             np.arange(len(rows)) if rows == range(len(rows)) else np.array(rows) for rows in decoded.origins
         )
-        yield Batch(file.report, lines, list(zip(decoded.blocks, origins, strict=True)), decoded.rejections)
+        yield Batch(
+            file.report, lines, list(map(Part, decoded.blocks, origins, strict=True)), decoded.rejections
+        )
 
 
 def read_json_table(file: Input, wanted: Wanted) -> Iterator[TableRows]:
@@ -41,7 +43,7 @@ def read_json_table(file: Input, wanted: Wanted) -> Iterator[TableRows]:
         values, lines = _values(file, numbers.start, chunk)
         rows = list(map(_object, values))
         if keys := list(dict.fromkeys(chain(found, *rows))):
-            key_of = {role: keys[index] for role, index in wanted.locate(keys, file.report.name).items()}
+            key_of = wanted.headings_in(keys, file.report.name)
             found = list(key_of.values())  # rows further on may leave out a key that has no value
         good = [bool(row) and not any(isinstance(row.get(key), dict | list) for key in found) for row in rows]
         for line in lines[~np.array(good, bool)].tolist():

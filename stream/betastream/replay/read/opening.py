@@ -1,15 +1,19 @@
-"""Opens an input, plain or gzipped, and tells which format it holds."""
+"""Opens an input, plain, gzipped or zipped, and tells which format it holds."""
 
 import codecs
 import gzip
 import io
+import re
+import shutil
 import sys
+import tempfile
+import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import IO, Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +23,26 @@ from betastream.model import limits
 from betastream.replay.read.progress import progress_bar
 from betastream.replay.row_report import RowReport
 
-Format = Literal["jsonl", "csv", "parquet"]
+Format = Literal["jsonl", "csv", "parquet", "workbook", "dta", "sav", "sas7bdat", "xport"]
+
+_ZIP, _GZIP = b"PK\x03\x04", b"\x1f\x8b"
+_STARTS: dict[bytes, Format] = {
+    b"PAR1": "parquet",
+    _ZIP: "workbook",
+    b"\xd0\xcf\x11\xe0": "workbook",
+    b"<stata_dta>": "dta",
+    b"$FL2": "sav",
+    b"$FL3": "sav",
+    bytes(12) + b"\xc2\xea\x81\x60": "sas7bdat",
+    b"HEADER RECORD*******LIB": "xport",
+}
+_OLD_STATA = re.compile(rb"[\x68-\x73][\x01\x02]\x01")  # its version, byte order and type
+_WORKBOOK_PARTS = {"[Content_Types].xml", "mimetype"}
+_JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
+_TABLE_SUFFIXES = (
+    *(".csv", ".tsv", ".parquet", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"),
+    *(".dta", ".sav", ".zsav", ".sas7bdat", ".xpt", *_JSON_SUFFIXES),
+)
 
 
 @dataclass(frozen=True)
@@ -74,13 +97,21 @@ def opened(path: Path, encoding: str, report: RowReport) -> Iterator[Input]:
         with ExitStack() as stack:
             raw = sys.stdin.buffer if str(path) == "-" else stack.enter_context(path.open("rb"))
             stream = _buffered(stack.enter_context(progress_bar(raw, report.name)))
-            if gzipped := stream.peek().startswith(b"\x1f\x8b"):
-                stream = _buffered(gzip.GzipFile(fileobj=stream))
-            format = _format(path, stream.peek(), report.name)
-            yield Input(stream, format, encoding, report, raw.seekable() and not gzipped)
+            name, can_seek = path.name, raw.seekable()
+            if stream.peek().startswith(_ZIP):
+                stream, can_seek = _buffered(stack.enter_context(seekable(stream, can_seek))), True
+                archive = zipfile.ZipFile(stream)
+                if _WORKBOOK_PARTS.isdisjoint(archive.namelist()):
+                    name = _only_table(archive.namelist(), report.name)
+                    stream, can_seek = _buffered(_member(archive, name)), False
+                else:
+                    stream.seek(0)
+            if stream.peek().startswith(_GZIP):
+                stream, can_seek = _buffered(gzip.GzipFile(fileobj=stream)), False
+            yield Input(stream, _format(name, stream.peek()), encoding, report, can_seek)
     except BrokenPipeError:
         raise
-    except (OSError, EOFError, UnicodeError, zlib.error, pa.ArrowException) as error:
+    except (OSError, EOFError, UnicodeError, zlib.error, zipfile.BadZipFile, pa.ArrowException) as error:
         cause = getattr(error, "strerror", None) or error
         raise BetastreamError(f"cannot read {report.name}: {cause}") from error
 
@@ -90,14 +121,40 @@ def _buffered(stream: Any) -> io.BufferedReader:
     return io.BufferedReader(stream)
 
 
-def _format(path: Path, head: bytes, name: str) -> Format:
-    if head.startswith(b"PAR1"):
-        return "parquet"
-    if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise BetastreamError(f"{name} is a workbook or a zip archive: save the table as CSV")
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-    if suffix in (".jsonl", ".ndjson", ".json") or head.removeprefix(codecs.BOM_UTF8).lstrip().startswith(
-        b"{"
-    ):
-        return "jsonl"
-    return "csv"
+@contextmanager
+def seekable(stream: IO[bytes], can_seek: bool) -> Iterator[IO[bytes]]:
+    """For formats that keep their index at the end: the stream itself, or else a copy on disk."""
+    if can_seek:
+        yield stream
+        return
+    with tempfile.TemporaryFile() as copy:
+        shutil.copyfileobj(stream, copy)
+        copy.seek(0)
+        yield copy
+
+
+def _only_table(members: list[str], archive: str) -> str:
+    """Beside it may be folders, what macOS adds, and notes such as a README."""
+    files = [each for each in members if not re.search(r"/$|(^|/)(\.[^/.]|__MACOSX/)", each)]
+    tables = [each for each in files if each.lower().removesuffix(".gz").endswith(_TABLE_SUFFIXES)] or files
+    if len(tables) != 1:
+        held = f"{len(tables):,} tables, such as {tables[0]!r} and {tables[1]!r}" if tables else "no table"
+        raise BetastreamError(f"{archive} holds {held}: unzip it, and name the file to read")
+    return tables[0]
+
+
+def _member(archive: zipfile.ZipFile, name: str) -> IO[bytes]:
+    try:
+        return archive.open(name)
+    except RuntimeError as error:  # it has a password, or is compressed in a way that Python lacks
+        raise zipfile.BadZipFile(f"{error}: unzip it first") from error
+
+
+def _format(name: str, head: bytes) -> Format:
+    for start, format in _STARTS.items():
+        if head.startswith(start):
+            return format
+    if _OLD_STATA.match(head):
+        return "dta"
+    is_named_json = name.lower().removesuffix(".gz").endswith(_JSON_SUFFIXES)
+    return "jsonl" if is_named_json or head.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"{") else "csv"

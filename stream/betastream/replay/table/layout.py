@@ -7,6 +7,11 @@ from betastream.replay.read.dates import Style
 from betastream.replay.read.headings import Wanted
 
 Holds = Literal["assignments", "outcomes", "table"]
+Choice = Literal["first", "last", "any"]
+
+COUNT_ROLES = ("count", "units", "successes")
+FREQUENCY_ROLES = {f"maybe_{heading}": heading for heading in ("freq", "frequency", "count", "n")}
+"""Columns that are read only to see whether they should have been named as the count."""
 
 # Each role's heading, where no option names another.
 _ASSIGNMENT = {
@@ -44,12 +49,25 @@ class Layout:
     success: tuple[str, ...] = ()
     failure: tuple[str, ...] = ()
     dates: Style | None = None
+    sheet: str | None = None
+    repeats: Choice | None = None
+    rows_are_units: bool = False
+    """The user has said that no column is a count."""
+
+    @property
+    def is_counted(self) -> bool:
+        """Whether a row stands for many units."""
+        return not self.headings.keys().isdisjoint(COUNT_ROLES)
 
     def wanted(self, holds: Holds) -> Wanted:
         named = dict(self.headings)
         if holds == "outcomes" and "time" in named:
             named.setdefault("outcome_time", named["time"])
         headings = {role: named.get(role, heading) for role, heading in _HEADINGS[holds].items()}
+        if self.is_counted:
+            # Such rows have no ids, and a total has no outcome of its own.
+            unread = ("unit", "outcome") if "units" in named else ("unit",)
+            headings = {role: each for role, each in (headings | named).items() if role not in unread}
         needed = set(named)
         if holds == "outcomes":
             needed = (needed - {"experiment"}) | {"unit", "outcome"}
@@ -66,4 +84,6 @@ class Layout:
         return Wanted(
             {role: heading for role, heading in headings.items() if role in needed},
             {role: heading for role, heading in headings.items() if role not in needed},
+            FREQUENCY_ROLES if holds == "table" and not (self.is_counted or self.rows_are_units) else {},
+            self.sheet,
         )

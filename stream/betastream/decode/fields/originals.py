@@ -1,0 +1,38 @@
+"""The values that facts were made from, which a fact keeps only as hashes and codes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from betastream.decode.fields.repeats import Repeats
+from betastream.decode.rejections import Rejection
+
+
+@dataclass(frozen=True)
+class Originals:
+    columns: Mapping[str, Any]
+    """As `build_block` took them."""
+    rows: NDArray[np.intp]
+    """Of each fact."""
+
+    @classmethod
+    def of_block(cls, columns: Mapping[str, Any], rejections: list[Rejection]) -> Originals:
+        rows = np.arange(len(columns["unit"]))
+        return cls(columns, np.delete(rows, [each.index for each in rejections]) if rejections else rows)
+
+    def keep(self, chosen: NDArray[Any] | slice) -> Originals:
+        return Originals(self.columns, self.rows[chosen])
+
+    def values(self, field: str) -> list[Any]:
+        column = take(self.columns[field], self.rows) if field in self.columns else [None] * len(self.rows)
+        return list(take(column.distinct, column.places) if isinstance(column, Repeats) else column)
+
+
+def take(column: Any, rows: NDArray[Any]) -> Any:
+    """Those rows of a column of any kind that `build_block` takes."""
+    if isinstance(column, Repeats):
+        return Repeats(column.distinct, column.places[rows])
+    return column[rows] if isinstance(column, np.ndarray) else list(map(column.__getitem__, rows.tolist()))
