@@ -102,6 +102,34 @@ def test_doctor_notices_two_kinds_of_id_and_a_clock_that_is_ahead(brokers, name,
     assert "A clock is ahead" in text
 
 
+def test_doctor_says_why_outcomes_are_lost_and_which_filters_find_nothing(brokers, name, run):
+    topic, ids = f"{name}-tracks", [f"3f2a9c1e-77b0-4d7e-8a11-{number:012}" for number in range(20)]
+    seen = {"event": "Experiment Viewed", "properties": {"experiment_id": "e", "variation_id": "a"}}
+    orders = [{"userId": each} for each in (*ids[:5], *map(str.upper, ids[5:10]))] + [{"orderId": 1}] * 10
+    create_topic(brokers, topic)
+    send(brokers, topic, [seen | {"userId": each, "agent": "Googlebot" * (each == ids[-1])} for each in ids])
+    send(brokers, topic, [{"event": "Order Completed"} | order for order in orders])
+    config = f"""
+        [[sources]]
+        topic = "{topic}"
+        preset = "segment"
+        unit = "userId"
+        conversions = ["Order Completed", "Signed Upp"]
+        unless_like = {{ agent = "*bot*", context.email = "*@example.com" }}
+    """
+    text = run("doctor", config=config)
+    assert "5 of 20 (25.0%) outcomes match an assignment" in text
+    assert "10 of 20 (50.0%) outcomes would be dead letters" in text
+    assert "`unit` is required (looked for at userId)" in text
+    assert "differ only in letter case" in text
+    assert json.loads(run("doctor", "--json", config=config))["topics"][0][
+        "filters_that_matched_nothing"
+    ] == [
+        "unless_like: context.email = '*@example.com'",
+        "conversions: event = 'Signed Upp'",
+    ]
+
+
 @pytest.mark.parametrize("command", ["doctor", "dead-letters"])
 def test_a_wrong_name_is_one_clear_line_and_creates_nothing(brokers, name, run, command):
     (line,) = run(command, status=1).splitlines()

@@ -13,6 +13,7 @@ COMMANDS = {
     "run": "Run a worker. Start more copies to scale.",
     "serve": "Serve the dashboard and the API, with no worker.",
     "replay": "Count events from files, with no Kafka.",
+    "send": "Write the events in some files to a running deployment.",
     "simulate": "Try a design on simulated traffic.",
     "doctor": "Sample your topics and report what would be counted.",
     "explain": "Show why a unit counts where it does.",

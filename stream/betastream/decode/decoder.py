@@ -13,6 +13,7 @@ from betastream.decode.changes import Changes
 from betastream.decode.doubts import Doubts
 from betastream.decode.fields import decimals
 from betastream.decode.fields.columns import RecordTimes, build_block
+from betastream.decode.fields.originals import Originals
 from betastream.decode.json.lines import count_joined
 from betastream.decode.json.parsing import Parsed, parse, parse_joined, screen
 from betastream.decode.json.shapes import Keys, Shape
@@ -20,7 +21,7 @@ from betastream.decode.names import Names
 from betastream.decode.packed import Packed
 from betastream.decode.records import Record, record_time_ms
 from betastream.decode.rejections import Rejection, quote
-from betastream.decode.selection import Candidates, paths_of
+from betastream.decode.selection import Candidates, paths_of, with_paths
 from betastream.definitions.mapping import Source, own_format
 from betastream.definitions.model import Definitions
 from betastream.model.facts import TIMELESS, Block
@@ -35,12 +36,16 @@ class Decoded:
     blocks: list[Block] = field(default_factory=list)
     origins: list[Sequence[int]] = field(default_factory=list)
     """For each block, the index of the record that each fact came from."""
+    originals: list[Originals | None] = field(default_factory=list)
+    """For each block, if it holds events from lines or `explain` was asked for."""
     rejections: list[Rejection] = field(default_factory=list)
     """In order, and one for a record however many of its events are bad. Its good events still count."""
     tally: Counter[tuple[str, str]] = field(default_factory=Counter)
     """Events by kind and fate."""
     skips: Counter[str] = field(default_factory=Counter)
     """Why events matched no source, if that was asked for."""
+    filters: Counter[str] = field(default_factory=Counter)
+    """And how many each of the sources' filters matched, none included."""
 
     def count(self, kind: str, fate: str, events: int) -> None:
         if events:
@@ -50,7 +55,14 @@ class Decoded:
         self.count(kind, "rejected", len(rejections))
         self.rejections += rejections
 
-    def add(self, kind: str, block: Block, bad: list[Rejection], owners: Sequence[int]) -> None:
+    def add(
+        self,
+        kind: str,
+        block: Block,
+        bad: list[Rejection],
+        owners: Sequence[int],
+        originals: Originals | None,
+    ) -> None:
         """Take in what `build_block` made of rows that came from the records `owners`."""
         if bad:
             self.reject(kind, [Rejection(owners[row], reason, detail) for row, reason, detail in bad])
@@ -61,6 +73,7 @@ class Decoded:
             self.count(kind, "accepted", len(owners))
             self.blocks.append(block)
             self.origins.append(owners)
+            self.originals.append(originals)
 
 
 @dataclass
@@ -148,8 +161,8 @@ class Decoder:
         explain: bool = False,
         joined: tuple[bytearray, int] | None = None,
     ) -> Decoded:
-        """Raises SchemasNeeded, before it has changed anything. `explain` fills in `skips`, and is slow.
-        It leaves out the versions of rows that hold no outcome, which only the join has a use for.
+        """Raises SchemasNeeded, before it has changed anything. `explain` fills in `skips` and `filters`,
+        and is slow. It leaves out the versions of rows that hold no outcome, which only the join can use.
 
         `joined` stands for the lines of Packed records, with their number.
         """
@@ -216,6 +229,10 @@ class Decoder:
         if explain:
             skipped = set(range(len(found.owners))).difference(*matches)
             decoded.skips.update(candidates.why_skipped(topic.sources, row) for row in skipped)
+            for source in topic.sources:
+                decoded.filters.update(
+                    {words: len(candidates.matching([test])) for words, test in source.filters.items()}
+                )
 
         for source, rows in zip(topic.sources, matches, strict=True):
             owners = _pick(found.owners, rows)
@@ -239,10 +256,13 @@ class Decoder:
                 block, bad = build_block(source.kind, columns, times, now_ms, self._names)
                 if changes:
                     block, bad = changes.versioned(block, bad, np.searchsorted(changed, rows))
-                decoded.add(source.kind, block, decimals.advised(bad) if source.connect else bad, owners)
+                originals = Originals.of_block(columns, bad) if explain or records is None else None
+                bad = with_paths(decimals.advised(bad) if source.connect else bad, source)
+                decoded.add(source.kind, block, bad, owners, originals)
             for block, origins in changes.voids(now_ms) if changes and not explain else ():
                 decoded.blocks.append(block)
                 decoded.origins.append(origins)
+                decoded.originals.append(None)
 
 
 def _pick(owners: Sequence[int], rows: Sequence[int]) -> Sequence[int]:

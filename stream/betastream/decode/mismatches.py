@@ -38,9 +38,9 @@ class IdSample:
         self._enrolling: set[str] = set()
         self._named: set[str] = set()
 
-    def see(self, block: Block, originals: Originals) -> None:
+    def see(self, block: Block, originals: Originals | None) -> None:
         """The block's facts are of one kind."""
-        if not len(block.facts):
+        if not (originals and len(block.facts)):
             return
         are_outcomes = block.facts["kind"][0] & OUTCOME
         ids = self._answered if are_outcomes else self._assigned

@@ -10,12 +10,13 @@ from betastream.decode.fields.columns import is_empty
 from betastream.decode.fields.typing import all_are
 from betastream.decode.json.shapes import Keys
 from betastream.decode.records import Record, header
-from betastream.decode.rejections import quote
+from betastream.decode.rejections import Rejection, quote
 from betastream.definitions.mapping import Condition, Field, Path, Source, as_text
 from betastream.definitions.paths import spell_path
 
 _DAY_SECONDS = 86_400
 _MOST_DAYS = 1_000_000  # as seconds or less, no more than twelve days into 1970
+_FIELD = re.compile(r"`(\w+)`")
 _are_texts = all_are(str | None)
 _are_spellings = all_are(str | int | None)
 
@@ -24,6 +25,21 @@ def paths_of(source: Source) -> list[Keys]:
     fields = [*source.fields.values(), *(condition.field for condition in source.conditions)]
     fields += [source.project] if source.project else []
     return [path.keys for field in fields for path in field.paths if not path.in_header]
+
+
+def with_paths(rejections: list[Rejection], source: Source) -> list[Rejection]:
+    """A detail that starts with a field also says where the source looks for it, if that is elsewhere."""
+    endings = {
+        name: f" (looked for at {' and '.join(paths)})"
+        for name, field in (source.fields.items() if rejections else ())
+        if (paths := list(map(spell_path, field.paths))) not in ([], [name])
+    }
+    return [
+        each._replace(detail=each.detail + endings.get(found[1], ""))
+        if (found := _FIELD.match(each.detail))
+        else each
+        for each in rejections
+    ]
 
 
 class Candidates:

@@ -56,6 +56,8 @@ class Source(msgspec.Struct, frozen=True):
     """Kafka Connect wrote the records, and has its own ways to spell a decimal."""
     changes: Condition | None = None
     """Records that meet this are versions of a table's rows, and `fields` also has what tells those apart."""
+    filters: dict[str, Condition] = {}
+    """For `doctor`: each thing that `conditions` look for, in words, and the test that finds it."""
 
 
 def own_format(topic: str, kind: Kind) -> Source:

@@ -54,6 +54,7 @@ class Tracker:
         if kind == "assignment":
             fields = self.assignment
             conditions = (_is(self.event, *self.exposures), *self.enrols)
+            filters = {f"{self.event} = {' or '.join(map(repr, self.exposures))}": conditions[0]}
         else:
             metric = replace(_at(self.event), translations=conversions or {})
             fields = {"metric": metric, "success": Field(default=True)}
@@ -62,7 +63,10 @@ class Tracker:
                 if conversions is None
                 else _is(self.event, *conversions),
             )
-        return Source(topic, kind, self.shared | fields, conditions, project=self.project)
+            filters = {
+                f"conversions: {self.event} = {each!r}": _is(self.event, each) for each in conversions or ()
+            }
+        return Source(topic, kind, self.shared | fields, conditions, project=self.project, filters=filters)
 
     def expand(self, source: Source) -> list[Source]:
         """Leaves out users who are outside the experiment, unless `arm` maps their variant to an arm."""
@@ -214,6 +218,7 @@ def _moved(source: Source, move: Callable[[Path], list[Path]]) -> Source:
         fields={name: moved(field) for name, field in source.fields.items()},
         conditions=tuple(map(tested, source.conditions)),
         changes=source.changes and tested(source.changes),
+        filters={words: tested(test) for words, test in source.filters.items()},
     )
 
 

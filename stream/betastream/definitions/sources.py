@@ -10,7 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from betastream.definitions.mapping import FIELDS, FLAGS, Condition, Field, Path, Scalar, Source, as_text
-from betastream.definitions.paths import read_path
+from betastream.definitions.paths import read_path, spell_path
 from betastream.definitions.presets import ENVELOPES, PLAIN, TRACKERS, Tracker
 from betastream.definitions.settings import Name, SettingError, Table
 from betastream.model import limits
@@ -32,7 +32,10 @@ def read_sources(table: Table) -> list[Source]:
         bases = [envelope.source(topic, kind)]
     else:
         raise SettingError(table.path, '`kind` is required: "assignment" or "outcome"')
-    conditions = tuple(_conditions(table))
+    written = list(_conditions(table))
+    conditions = tuple(condition for _, condition in written)
+    # What `unless` finds is what it keeps out. `has` is the one test for a value other than None.
+    filters = {words: replace(each, wanted=None not in each.texts) for words, each in written}
     registry = _registry(table)
     has_rows = preset == "debezium" and bases[0].kind == "outcome"
     row = {"row": Field(_paths(table, "row"))} if has_rows else {}
@@ -41,6 +44,7 @@ def read_sources(table: Table) -> list[Source]:
             base,
             fields=base.fields | _fields(table, base, with_assignments=base is not bases[0]) | row,
             conditions=base.conditions + conditions,
+            filters=base.filters | filters,
             registry=registry,
             project=None if _chosen(base.project, conditions) else base.project,
         )
@@ -122,14 +126,17 @@ def _path(table: Table, key: str, text: str) -> Path:
         raise table.error(key, str(error)) from None
 
 
-def _conditions(table: Table) -> Iterator[Condition]:
+def _conditions(table: Table) -> Iterator[tuple[str, Condition]]:
+    """Each in words too."""
     for key, wanted in (("where", True), ("unless", False)):
         for path, inner, name in _tests(table.table(key)):
-            yield Condition(Field((path,)), _texts(inner, name), wanted)
+            words = f"{key}: {spell_path(path)} = {inner.values[name]!r}"
+            yield words, Condition(Field((path,)), _texts(inner, name), wanted)
         for path, inner, name in _tests(table.table(f"{key}_like")):
-            yield Condition(Field((path,)), frozenset(), wanted, _pattern(inner, name))
+            words = f"{key}_like: {spell_path(path)} = {inner.values[name]!r}"
+            yield words, Condition(Field((path,)), frozenset(), wanted, _pattern(inner, name))
     for path in _paths(table, "has"):
-        yield Condition(Field((path,)), frozenset([None]), wanted=False)
+        yield f"has: {spell_path(path)}", Condition(Field((path,)), frozenset([None]), wanted=False)
 
 
 def _tests(table: Table, above: tuple[str, ...] = ()) -> Iterator[tuple[Path, Table, str]]:

@@ -30,10 +30,10 @@ def diagnose(sample: Sample, definitions: Definitions, now_ms: int) -> dict[str,
     report = {
         "topics": [_topic(name, topic) for name, topic in sample.topics.items()],
         "absent_topics": sample.absent,
-        "join": _join(joined, all(topic.whole for topic in sample.topics.values())),
+        "join": _join(joined, list(sample.topics.values())),
         "metrics": sorted(metrics, key=lambda metric: -metric["units"])[:_MOST_METRICS],
     }
-    return report | {"findings": [*sample.warnings, *_findings(report)]}
+    return report | {"findings": [*sample.warnings, *_findings(report), *sample.mismatches]}
 
 
 def _topic(name: str, topic: TopicSample) -> dict[str, Any]:
@@ -49,6 +49,7 @@ def _topic(name: str, topic: TopicSample) -> dict[str, Any]:
         "tombstones": total("tombstone"),
         "skipped": total("skipped"),
         "skipped_because": dict(topic.skips.most_common(_MOST_SKIPS)),
+        "filters_that_matched_nothing": [words for words, matched in topic.filters.items() if not matched],
         "rejected": topic.rejections.total(),
         "rejected_because": {
             reason: {"records": count, "example": topic.examples[reason]}
@@ -58,12 +59,14 @@ def _topic(name: str, topic: TopicSample) -> dict[str, Any]:
     }
 
 
-def _join(joined: Joined, whole: bool) -> dict[str, Any]:
+def _join(joined: Joined, topics: list[TopicSample]) -> dict[str, Any]:
+    rejected = sum(topic.tally["outcome", "rejected"] for topic in topics)
     return {
-        "whole": whole,
+        "whole": all(topic.whole for topic in topics),
         "enrolments": len(joined.enrolled_ms),
         "enrolments_with_outcome": joined.answered,
-        "outcomes": joined.outcomes,
+        "outcomes": joined.outcomes + rejected,
+        "outcomes_rejected": rejected,
         "outcomes_with_assignment": joined.matched,
         "early": joined.early,
         "before_assignment": len(joined.leads_ms),
@@ -114,6 +117,8 @@ def _findings(report: dict[str, Any]) -> Iterator[str]:
             yield f"{topic['rejected']:,} of {topic['records']:,} records of {name} would be dead letters."
         elif topic["skipped"] and not topic["assignments"] + topic["outcomes"]:
             yield f"No record of {name} matches a source. Compare its filter with what was skipped."
+        for words in topic["filters_that_matched_nothing"]:
+            yield f"A filter matched no record of {name} ({words}). Check its path and its spelling."
         if lag_ms and lag_ms["p1"] < -_SKEW_MS:
             yield (
                 f"Events on {name} are dated after their records were written. "

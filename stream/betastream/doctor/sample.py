@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from betastream.decode.decoder import Decoded, Decoder
+from betastream.decode.mismatches import IdSample
 from betastream.decode.names import Names
 from betastream.decode.records import NO_RECORD_TIME, record_time_ms
 from betastream.definitions.model import Definitions
@@ -24,6 +25,8 @@ class TopicSample:
     whole: bool = True
     tally: Counter[tuple[str, str]] = field(default_factory=Counter)
     skips: Counter[str] = field(default_factory=Counter)
+    filters: Counter[str] = field(default_factory=Counter)
+    """How many records each of the sources' filters matched."""
     rejections: Counter[str] = field(default_factory=Counter)
     examples: dict[str, str] = field(default_factory=dict)
     """The first rejection for each reason, and where it is."""
@@ -36,6 +39,7 @@ class TopicSample:
         self.records += len(records) + len(records.unreadable)
         self.tally += decoded.tally
         self.skips += decoded.skips
+        self.filters.update(decoded.filters)
         rejected = [(records[index], reason, detail) for index, reason, detail in decoded.rejections]
         for record, reason, detail in rejected + [each[:3] for each in records.unreadable]:
             self.rejections[reason] += 1
@@ -53,6 +57,8 @@ class Sample:
     topics: dict[str, TopicSample] = field(default_factory=dict)
     absent: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    mismatches: list[str] = field(default_factory=list)
+    """The likely causes of ids that do not join."""
     since_ms: int | None = None
     """Outcomes written before this time may have been left out. None if all were read."""
 
@@ -61,7 +67,7 @@ async def take_sample(
     cluster: Cluster, topics: Topics, definitions: Definitions, most: int, now_ms: int
 ) -> Sample:
     """Up to `most` records of each topic, shared among its partitions by their sizes."""
-    sample = Sample()
+    sample, ids = Sample(), IdSample(most)
     names = Names(definitions)
     decoder = Decoder(definitions, names, topics.assignments, topics.outcomes, sample.warnings.append)
     declared = {source.topic for source in definitions.sources}
@@ -81,6 +87,8 @@ async def take_sample(
                         starts_ms.setdefault(partition.partition, record_time_ms(records[0]))
                     decoded = await decode_now(decoder, topic, records, now_ms, explain=True)
                     taken.add(partition.partition, records, decoded)
+                    for block, originals in zip(decoded.blocks, decoded.originals, strict=True):
+                        ids.see(block, originals)
             if starts_ms and taken.tally["outcome", "accepted"]:
                 sample.since_ms = max(sample.since_ms or 0, *starts_ms.values())
     if not sample.topics:
@@ -88,4 +96,5 @@ async def take_sample(
             f"there is no topic {' or '.join(sample.absent)} that we may read: "
             "check --name, or name your own topics under [[sources]] in --config"
         )
+    sample.mismatches = ids.causes()
     return sample

@@ -34,6 +34,8 @@ def _topic(topic: dict[str, Any]) -> Iterator[str]:
 def _join(joined: dict[str, Any]) -> Iterator[str]:
     yield "Join rate" + ("" if joined["whole"] else " (an assignment from before the sample is not seen)")
     yield f"  {_share(joined['outcomes_with_assignment'], joined['outcomes'])} outcomes match an assignment"
+    if rejected := joined["outcomes_rejected"]:
+        yield f"  {_share(rejected, joined['outcomes'])} outcomes would be dead letters"
     yield f"  {_share(joined['enrolments_with_outcome'], joined['enrolments'])} enrolments have an outcome"
     if joined["early"]:
         yield f"  {joined['early']:,} outcomes are early, and would not count"

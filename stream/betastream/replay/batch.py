@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from betastream.decode.fields.originals import Originals
 from betastream.decode.rejections import Rejection
 from betastream.model.facts import Block
+from betastream.model.tallies import name_id
 from betastream.replay.read.headings import Lines
 from betastream.replay.row_report import UNMAPPED, RowReport
 
@@ -47,3 +48,12 @@ class Batch:
     """Each row counts whole or not at all. The first part holds assignments, and the last outcomes."""
     ids: pa.Array | None = None
     """Each row's unit, where rows are paired and the file names their units."""
+
+
+def unit_keys(block: Block) -> NDArray[np.uint64]:
+    """Equal for the facts of one unit in one experiment, whichever blocks they are in."""
+    ids = np.zeros(len(block.names), np.uint64)
+    for code in np.bincount(block.facts["experiment"]).nonzero()[0].tolist():
+        ids[code] = name_id(block.names[code])
+    keys: NDArray[np.uint64] = block.facts["unit_low"] ^ ids[block.facts["experiment"]]
+    return keys

@@ -43,8 +43,8 @@ class Files:
     """Topics that `[[sources]]` map, each with a file of its values."""
     layout: Layout = field(default_factory=Layout)
     encoding: str = "utf-8"
-    frame: Any = None
-    """A table that is in memory: Arrow's, pandas's or Polars's."""
+    frames: list[Any] = field(default_factory=list)
+    """Tables that are in memory: Arrow's, pandas's or Polars's."""
 
 
 class Reading:
@@ -78,8 +78,7 @@ class Reading:
     def _sampled(self, with_originals: bool) -> Iterator[Batch]:
         for batch in self._read():
             for part in batch.parts:
-                if part.originals:
-                    self._ids.see(part.block, part.originals)
+                self._ids.see(part.block, part.originals)
             # Later steps may hold a whole file, and its ids as text take more room than its facts.
             bare = [replace(part, originals=None) for part in batch.parts]
             yield batch if with_originals else replace(batch, parts=bare)
@@ -94,9 +93,9 @@ class Reading:
                 else:
                     rows = _TABLE_READERS[file.format](file, layout.wanted(holds))
                     yield from TableReader(holds, layout, file.report, names, now_ms).batches(rows)
-        if self._files.frame is not None:
+        for frame in self._files.frames:
             report = self._report("the table")
-            rows = read_frame(self._files.frame, layout.wanted("table"), report)
+            rows = read_frame(frame, layout.wanted("table"), report)
             yield from TableReader("table", layout, report, names, now_ms).batches(rows)
         # A file holds plain JSON, even if its topic's records go through a registry.
         sources = tuple(msgspec.structs.replace(each, registry=None) for each in names.definitions.sources)

@@ -78,6 +78,10 @@ class Beta:
             raise ValueError(f"a level lies from 0 to 1, got {level!r}")
         return self.quantile((1 - level) / 2), self.quantile((1 + level) / 2)
 
+    def sample(self, size: int | tuple[int, ...], seed: int | np.random.Generator | None = None) -> Floats:
+        """Random draws of the rate. The same seed gives the same draws."""
+        return np.random.default_rng(seed).beta(self.alpha, self.beta, size)
+
     def probability_between(self, low: float, high: float) -> float:
         """Bayes's question: the chance that the true rate lies between `low` and `high`."""
         if low > high:

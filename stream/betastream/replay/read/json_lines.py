@@ -32,7 +32,10 @@ def record_batches(file: Input, decoder: Decoder, topic: str, now_ms: int) -> It
             np.arange(len(rows)) if rows == range(len(rows)) else np.array(rows) for rows in decoded.origins
         )
         yield Batch(
-            file.report, lines, list(map(Part, decoded.blocks, origins, strict=True)), decoded.rejections
+            file.report,
+            lines,
+            list(map(Part, decoded.blocks, origins, decoded.originals, strict=True)),
+            decoded.rejections,
         )
 
 

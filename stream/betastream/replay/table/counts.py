@@ -55,7 +55,7 @@ class Counts:
             numbers[role] = np.array(list(map(self._number, column.distinct)), np.int64)[column.places]
             expected = f"`{self._headings[role]}` must be a whole number from 0 to {MOST_UNITS:,}"
             for row in np.flatnonzero(numbers[role] < 0).tolist():
-                faults.setdefault(row, f"{expected}, not {quote(column[row]) if column[row] else 'empty'}")
+                faults.setdefault(row, f"{expected}, not {quote(column[row]) if column[row] else 'absent'}")
         units, successes = numbers["count" if "count" in numbers else "units"], numbers.get("successes")
         if successes is not None:
             for row in np.flatnonzero(successes > units).tolist():

@@ -10,9 +10,8 @@ from numpy.typing import NDArray
 from betastream.decode.rejections import quote
 from betastream.definitions.model import Definitions
 from betastream.errors import BetastreamError
-from betastream.model.facts import SUCCESS, TIMELESS, Block
-from betastream.model.tallies import name_id
-from betastream.replay.batch import Batch
+from betastream.model.facts import SUCCESS, TIMELESS
+from betastream.replay.batch import Batch, unit_keys
 from betastream.replay.table.layout import Choice
 
 _OUTCOME = np.dtype(
@@ -38,7 +37,7 @@ def settled(batches: Iterable[Batch], choice: Choice | None, definitions: Defini
         if batch.ids is None:
             yield batch
             continue
-        keys.append(_keys(batch.parts[0].block))
+        keys.append(unit_keys(batch.parts[0].block))
         outcomes.append(_outcomes(batch, len(held), definitions))
         held.append(replace(batch, parts=batch.parts[-1:]))
         yield replace(batch, parts=batch.parts[:-1])
@@ -55,20 +54,11 @@ def settled(batches: Iterable[Batch], choice: Choice | None, definitions: Defini
         yield replace(batch, parts=[batch.parts[0].keep(~dropped)])
 
 
-def _keys(block: Block) -> NDArray[np.uint64]:
-    """Equal for the facts of one unit in one experiment."""
-    ids = np.zeros(len(block.names), np.uint64)
-    for code in np.bincount(block.facts["experiment"]).nonzero()[0].tolist():
-        ids[code] = name_id(block.names[code])
-    keys: NDArray[np.uint64] = block.facts["unit_low"] ^ ids[block.facts["experiment"]]
-    return keys
-
-
 def _outcomes(batch: Batch, number: int, definitions: Definitions) -> NDArray[Any]:
     enrolled, answered = batch.parts[0], batch.parts[-1]
     facts, names = answered.block.facts, answered.block.names
     outcomes = np.zeros(len(facts), _OUTCOME)
-    outcomes["key"], outcomes["batch"], outcomes["row"] = _keys(answered.block), number, answered.rows
+    outcomes["key"], outcomes["batch"], outcomes["row"] = unit_keys(answered.block), number, answered.rows
     outcomes["unit_high"], outcomes["time_ms"] = facts["unit_high"], facts["time_ms"]
     outcomes["success"] = facts["kind"] & SUCCESS
     rows_ms = np.zeros(len(batch.lines), np.int64)

@@ -1,0 +1,1 @@
+"""The engine from Python: tables, counts and designs in, results that show themselves in Jupyter out."""

@@ -1,0 +1,1 @@
+"""Files in, events on a deployment's topics out."""

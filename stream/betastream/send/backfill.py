@@ -1,0 +1,118 @@
+"""What some files hold, as events in our own format that wait on disk until they are sent."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import IO, Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from betastream.decode.fields.times import are_days
+from betastream.definitions.mapping import FIELDS, Kind
+from betastream.errors import BetastreamError
+from betastream.model.facts import OUTCOME, ROW, TIMELESS, WITHDRAWN, apart
+from betastream.replay.batch import Batch, Part, unit_keys
+
+_encode_lines = msgspec.json.Encoder(enc_hook=lambda _: None).encode_lines
+
+
+@dataclass
+class Spool:
+    """The events of one kind."""
+
+    file: IO[bytes]
+    """One a line."""
+    events: int = 0
+    example: bytes = b""
+    by_names: Counter[tuple[str, str, str, int]] = field(default_factory=Counter)
+    """By experiment, arm, label and a fact's kind."""
+    edges_ms: list[int] = field(default_factory=list)
+    """The first time and the last."""
+    undated: int = 0
+
+    def write(self, kind: Kind, part: Part) -> None:
+        facts, names = part.block.facts, part.block.names
+        if not (part.originals and len(facts)):
+            return
+        times_ms = facts["time_ms"]
+        columns = {
+            name: part.originals.values(name) for name in FIELDS[kind] if name in part.originals.columns
+        }
+        columns["timestamp"] = _spelt(times_ms, part.originals.values("timestamp"))
+        rows = zip(*columns.values(), strict=True)
+        events = [
+            {name: value for name, value in zip(columns, row, strict=True) if value is not None}
+            for row in rows
+        ]
+        self.file.write(_encode_lines(events))
+        self.events += len(events)
+        self.example = self.example or _encode_lines(events[:1]).rstrip()
+        for (*codes, bits), count in Counter(facts[["experiment", "arm", "label", "kind"]].tolist()).items():
+            self.by_names[names[codes[0]], names[codes[1]], names[codes[2]], bits] += count
+        stated = [*self.edges_ms, *times_ms[times_ms != TIMELESS].tolist()]
+        self.edges_ms = [min(stated), max(stated)] if stated else []
+        self.undated += int(np.count_nonzero(times_ms == TIMELESS))
+
+
+def gather(batches: Iterable[Batch], spools: dict[Kind, Spool]) -> None:
+    """Workers date an event with no time by its record, and our format cannot state a row's version.
+
+    So an undated outcome takes its enrolment's time, which keeps it within its window, and of a row only the
+    latest version is kept.
+    """
+    keys, times_ms, held = [np.zeros(0, np.uint64)], [np.zeros(0, np.int64)], []
+    for batch in batches:
+        if batch.paired and batch.ids is None:
+            raise BetastreamError(
+                f"{batch.report.name} has no ids, and workers could not tell its rows from another file's: "
+                "name a column with --unit-column"
+            )
+        for part in batch.parts:
+            facts = part.block.facts
+            if not (facts["kind"] & OUTCOME).any():
+                spools["assignment"].write("assignment", part)
+                enrolling = facts["kind"] & WITHDRAWN == 0
+                keys.append(unit_keys(part.block)[enrolling])
+                times_ms.append(facts["time_ms"][enrolling])
+            elif (facts["kind"] & ROW).any() or (facts["time_ms"] == TIMELESS).any():
+                held.append(part)
+            else:
+                spools["outcome"].write("outcome", part)
+    enrolled, enrolled_ms = np.concatenate(keys), np.concatenate(times_ms)
+    order = np.lexsort([enrolled_ms, enrolled])
+    enrolled, enrolled_ms = enrolled[order], enrolled_ms[order]
+    for part in _latest(held):
+        if len(enrolled):
+            own, facts = unit_keys(part.block), part.block.facts
+            at = enrolled.searchsorted(own).clip(max=len(enrolled) - 1)
+            dated = (facts["time_ms"] == TIMELESS) & (enrolled[at] == own)
+            facts["time_ms"][dated] = enrolled_ms[at[dated]]
+        spools["outcome"].write("outcome", part)
+
+
+def _latest(parts: list[Part]) -> Iterator[Part]:
+    are_rows = [part.block.facts["kind"] & ROW != 0 for part in parts]
+    if not any(map(np.any, are_rows)):
+        yield from parts
+        return
+    versions = [apart(part.block.facts[rows])[1] for part, rows in zip(parts, are_rows, strict=True)]
+    ordered = np.sort(np.concatenate(versions))
+    latest = ordered[np.append(ordered["row"][1:] != ordered["row"][:-1], True)]
+    for part, rows, own in zip(parts, are_rows, versions, strict=True):
+        keep = ~rows
+        keep[rows] = latest[latest["row"].searchsorted(own["row"])] == own
+        yield part.keep(keep)
+
+
+def _spelt(times_ms: NDArray[np.int64], written: list[Any]) -> list[str | None]:
+    """A day alone stays so, since that says more than its midnight does."""
+    times = times_ms.astype("datetime64[ms]")
+    texts = np.where(
+        are_days(written, times_ms),
+        np.datetime_as_string(times, "D"),
+        np.datetime_as_string(times, timezone="UTC"),
+    ).astype(object)
+    texts[times_ms == TIMELESS] = None
+    return list(texts)
