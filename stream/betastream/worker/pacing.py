@@ -109,6 +109,32 @@ class Pacing(msgspec.Struct, frozen=True, kw_only=True):
     patience_s: float = 15
     """For shards that have gone missing or disagree, before /readyz says so."""
 
+    # Which snapshots go when. These times are of the wall clock.
+    refresh_ms: int = 2_000
+    """An unchanged snapshot goes out again, with a later `as_of`. That also replaces any older one that a
+    paused worker has left last on the topic."""
+    refreshes_a_second: int = 100
+    store_ms: int = 2_000
+    """The least time between an experiment's rows in the table."""
+    rest_conversions_ms: int = 400
+    """The least time between snapshots that count only conversions."""
+    assessment_ms: tuple[int, int] = 600, 1_000
+    """Comparisons and checks cost three times the rest of a snapshot, so they stand for this long.
+    The spread keeps experiments from all being due together."""
+    step_cells: int = 100_000
+    """A snapshot pauses for its neighbours after reading these."""
+    step_rest_ms: int = 20
+    """For each such pause, it rests for this long afterwards."""
+    head_start: int = 100
+    """In changes. Established experiments go ahead of a flood of new undeclared ones."""
+    most_passed_over: int = 100
+    crowd: int = 500
+    """With more waiting than can be assessed in about a second, quiet experiments' counts go first."""
+    busy_changes: int = 2_000
+    """An experiment with these many is not quiet."""
+    put_off_every: int = 20
+    """One turn in so many goes to an assessment that was put off."""
+
     # Health, by how long a stage has made no progress
     suspect_s: float = 7
     """Kafka is looked at. Every stage gets somewhere more often than this, if it answers."""

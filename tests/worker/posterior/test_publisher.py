@@ -14,13 +14,23 @@ from betastream.model import limits
 from betastream.model.routing import route
 from betastream.posterior.ledger import Ledger
 from betastream.worker.cluster.control import Manifest
+from betastream.worker.pacing import Pacing
 from betastream.worker.posterior.agenda import Agenda
 from betastream.worker.posterior.publisher import Publisher
 from tests.feeding import NOW_MS, blocks_of
 from tests.worker.steps import assigned, outcome
 
 DEFINITIONS = parse_definitions("")
-TIMES_MS = itertools.count(NOW_MS, 5_000)
+PACING = Pacing(
+    refresh_ms=3_000,
+    store_ms=3_000,
+    rest_conversions_ms=250,
+    assessment_ms=(500, 500),
+    step_cells=50_000,
+    crowd=10,
+    busy_changes=1_000,
+)
+TIMES_MS = itertools.count(NOW_MS, PACING.refresh_ms)
 
 
 class Shards:
@@ -43,7 +53,7 @@ class Shards:
 
 
 def publisher_with(table=None):
-    return Publisher(0, Manifest(2, 1, 100), Ledger(DEFINITIONS, 2), Names(DEFINITIONS), table or {})
+    return Publisher(0, Manifest(2, 1, 100), Ledger(DEFINITIONS, 2), Names(DEFINITIONS), table or {}, PACING)
 
 
 def published(publisher, *reports):
@@ -132,7 +142,7 @@ class Pipeline:
         self.shard = Shard(definitions, NOW_MS)
         self.reporter, self.position = Reporter(self.shard, 0, 1), 0
         ledger = Ledger(definitions, 1, room)
-        self.publisher = Publisher(0, Manifest(1, 1, 10), ledger, Names(definitions), table or {})
+        self.publisher = Publisher(0, Manifest(1, 1, 10), ledger, Names(definitions), table or {}, PACING)
 
     def turn(self, time_ms, assignments=(), outcomes=()):
         for block in blocks_of(self.config, assignments, outcomes):
@@ -143,7 +153,7 @@ class Pipeline:
         return [made for made in self.publisher.changes(NOW_MS + time_ms) if made]
 
 
-def test_the_detail_trails_the_counts_by_under_two_seconds_and_says_by_how_much():
+def test_the_detail_trails_the_counts_until_an_assessment_is_due_and_says_by_how_much():
     pipeline, ages = Pipeline(), []
     for units in range(1, 60):
         (made,) = pipeline.turn(100 * units, [assigned(units)])
@@ -151,7 +161,7 @@ def test_the_detail_trails_the_counts_by_under_two_seconds_and_says_by_how_much(
         behind = snapshot["arms"][0]["assigned"] - snapshot["periods"]["arms"][0]["assigned"][0]
         assert snapshot["detail_age_ms"] == 100 * behind
         ages.append(snapshot["detail_age_ms"])
-    assert 0 < max(ages) < 2_000
+    assert ages[:7] == [0, 100, 200, 300, 400, 0, 100] and max(ages) == 400
 
     pipeline.turn(5_901, [assigned(0)])
     snapshot = orjson.loads(pipeline.turn(8_000)[0].snapshot)
@@ -160,15 +170,30 @@ def test_the_detail_trails_the_counts_by_under_two_seconds_and_says_by_how_much(
 
 
 def test_in_a_crowd_counts_go_first_and_nothing_is_compared_until_it_is_assessed():
-    pipeline, events = Pipeline(), [assigned(1, experiment=f"e{n}") for n in range(1_200)]
+    pipeline, events = Pipeline(), [assigned(1, experiment=f"e{n}") for n in range(60)]
     first = [orjson.loads(made.snapshot) for made in pipeline.turn(0, events)]
     put_off = {each["experiment"] for each in first if not each["checks"]}
-    assert len(put_off) > 500
+    assert len(put_off) >= 60 - 2 * PACING.crowd
     assert all(each["allocation"]["basis"] == "equal" for each in first)
     later = first + [orjson.loads(made.snapshot) for made in pipeline.turn(100)]
-    assert len({each["experiment"] for each in later if each["checks"]}) == 1_200
+    assert len({each["experiment"] for each in later if each["checks"]}) == 60
     (again,) = pipeline.turn(5_000, [assigned(2, experiment=first[0]["experiment"])])
     assert orjson.loads(again.snapshot)["periods"]["arms"][0]["assigned"] == [2]
+
+
+def test_the_table_is_written_seldom_and_what_it_lacks_is_known_at_a_stop():
+    pipeline = Pipeline()
+    stored_ms = [t for t in range(0, 8_000, 1_000) if pipeline.turn(t, [assigned(t)], [outcome(t)])[0].row]
+    assert stored_ms == [0, 3_000, 6_000]
+    ((name, row),) = pipeline.publisher.unstored_rows()
+    assert (name, row["metrics"]["default"]["a"]["alpha"]) == ("e", 9)
+
+
+@pytest.mark.parametrize(("missing", "gap_ms"), [("exclude", 100), ("failure", 300)])
+def test_only_conversions_rest_between_snapshots(missing, gap_ms):
+    pipeline = Pipeline(f'[defaults]\nmissing = "{missing}"\n')
+    sent_ms = [t for t in range(0, 500, 100) if pipeline.turn(t, [assigned(t)])]
+    assert sent_ms == list(range(0, 500, gap_ms))
 
 
 def wide(units):

@@ -17,28 +17,13 @@ from betastream.model.reports import Report, partition_of
 from betastream.posterior.deciding.claims import Claims
 from betastream.posterior.ledger import Ledger, omits, weights_of
 from betastream.worker.cluster.control import Manifest
+from betastream.worker.pacing import Pacing
 from betastream.worker.posterior.agenda import Agenda
 
 Row = dict[str, Any]
 """An experiment's value in the `arms` table."""
 _Body = dict[str, Any]
 
-# An unchanged snapshot goes out again this often, with a later `as_of`. That also replaces any older one
-# that a paused worker has left last on the topic.
-_REFRESH_MS, _REFRESHES_A_SECOND = 2_000, 100
-_STORE_MS = 2_000
-# The least time between snapshots. Conversions count only when a window closes, so they are in no hurry.
-_REST_MS = {"exclude": 0, "failure": 400}
-# Established experiments go ahead of a flood of new undeclared ones.
-_HEAD_START = 100
-# Comparisons and checks cost three times the rest of a snapshot, so an assessment stands for this long.
-# The spread keeps experiments from all being due together.
-_ASSESSMENT_MS = 600, 1_000
-# A snapshot pauses for its neighbours after reading this many cells, and rests longer for each pause.
-_STEP_CELLS, _STEP_REST_MS = 100_000, 20
-_MOST_PASSED_OVER = 100
-# With more waiting than can be assessed in about a second, quiet experiments' counts go first.
-_CROWD, _BUSY_CHANGES, _PUT_OFF_EVERY = 500, 2_000, 20
 _COUNTED = ("units", "pending", "missing", "late")
 _counted = itemgetter(*_COUNTED)
 
@@ -72,10 +57,16 @@ class _Published:
 
 class Publisher:
     def __init__(
-        self, partition: int, manifest: Manifest, ledger: Ledger, names: Names, table: Mapping[str, Row]
+        self,
+        partition: int,
+        manifest: Manifest,
+        ledger: Ledger,
+        names: Names,
+        table: Mapping[str, Row],
+        pacing: Pacing,
     ) -> None:
         self._partition, self._manifest, self._names, self._table = partition, manifest, names, table
-        self.ledger = ledger
+        self.ledger, self._pacing = ledger, pacing
         self.agenda = Agenda()
         self._put_off = Agenda()
         """Those whose counts are out, but not yet their assessment."""
@@ -103,13 +94,14 @@ class Publisher:
             name for name in definitions.experiments if partition_of(name, partitions) == self._partition
         ]
         for name in (*declared, *self._published, *self._making):
-            self.agenda.add(name, _HEAD_START)
+            self.agenda.add(name, self._pacing.head_start)
         self._making = {}
 
     def take(self, report: Report, read_ms: int | None) -> None:
         for name in self.ledger.take(report):
             changes = report.changes.get(name, 0)
-            self.agenda.add(name, changes + (_HEAD_START if changes and name in self._published else 0))
+            head_start = self._pacing.head_start if changes and name in self._published else 0
+            self.agenda.add(name, changes + head_start)
             if changes and read_ms is not None:
                 self._read_ms.setdefault(name, read_ms)
 
@@ -117,16 +109,17 @@ class Publisher:
         """Snapshots of changed experiments, each made as it is asked for. None is a step towards one."""
         if self.ledger.disagreeing:
             return
-        passed_over, turns = 0, self.waiting
-        while self._making or (turns and passed_over <= _MOST_PASSED_OVER):
-            is_put_off = bool(self._put_off) and (not self.agenda or turns % _PUT_OFF_EVERY == 0)
+        pacing, passed_over, turns = self._pacing, 0, self.waiting
+        while self._making or (turns and passed_over <= pacing.most_passed_over):
+            is_put_off = bool(self._put_off) and (not self.agenda or turns % pacing.put_off_every == 0)
             if turns and (agenda := self._put_off if is_put_off else self.agenda):
                 name, changes = agenda.pop(now_ms)
                 if self._must_wait(name, is_put_off, now_ms):
                     agenda.add(name, changes)
                     passed_over += 1
                 elif not is_put_off or name in self.ledger.unassessed or self.ledger.has_expired(name):
-                    is_crowded_out = len(self.agenda) > _CROWD and changes < _BUSY_CHANGES and not is_put_off
+                    is_quiet = changes < pacing.busy_changes and not is_put_off
+                    is_crowded_out = is_quiet and len(self.agenda) > pacing.crowd
                     self._making[name] = self._remake(name, now_ms, is_crowded_out)
                     yield self._step(name)
             turns = max(turns - 1, 0)
@@ -154,11 +147,11 @@ class Publisher:
     def refreshes(self, now_ms: int) -> Iterator[Publication]:
         if self.ledger.disagreeing:
             return
-        share = _REFRESHES_A_SECOND / self._manifest.tally_partitions
-        allowed = int(min(now_ms - self._refreshed_ms, _REFRESH_MS) * share / 1000)
+        share = self._pacing.refreshes_a_second / self._manifest.tally_partitions
+        allowed = int(min(now_ms - self._refreshed_ms, self._pacing.refresh_ms) * share / 1000)
         due: list[str] = []
         for name, last in self._published.items():
-            if len(due) == allowed or now_ms - last.sent_ms < _REFRESH_MS:
+            if len(due) == allowed or now_ms - last.sent_ms < self._pacing.refresh_ms:
                 break
             if self.ledger.has_expired(name):
                 self._put_off.add(name, 0)
@@ -203,7 +196,7 @@ class Publisher:
         pauses = 0
         try:
             while True:
-                if cells >= _STEP_CELLS:
+                if cells >= self._pacing.step_cells:
                     cells, pauses = 0, pauses + 1
                     yield
                 cells += next(steps)
@@ -214,7 +207,8 @@ class Publisher:
         for figure, count in (figures := _figures(body)):
             self.figures[figure] += count
         encoded, claims = orjson.dumps(body), self.ledger.claims.get(name, Claims())
-        rest_ms = min(_REST_MS[metric["missing"]] for metric in body["metrics"].values())
+        only_conversions = all(metric["missing"] == "failure" for metric in body["metrics"].values())
+        rest_ms = self._pacing.rest_conversions_ms if only_conversions else 0
         fresh = _Published(
             body=bytes(memoryview(encoded)),  # a copy, as orjson's own has spare room at its end
             version=0,
@@ -223,11 +217,11 @@ class Publisher:
             if last and last.claims == claims
             else 0,  # a new claim is stored at once
             assessed_ms=now_ms,
-            assess_ms=now_ms + random.randint(*_ASSESSMENT_MS),
+            assess_ms=now_ms + random.randint(*self._pacing.assessment_ms),
             claims=claims,
             weights=weights_of(body),
             omits=omits(body),
-            rest_ms=max(rest_ms, pauses * _STEP_REST_MS),
+            rest_ms=max(rest_ms, pauses * self._pacing.step_rest_ms),
             unstored=last is None or last.unstored or encoded != last.body or claims != last.claims,
             figures=figures,
         )
@@ -256,7 +250,11 @@ class Publisher:
         self._published.pop(name, None)
         self._published[name] = published
         row = None
-        if to_store is not None and published.unstored and now_ms - published.stored_ms >= _STORE_MS:
+        if (
+            to_store is not None
+            and published.unstored
+            and now_ms - published.stored_ms >= self._pacing.store_ms
+        ):
             row, published.unstored, published.stored_ms = _row(published, to_store), False, now_ms
         snapshot = orjson.dumps(head)[:-1] + b"," + published.body[1:]
         return Publication(name, snapshot, changed and head | changed, row, None)

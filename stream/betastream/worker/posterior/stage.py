@@ -161,7 +161,7 @@ class Posterior:
             *(context.record_bytes[t] for t in (context.topics.snapshots, context.topics.arms)),
         )
         ledger = Ledger(self._definitions, context.manifest.shards, room)
-        return Publisher(partition, context.manifest, ledger, context.names, self.table)
+        return Publisher(partition, context.manifest, ledger, context.names, self.table, self._pacing)
 
     async def _publish_changes(self) -> bool:
         """One slice of the work. Returns whether to go straight on to another."""
