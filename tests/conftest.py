@@ -9,7 +9,7 @@ from betastream.demo.worker import LocalWorker
 from betastream.kafka.connect import probe
 from betastream.kafka.local import local_kafka
 from betastream.kafka.local.java import BROKER, KafkaUnavailable, classpath, java
-from tests.support import wait_for_brokers
+from tests.support import end_sessions, wait_for_brokers
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -70,7 +70,10 @@ def start_worker(request, name, tmp_path):
     def start(config_text="", *arguments, name=name, env=None, brokers=None, wait=True):
         config = tmp_path / f"worker-{len(workers)}.toml"
         config.write_text(config_text, encoding="utf-8")
-        brokers = brokers or request.getfixturevalue("brokers")
+        if brokers is None:
+            brokers = request.getfixturevalue("brokers")
+            if workers and all(worker.process.poll() is not None for worker in workers):
+                end_sessions(brokers, name)
         worker = LocalWorker(brokers, name, config, config.with_suffix(".log"), arguments, env)
         workers.append(worker)
         if wait:

@@ -2,11 +2,15 @@
 
 import asyncio
 import time
+from contextlib import suppress
 from urllib.parse import quote
 
 import orjson
 from aiokafka import TopicPartition
+from aiokafka.errors import CoordinatorNotAvailableError
+from aiokafka.protocol.group import LeaveGroupRequest
 
+from betastream.kafka.admin.topics import Topics
 from betastream.kafka.connect.cluster import Cluster
 from betastream.kafka.connect.probe import Unreachable
 from load.harness import admin
@@ -43,6 +47,21 @@ def administer(brokers, act):
 def wait_for_brokers(address, count=1):
     """A node opens its port a moment before it knows of every broker, itself included."""
     wait_for(lambda: len(administer(address, lambda client: client.describe_cluster())["brokers"]) == count)
+
+
+def end_sessions(brokers, name):
+    """Take a deployment's dead workers out of their groups, as Kafka would when their sessions time out."""
+
+    async def evict(client):
+        topics = Topics(name)
+        for group in (topics.ingest_group, topics.join_group, topics.posterior_group):
+            node = await client.find_coordinator(group)
+            (response,) = await client.describe_consumer_groups([group], node)
+            for member in response.to_object()["groups"][0]["members"]:
+                await client._send_request(LeaveGroupRequest(group, member["member_id"]), node)
+
+    with suppress(CoordinatorNotAvailableError):  # no group has ever been used
+        administer(brokers, evict)
 
 
 def list_topics(brokers):

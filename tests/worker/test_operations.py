@@ -1,8 +1,6 @@
 """Each way that a deployment can be broken stops the worker with one line, and its way out works."""
 
 import asyncio
-import subprocess
-import sys
 import uuid
 from unittest.mock import AsyncMock
 
@@ -18,13 +16,32 @@ from betastream.kafka.connect.cluster import Cluster
 from betastream.model import limits, stored
 from betastream.model.wire import FactsRecord
 from load.chaos.faults import delete_group
-from tests.support import administer, create_topic, get_snapshot, list_topics, read_topic, send, wait_for
+from tests.support import (
+    administer,
+    create_topic,
+    end_sessions,
+    get_snapshot,
+    list_topics,
+    read_topic,
+    send,
+    wait_for,
+)
 from tests.worker.steps import arm_of, assigned, empty_topic, expire, last_words, metric, outcome
 
 
+def ask_to_rebuild(brokers, name, *options):
+    return CliRunner().invoke(main, ["rebuild", "--brokers", brokers, "--name", name, *options])
+
+
 def rebuild(brokers, name, *options):
-    command = [sys.executable, "-m", "betastream", "rebuild", "--brokers", brokers, "--name", name, *options]
-    return subprocess.run(command, capture_output=True, text=True)
+    """For when every worker has ended."""
+    end_sessions(brokers, name)
+    return ask_to_rebuild(brokers, name, *options)
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    monkeypatch.setattr("betastream.cli.rebuild._LEAVING_S", 1)
 
 
 def counted_and_stopped(brokers, name, start_worker):
@@ -78,22 +95,23 @@ def test_damaged_state_stops_the_worker_until_a_rebuild(brokers, name, start_wor
     assert cause in message
     assert "betastream rebuild" in message
 
-    assert rebuild(brokers, name).returncode == 0
+    assert rebuild(brokers, name).exit_code == 0
     send(brokers, f"{name}.outcomes", map(outcome, range(10)))
     worker = start_worker()
     wait_for(lambda: (arm_of(worker)["units"], arm_of(worker)["successes"]) == (100, 10))
     assert get_snapshot(worker, "e")["version"] > last_version
 
 
-def test_a_running_worker_bars_a_rebuild_and_stops_if_its_topic_is_deleted(brokers, name, start_worker):
+def test_a_running_worker_bars_a_rebuild_and_stops_if_its_topic_is_deleted(
+    brokers, name, start_worker, impatient
+):
     worker = start_worker()
-    assert "still running" in rebuild(brokers, name).stderr
+    assert "still running" in ask_to_rebuild(brokers, name).stderr
     delete(brokers, f"{name}.units")
     assert "betastream rebuild" in last_words(worker)
 
 
-def test_a_worker_that_has_committed_nothing_yet_bars_a_rebuild(brokers, name, monkeypatch):
-    monkeypatch.setattr("betastream.cli.rebuild._LEAVING_S", 1)
+def test_a_worker_that_has_committed_nothing_yet_bars_a_rebuild(brokers, name, impatient):
     create_topic(brokers, f"{name}.facts")
 
     async def rebuild_beside_a_member():
@@ -101,22 +119,21 @@ def test_a_worker_that_has_committed_nothing_yet_bars_a_rebuild(brokers, name, m
             member.subscribe([f"{name}.facts"])
             while not member.assignment():
                 await asyncio.sleep(0.05)
-            arguments = ["rebuild", "--brokers", brokers, "--name", name]
-            return await asyncio.to_thread(CliRunner().invoke, main, arguments)
+            return await asyncio.to_thread(ask_to_rebuild, brokers, name)
 
     assert "still running" in asyncio.run(rebuild_beside_a_member()).output
     assert f"{name}.facts" in list_topics(brokers)
 
 
 def test_a_rebuild_of_a_mistyped_name_does_not_claim_success(brokers, name):
-    result = CliRunner().invoke(main, ["rebuild", "--brokers", brokers, "--name", name])
+    result = ask_to_rebuild(brokers, name)
     assert (result.exit_code, result.output.endswith("check --name\n")) == (1, True)
 
 
 def test_a_rebuild_that_kafka_fails_is_one_line(brokers, name, monkeypatch):
     create_topic(brokers, f"{name}.facts")
     monkeypatch.setattr(AIOKafkaAdminClient, "find_coordinator", AsyncMock(side_effect=NotCoordinatorError))
-    result = CliRunner().invoke(main, ["rebuild", "--brokers", brokers, "--name", name])
+    result = ask_to_rebuild(brokers, name)
     (line,) = result.output.splitlines()
     assert result.exit_code == 1 and "NotCoordinator" in line
 
@@ -133,8 +150,8 @@ def test_expired_input_and_offsets_stop_the_worker_until_the_gap_is_accepted(bro
     worker = start_worker("", "--accept-gaps")
     wait_for(lambda: arm_of(worker)["units"] == 105 and get_snapshot(worker, "e")["incomplete"])
     assert worker.stop() == 0
-    assert rebuild(brokers, name).returncode == 1
-    assert rebuild(brokers, name, "--accept-gaps").returncode == 0
+    assert rebuild(brokers, name).exit_code == 1
+    assert rebuild(brokers, name, "--accept-gaps").exit_code == 0
     worker = start_worker()
     wait_for(lambda: arm_of(worker)["units"] == 5 and get_snapshot(worker, "e")["incomplete"])
 
@@ -147,7 +164,7 @@ def test_expired_facts_stop_the_worker_until_a_rebuild(brokers, name, start_work
     assert f"{name}.facts, partition 0, no longer holds" in message
     assert "betastream rebuild" in message
 
-    assert rebuild(brokers, name).returncode == 0
+    assert rebuild(brokers, name).exit_code == 0
     send(brokers, f"{name}.outcomes", [outcome(1)])
     worker = start_worker()
     wait_for(lambda: (arm_of(worker)["units"], arm_of(worker)["successes"]) == (100, 1))
