@@ -24,7 +24,7 @@ class ReportSet(msgspec.Struct):
 
 
 class _NumberedPiece(stored.Piece, kw_only=True, rename={"set_id": "parcel"}):
-    """These records have no key to say where a piece belongs."""
+    """These records have no key to say where a piece belongs. `set_id` is stored as format 1 named it."""
 
     set_id: int
     number: int
