@@ -24,6 +24,7 @@ from betastream.decode.binary.avro_schema import plan_avro
 from betastream.decode.binary.protobuf_schema import plan_protobuf
 from betastream.decode.decoder import Decoder
 from betastream.decode.names import Names
+from betastream.decode.packed import Packed
 from betastream.definitions.reader import parse_definitions
 from betastream.registry.protoc import compile_proto
 
@@ -183,6 +184,15 @@ SHAPES = {
 }
 
 
+class Batch(list, Packed):
+    def __init__(self, records):
+        super().__init__(records)
+        self._lines = bytearray().join(record.value + b"\n" for record in records)
+
+    def lines(self):
+        return self._lines
+
+
 def batches_of(make, events, size):
     """Each has its topic, its records, and their values as one text, as the worker reads them."""
     rng = random.Random(0)
@@ -192,8 +202,7 @@ def batches_of(make, events, size):
         records = [Record(event if isinstance(event, bytes) else orjson.dumps(event)) for event in of_topic]
         for start in range(0, len(records), size):
             batch = records[start : start + size]
-            text = b"".join(record.value + b"\n" for record in batch)
-            batches.append((topic, batch, (bytearray(text), len(batch)) if text[0] else None))
+            batches.append((topic, Batch(batch)))
     return batches
 
 
@@ -205,10 +214,10 @@ def nanoseconds_each(work, batches):
             started = time.process_time_ns()
             work(*batch)
             best[place] = min(best[place], time.process_time_ns() - started)
-    return sum(best) / sum(len(records) for _, records, _ in batches)
+    return sum(best) / sum(len(records) for _, records in batches)
 
 
-def parse_only(_topic, records, _joined):
+def parse_only(_topic, records):
     for record in records:
         try:  # noqa: SIM105  # suppress() would cost more than the parse
             orjson.loads(record.value)
@@ -224,8 +233,8 @@ def measure(make, config, size, events):
         schemas.known[AVRO_ID] = plan_avro([orjson.dumps(AVRO)], schemas.paths)
         schemas.known[PROTOBUF_ID] = plan_protobuf(compiled()[0], schemas.paths, schemas.never_zero)
 
-    def decode(topic, records, joined):
-        return decoder.decode(topic, records, NOW_MS, joined=joined)
+    def decode(topic, records):
+        return decoder.decode(topic, records, NOW_MS)
 
     fates = Counter()
     for batch in batches:

@@ -159,12 +159,9 @@ class Decoder:
         records: Sequence[Record],
         now_ms: int,
         explain: bool = False,
-        joined: tuple[bytearray, int] | None = None,
     ) -> Decoded:
         """Raises SchemasNeeded, before it has changed anything. `explain` fills in `skips` and `filters`,
         and is slow. It leaves out the versions of rows that hold no outcome, which only the join can use.
-
-        `joined` stands for the lines of Packed records, with their number.
         """
         decoded = Decoded()
         if topic not in self._topics:
@@ -172,7 +169,7 @@ class Decoder:
             decoded.reject("unknown", [Rejection(i, "unknown_source", detail) for i in range(len(records))])
             return decoded
         sources = self._topics[topic]
-        text = records.lines() if isinstance(records, Packed) else joined and joined[0]
+        text = records.lines() if isinstance(records, Packed) else None
         found = sources.read_joined(text, len(records)) if text and count_joined(text) else None
         found = found or sources.read([record.value for record in records], records, decoded)
         return self._take(sources, found, records, now_ms, explain, decoded)

@@ -123,8 +123,8 @@ class Pacing(msgspec.Struct, frozen=True, kw_only=True):
     The spread keeps experiments from all being due together."""
     step_cells: int = 100_000
     """A snapshot pauses for its neighbours after reading these."""
-    step_rest_ms: int = 20
-    """For each such pause, it rests for this long afterwards."""
+    step_pause_ms: int = 50
+    """Long enough for an event to pass through every stage."""
     head_start: int = 100
     """In changes. Established experiments go ahead of a flood of new undeclared ones."""
     most_passed_over: int = 100

@@ -2,6 +2,7 @@
 
 import itertools
 
+import msgspec
 import orjson
 import pytest
 
@@ -27,6 +28,7 @@ PACING = Pacing(
     rest_conversions_ms=250,
     assessment_ms=(500, 500),
     step_cells=50_000,
+    step_pause_ms=0,
     crowd=10,
     busy_changes=1_000,
 )
@@ -137,12 +139,12 @@ def test_a_report_of_only_the_busiest_holds_the_clock_until_the_rest_have_follow
 class Pipeline:
     """One shard and a publisher, under a clock of our own."""
 
-    def __init__(self, config="", table=None, room=limits.SNAPSHOT_BYTES):
+    def __init__(self, config="", table=None, room=limits.SNAPSHOT_BYTES, pacing=PACING):
         self.config, definitions = config, parse_definitions(config)
         self.shard = Shard(definitions, NOW_MS)
         self.reporter, self.position = Reporter(self.shard, 0, 1), 0
         ledger = Ledger(definitions, 1, room)
-        self.publisher = Publisher(0, Manifest(1, 1, 10), ledger, Names(definitions), table or {}, PACING)
+        self.publisher = Publisher(0, Manifest(1, 1, 10), ledger, Names(definitions), table or {}, pacing)
 
     def turn(self, time_ms, assignments=(), outcomes=()):
         for block in blocks_of(self.config, assignments, outcomes):
@@ -150,7 +152,10 @@ class Pipeline:
         self.position += 1
         (self.report,) = self.reporter.report(self.position, self.shard.definitions.stamp())
         self.publisher.take(self.report, None)
-        return [made for made in self.publisher.changes(NOW_MS + time_ms) if made]
+        steps = made = list(self.publisher.changes(NOW_MS + time_ms))
+        while None in steps:
+            made = made + (steps := list(self.publisher.changes(NOW_MS + time_ms)))
+        return list(filter(None, made))
 
 
 def test_the_detail_trails_the_counts_until_an_assessment_is_due_and_says_by_how_much():
@@ -208,6 +213,12 @@ def test_a_wide_experiment_reports_only_its_changes_and_lets_its_neighbours_go_f
     assert [each.experiment for each in made] == ["small", "e"]
     pipeline.turn(1, *wide(range(20_000, 20_025)))
     assert sum(map(len, pipeline.report.cells["e"])) < 10_000
+
+
+def test_a_wide_snapshot_pauses_between_its_steps():
+    pipeline = Pipeline(pacing=msgspec.structs.replace(PACING, step_pause_ms=100))
+    assert pipeline.turn(0, *wide(range(2_000))) == []
+    assert [list(pipeline.publisher.changes(NOW_MS + time_ms)) for time_ms in (99, 100)] == [[], [None]]
 
 
 def test_a_new_owner_keeps_a_winner_whose_evidence_has_faded():

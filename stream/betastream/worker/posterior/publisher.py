@@ -72,6 +72,7 @@ class Publisher:
         """Those whose counts are out, but not yet their assessment."""
         self._making: dict[str, Generator[None, None, Publication]] = {}
         """Snapshots that are too large to make in one step."""
+        self._paused_ms: dict[str, int] = {}
         self.figures = Counter[str]()
         """Sums over the published experiments: units by state, and each check's warnings."""
         self._published: dict[str, _Published] = {}
@@ -95,7 +96,7 @@ class Publisher:
         ]
         for name in (*declared, *self._published, *self._making):
             self.agenda.add(name, self._pacing.head_start)
-        self._making = {}
+        self._making, self._paused_ms = {}, {}
 
     def take(self, report: Report, read_ms: int | None) -> None:
         for name in self.ledger.take(report):
@@ -110,9 +111,13 @@ class Publisher:
         if self.ledger.disagreeing:
             return
         pacing, passed_over, turns = self._pacing, 0, self.waiting
-        while self._making or (turns and passed_over <= pacing.most_passed_over):
+        for name in list(self._making):
+            # Timed from here, since the last step may itself have outlasted the pause.
+            if not 0 <= now_ms - self._paused_ms.setdefault(name, now_ms) < pacing.step_pause_ms:
+                yield self._step(name)
+        while turns and passed_over <= pacing.most_passed_over:
             is_put_off = bool(self._put_off) and (not self.agenda or turns % pacing.put_off_every == 0)
-            if turns and (agenda := self._put_off if is_put_off else self.agenda):
+            if agenda := self._put_off if is_put_off else self.agenda:
                 name, changes = agenda.pop(now_ms)
                 if self._must_wait(name, is_put_off, now_ms):
                     agenda.add(name, changes)
@@ -122,9 +127,7 @@ class Publisher:
                     is_crowded_out = is_quiet and len(self.agenda) > pacing.crowd
                     self._making[name] = self._remake(name, now_ms, is_crowded_out)
                     yield self._step(name)
-            turns = max(turns - 1, 0)
-            if self._making:
-                yield self._step(next(iter(self._making)))
+            turns -= 1
 
     def _must_wait(self, name: str, is_put_off: bool, now_ms: int) -> bool:
         if name in self._making or not self._is_ahead_of(name):
@@ -136,6 +139,7 @@ class Publisher:
 
     def _step(self, name: str) -> Publication | None:
         steps = self._making.pop(name)
+        self._paused_ms.pop(name, None)
         try:
             next(steps)
         except StopIteration as end:
@@ -193,11 +197,10 @@ class Publisher:
         hurry = is_crowded_out or (last is not None and _is_assessed(last, now_ms))
         steps = self.ledger.body_in_steps(name, held_weights, hurry)
         cells, is_assessed = next(steps), name not in self.ledger.unassessed
-        pauses = 0
         try:
             while True:
                 if cells >= self._pacing.step_cells:
-                    cells, pauses = 0, pauses + 1
+                    cells = 0
                     yield
                 cells += next(steps)
         except StopIteration as end:
@@ -208,21 +211,19 @@ class Publisher:
             self.figures[figure] += count
         encoded, claims = orjson.dumps(body), self.ledger.claims.get(name, Claims())
         only_conversions = all(metric["missing"] == "failure" for metric in body["metrics"].values())
-        rest_ms = self._pacing.rest_conversions_ms if only_conversions else 0
+        has_new_claim = last is None or last.claims != claims  # which is stored at once
         fresh = _Published(
             body=bytes(memoryview(encoded)),  # a copy, as orjson's own has spare room at its end
             version=0,
             sent_ms=0,
-            stored_ms=last.stored_ms
-            if last and last.claims == claims
-            else 0,  # a new claim is stored at once
+            stored_ms=last.stored_ms if last and not has_new_claim else 0,
             assessed_ms=now_ms,
             assess_ms=now_ms + random.randint(*self._pacing.assessment_ms),
             claims=claims,
             weights=weights_of(body),
             omits=omits(body),
-            rest_ms=max(rest_ms, pauses * self._pacing.step_rest_ms),
-            unstored=last is None or last.unstored or encoded != last.body or claims != last.claims,
+            rest_ms=self._pacing.rest_conversions_ms if only_conversions else 0,
+            unstored=last is None or last.unstored or encoded != last.body or has_new_claim,
             figures=figures,
         )
         if last and not is_assessed:

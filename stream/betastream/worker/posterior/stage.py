@@ -122,7 +122,7 @@ class Posterior:
             raise failure
 
     async def _rest(self) -> None:
-        idle = self._partitions and not any(each.publisher.agenda for each in self._partitions.values())
+        idle = self._partitions and not any(each.publisher.waiting for each in self._partitions.values())
         with suppress(TimeoutError):
             async with asyncio.timeout(self._pacing.chores_s * 1.1 if idle else self._pacing.slice_s):
                 await self._wake.wait()
