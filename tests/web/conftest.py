@@ -1,6 +1,9 @@
+import re
+
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from betastream.web.report import render
 from tests.programs import program
 from tests.web.site import Site
 
@@ -45,3 +48,15 @@ def page(browser):
     yield page
     page.close()
     assert faults == []
+
+
+@pytest.fixture
+def show(page, tmp_path):
+    def open_report(*shown):
+        path = tmp_path / "report.html"
+        path.write_text(render(list(shown)), encoding="utf-8")
+        page.goto(path.as_uri())
+        expect(page.locator(".posteriors .canvas .line").first).to_be_attached()
+        assert not re.search("NaN|undefined|Infinity", page.locator("main").inner_html())
+
+    return open_report

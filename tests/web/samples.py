@@ -11,6 +11,7 @@ from betastream.decode.fields.columns import build_block
 from betastream.decode.names import Names
 from betastream.definitions.reader import parse_definitions
 from betastream.engine import Engine
+from betastream.model.instants import iso
 
 HOUR_MS = 3_600_000
 
@@ -25,6 +26,10 @@ window = "2h"
 
 def now_ms():
     return int(time.time() * 1000)
+
+
+def fresh(snapshot):
+    return snapshot | {"as_of": iso(now_ms())}
 
 
 def judged(snapshot, statuses=None, **verdict):

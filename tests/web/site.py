@@ -27,9 +27,12 @@ class Site:
         self.url = f"http://{LOOPBACK}:{self.port}"
         self.server = None
 
+    def create_topic(self, topic):
+        _in_thread(create_topic, self.brokers, topic)
+
     def create_topics(self):
         for topic in (self.topics.snapshots, self.topics.history):
-            _in_thread(create_topic, self.brokers, topic)
+            self.create_topic(topic)
 
     def start(self, *arguments, env=None):
         command = [sys.executable, "-m", "betastream", "serve", "--brokers", self.brokers]

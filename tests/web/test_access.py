@@ -49,9 +49,10 @@ def test_options_are_read_or_refused(tmp_path):
             parse("--http", address)
     with pytest.raises(BetastreamError, match="contradict"):
         parse("--http-open", "--http-token-file", str(token))
-    token.write_text("\n")
-    with pytest.raises(BetastreamError, match="token"):
-        parse("--http-token-file", str(token))
+    for text in ("\n", "x" * 9_000):
+        token.write_text(text)
+        with pytest.raises(BetastreamError, match="token"):
+            parse("--http-token-file", str(token))
 
 
 def test_a_token_guards_every_result_but_not_the_probes(bare_site):

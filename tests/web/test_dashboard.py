@@ -1,7 +1,12 @@
 """The dashboard and the report, in headless Chromium."""
 
+import os
 import re
+import subprocess
+import sys
+from pathlib import Path
 
+import orjson
 import pytest
 from playwright.sync_api import expect
 from scipy import stats
@@ -10,24 +15,12 @@ from betastream.definitions.reader import parse_definitions
 from betastream.engine import Engine
 from betastream.model.digest import summary
 from betastream.model.instants import iso
-from betastream.web.report import render
-from tests.web.samples import CONVERSIONS, HOUR_MS, first_release, judged, now_ms, snapshots
+from tests.web.pages import PHONE, card, fits
+from tests.web.samples import CONVERSIONS, HOUR_MS, first_release, fresh, judged, now_ms, snapshots
 
 RATES = {"blue": 0.6, "control": 0.1, "green": 0.2}
 HOSTILE = "</script><script>alert(1)</script>/../🎉"
 HOSTILE_ARMS = {"<img src=x onerror=alert(1)>": 0.3, "__proto__": 0.2, "W" * 256: 0.25}
-
-
-def fresh(snapshot):
-    return snapshot | {"as_of": iso(now_ms())}
-
-
-def card(page, heading):
-    return page.locator(".card", has=page.get_by_role("heading", name=heading, exact=True))
-
-
-def fits(page):
-    return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 
 def test_from_no_data_to_a_winner_then_stale_then_cut_off_then_back(site, page):
@@ -59,6 +52,19 @@ def test_from_no_data_to_a_winner_then_stale_then_cut_off_then_back(site, page):
     expect(page.get_by_role("alert")).to_have_count(0)
 
 
+def test_the_commands_on_the_empty_page_work_as_pasted(site, page):
+    page.goto(site.url)
+    expect(page.locator("pre")).to_have_count(3)
+    send, doctor, _ = page.locator("pre").all_inner_texts()
+    for topic in (site.topics.assignments, site.topics.outcomes):
+        site.create_topic(topic)
+    env = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    script = f"{send} && {doctor} --json"
+    done = subprocess.run(["sh", "-c", script], env=os.environ | env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert [topic["records"] for topic in orjson.loads(done.stdout)["topics"]] == [1, 1]
+
+
 def test_history_is_drawn_and_gives_the_weights_at_a_past_time(site, page):
     hours = snapshots({"a": 0.3, "b": 0.31})
     site.record(hours)
@@ -70,6 +76,10 @@ def test_history_is_drawn_and_gives_the_weights_at_a_past_time(site, page):
     expect(page.locator(".readout")).to_contain_text(f"{hours[0]['arms'][0]['weight']:.1%}")
     page.get_by_label("Weights in force at").fill(iso(now_ms() - 3 * HOUR_MS // 2)[:16])
     expect(page.locator("output")).to_contain_text(f"{hours[1]['arms'][0]['weight']:.1%}")
+    ahead = iso(now_ms() + HOUR_MS)
+    page.get_by_label("Weights in force at").fill(ahead[:16])
+    expect(page.locator("output")).to_have_text("That time has not come yet.")
+    assert "future" in site.get("/api/weights", experiment="checkout", at=ahead).json()["error"]
 
 
 def test_five_thousand_experiments_are_searched_with_one_page_in_the_browser(site, page):
@@ -90,34 +100,12 @@ def test_five_thousand_experiments_are_searched_with_one_page_in_the_browser(sit
     expect(page.locator("h1 .name")).to_have_text(HOSTILE)
 
 
-def test_a_token_is_asked_for_and_remembered(bare_site, page):
-    bare_site.create_topics()
-    bare_site.start(env={"BETASTREAM_HTTP_TOKEN": "sesame"})
-    page.goto(bare_site.url)
-    for token, answer in (("wrong", "That token was refused"), ("sesame", "No experiments yet")):
-        page.get_by_label("Token").fill(token)
-        page.keyboard.press("Enter")
-        expect(page.locator("main")).to_contain_text(answer)
-
-
-@pytest.fixture
-def show(page, tmp_path):
-    def open_report(*shown):
-        path = tmp_path / "report.html"
-        path.write_text(render(list(shown)), encoding="utf-8")
-        page.goto(path.as_uri())
-        expect(page.locator(".posteriors .canvas .line").first).to_be_attached()
-        assert not re.search("NaN|undefined|Infinity", page.locator("main").inner_html())
-
-    return open_report
-
-
 def test_a_winner_has_its_anytime_lift_and_every_arm_its_standing(page, show):
     snapshot = judged(first_release(), {"control": "beaten", "green": "harmful"}, beats_control=["blue"])
     blue, _, green = snapshot["metrics"]["default"]["arms"]
     blue["lift"]["anytime_interval"], green["lift"] = [0.25, 9], None
     snapshot["groups"]["arms"][0]["lift"] = [{"relative": 0.5, "interval": [-0.1, 0.9]}, None]
-    page.set_viewport_size({"width": 360, "height": 740})
+    page.set_viewport_size(PHONE)
     show(snapshot)
     expect(card(page, "Verdict")).to_contain_text("Shown to beat the control: blue.")
     expect(card(page, "Lift over control")).to_contain_text("Anytime 95% interval +25% to +900%")
@@ -154,7 +142,7 @@ def test_each_ending_is_named_and_neither_a_retired_arm_nor_a_tie_leads(site, pa
 
 
 def test_hostile_names_stay_text_and_fit_a_phone(page, show):
-    page.set_viewport_size({"width": 360, "height": 740})
+    page.set_viewport_size(PHONE)
     show(snapshots(HOSTILE_ARMS, experiment=HOSTILE, groups=["<b>x"])[-1])
     expect(page.locator("h1")).to_have_text(HOSTILE)
     expect(card(page, "Arms").locator("tbody th")).to_have_text(sorted(HOSTILE_ARMS))

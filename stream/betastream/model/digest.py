@@ -53,20 +53,27 @@ def _leader(snapshot: Json) -> Json | None:
         (arm for arm in freshest_arms(snapshot) if arm["arm"] in rivals), key=itemgetter("p_best")
     )
     is_tie = len(ranked) > 1 and math.isclose(ranked[-1]["p_best"], ranked[-2]["p_best"])
-    return ranked[-1] if ranked and not is_tie else None
+    if not ranked or is_tie:
+        return None
+    compared = sum(arm.get("status", "competing") in ("competing", "beaten") for arm in snapshot["arms"])
+    return {key: ranked[-1][key] for key in ("arm", "mean", "p_best")} | {
+        "estimate": "live" if snapshot.get("live") else "settled",
+        "rivals": compared - 1,
+    }
 
 
 def summary(snapshot: Json) -> Json:
-    leader = _leader(snapshot)
-    checks = snapshot.get("checks", {})
+    checks, verdict = snapshot.get("checks", {}), snapshot.get("verdict", {})
     return {
         "experiment": snapshot["experiment"],
         "version": snapshot["version"],
         "as_of": snapshot["as_of"],
         "arms": len(snapshot["arms"]),
         "assigned": sum(arm["assigned"] for arm in snapshot["arms"]),
-        "leader": leader and {key: leader[key] for key in ("arm", "mean", "p_best")},
-        "verdict": snapshot.get("verdict", {}).get("state", "undecided"),
+        "leader": _leader(snapshot),
+        "verdict": verdict.get("state", "undecided"),
+        "message": verdict.get("message", ""),
+        "units_to_go": verdict.get("units_to_go"),
         "winner": snapshot.get("winner"),
         "warnings": [name for name, check in checks.items() if check["state"] == "warning"],
         "incomplete": snapshot.get("incomplete", False),

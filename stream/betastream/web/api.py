@@ -2,8 +2,11 @@
 
 import asyncio
 import heapq
+import re
+import unicodedata
 from collections.abc import Callable
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from operator import attrgetter
 from typing import Any
 
@@ -14,26 +17,43 @@ from betastream.model import digest
 from betastream.web.archive import Archive
 from betastream.web.live import Viewers
 from betastream.web.replies import Refusal, await_or_refuse, json_reply
-from betastream.web.store import LatestSnapshots, Stored
+from betastream.web.store import MOST_EXPERIMENTS, LatestSnapshots, Stored
 
 # Workers republish about 100 quiet snapshots a second in all, so each is older when there are many.
 STALE_AFTER_S = 30
 STALE_EXPERIMENTS_A_SECOND = 50
 
+# A caller that asks for the weights now may have a fast clock.
+_CLOCK_SKEW = timedelta(minutes=5)
 _ROWS_A_TURN = 100
 _FILTERS: dict[str, Callable[[Stored], bool]] = {
     "all": lambda stored: True,
     "warnings": attrgetter("warned"),
     "winners": attrgetter("decided"),
 }
+
+
+@lru_cache(MOST_EXPERIMENTS)
+def _alphabetical(name: str) -> tuple[list[str | int], str]:
+    """Whatever the case or the accents, and with numbers by their value."""
+    letters = (
+        each for each in unicodedata.normalize("NFKD", name.casefold()) if not unicodedata.combining(each)
+    )
+    parts = re.split(r"([0-9]+)", "".join(letters))
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)], name
+
+
 _ORDERS: dict[str, Callable[[Stored], Any]] = {
-    "name": attrgetter("experiment"),
-    "traffic": lambda stored: (-stored.assigned, stored.experiment),
+    "name": lambda stored: _alphabetical(stored.experiment),
+    "traffic": lambda stored: (-stored.assigned, _alphabetical(stored.experiment)),
 }
 
 
 class Api:
-    def __init__(self, name: str, store: LatestSnapshots, caught_up: asyncio.Event, archive: Archive) -> None:
+    def __init__(
+        self, brokers: str, name: str, store: LatestSnapshots, caught_up: asyncio.Event, archive: Archive
+    ) -> None:
+        self._brokers = brokers
         self._name = name
         self._store = store
         self._caught_up = caught_up
@@ -63,6 +83,8 @@ class Api:
         return json_reply(
             {
                 "name": self._name,
+                "brokers": self._brokers,
+                "oldest_as_of": min((stored.as_of for stored in everything if stored.as_of), default=None),
                 "total": len(everything),
                 "matched": len(found),
                 "stale_after_s": STALE_AFTER_S + len(everything) // STALE_EXPERIMENTS_A_SECOND,
@@ -99,6 +121,8 @@ class Api:
         time = _time(request, "at")
         if time is None:
             raise Refusal(400, "give the time: &at=2027-01-05T12:00:00Z")
+        if time > datetime.now(UTC) + _CLOCK_SKEW:
+            raise Refusal(400, f"at must not be in the future, as {time.isoformat()} is")
         point = await self._archive.in_force(experiment, time)
         if point is None:
             raise Refusal(404, f"the history has no weights for {experiment!r} at {time.isoformat()}")

@@ -9,6 +9,8 @@ from betastream.errors import BetastreamError
 DEFAULT_HOST = "127.0.0.1"
 DEFAULT_PORT = 8040
 TOKEN_VARIABLE = "BETASTREAM_HTTP_TOKEN"
+# aiohttp refuses a header of more than 8,190 bytes.
+LONGEST_TOKEN = 8_000
 
 
 def is_loopback(host: str) -> bool:
@@ -33,6 +35,8 @@ class HttpOptions:
             raise BetastreamError("an HTTP token and --http-open contradict each other: give only one")
         if self.token is not None and not re.fullmatch(r"[!-~]+", self.token):
             raise BetastreamError("the HTTP token must be one word of printable ASCII")
+        if len(self.token or "") > LONGEST_TOKEN:
+            raise BetastreamError(f"the HTTP token must be at most {LONGEST_TOKEN:,} characters long")
 
     @property
     def address(self) -> str:

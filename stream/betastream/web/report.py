@@ -9,9 +9,9 @@ import orjson
 
 _DASHBOARD = Path(__file__).parent / "dashboard"
 _ENTRY = "report.js"
-_STYLES = ("theme.css", "page.css", "figures.css")
-_FONT = "vendor/inter.woff2"
-_IMPORT = re.compile(r'\bfrom ?"\./([\w/-]+\.js)"')
+_STYLES = ("theme.css", "page.css", "figures.css", "print.css")
+_FONT = "../vendor/inter.woff2"
+_IMPORT = re.compile(r'\bfrom ?"(\.\.?/[\w/-]+\.js)"')
 
 _PAGE = """<!doctype html>
 <html lang="en">
@@ -31,9 +31,9 @@ _PAGE = """<!doctype html>
 
 def render(snapshots: list[dict[str, Any]]) -> str:
     """The page, to be saved as UTF-8."""
-    style = "".join((_DASHBOARD / name).read_text(encoding="utf-8") for name in _STYLES)
+    style = "".join((_DASHBOARD / "styles" / name).read_text(encoding="utf-8") for name in _STYLES)
     return _PAGE.format(
-        style=style.replace(_FONT, _data_url("font/woff2", (_DASHBOARD / _FONT).read_bytes())),
+        style=style.replace(_FONT, _data_url("font/woff2", (_DASHBOARD / "styles" / _FONT).read_bytes())),
         # With no "<" in it, no name can end the script element.
         snapshots=orjson.dumps(snapshots).decode().replace("<", r"\u003c"),
         import_map=orjson.dumps({"imports": _modules()}).decode(),

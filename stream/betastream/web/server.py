@@ -69,7 +69,7 @@ async def serving(
     store, caught_up = LatestSnapshots(), asyncio.Event()
     archive = Archive(cluster, topics.history)
     app = _application(http, probes or _NoWorker(), store, caught_up)
-    app.add_routes(Api(topics.name, store, caught_up, archive).routes())
+    app.add_routes(Api(cluster.brokers, topics.name, store, caught_up, archive).routes())
     try:
         async with _listening(app, http), asyncio.TaskGroup() as group:
             tasks = [

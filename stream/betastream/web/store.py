@@ -34,6 +34,8 @@ class _Head(msgspec.Struct, gc=False):
     experiment: str
     version: int
     arms: list[_Arm]
+    as_of: str | None = None
+    archived: bool = False
     founded: int | None = None
     winner: str | None = None
     checks: dict[str, _Check] = {}
@@ -49,6 +51,8 @@ class Stored(msgspec.Struct, gc=False):
     experiment: str
     founded: int | None
     version: int
+    as_of: str | None
+    """None if it is archived, and so is not meant to keep up."""
     assigned: int
     decided: bool
     warned: bool
@@ -95,6 +99,7 @@ class LatestSnapshots:
             head.experiment,
             head.founded,
             head.version,
+            as_of=None if head.archived else head.as_of,
             assigned=sum(arm.assigned for arm in head.arms),
             decided=head.winner is not None,
             warned=head.incomplete or any(check.state == "warning" for check in head.checks.values()),

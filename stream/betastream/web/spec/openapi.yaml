@@ -19,7 +19,10 @@ paths:
       parameters:
         - { name: q, in: query, description: "Part of a name, in any case.", schema: { type: string } }
         - { name: only, in: query, schema: { type: string, enum: [all, warnings, winners], default: all } }
-        - { name: sort, in: query, schema: { type: string, enum: [name, traffic], default: name } }
+        - name: sort
+          in: query
+          description: Names sort whatever their case and accents, and numbers in them by value.
+          schema: { type: string, enum: [name, traffic], default: name }
         - { name: offset, in: query, schema: { $ref: "#/components/schemas/Position" } }
         - name: limit
           in: query
@@ -99,7 +102,7 @@ paths:
       summary: The weights that were in force at a time
       parameters:
         - $ref: "#/components/parameters/Experiment"
-        - { name: at, in: query, required: true, schema: { type: string, format: date-time } }
+        - { name: at, in: query, required: true, description: Not in the future., schema: { type: string, format: date-time } }
       responses:
         "200":
           description: The history topic's last point at or before that time.
@@ -203,9 +206,14 @@ components:
     Position: { type: integer, minimum: 0, maximum: 999999999 }
     Listing:
       type: object
-      required: [name, total, matched, stale_after_s, experiments]
+      required: [name, brokers, oldest_as_of, total, matched, stale_after_s, experiments]
       properties:
         name: { type: string, description: The deployment's --name. }
+        brokers: { type: string, description: The server's --brokers. }
+        oldest_as_of:
+          description: Of all the experiments that are not archived, whether or not they are listed.
+          type: [string, "null"]
+          format: date-time
         total: { type: integer }
         matched: { type: integer, description: How many pass `q` and `only`. }
         stale_after_s: { type: integer, description: An `as_of` older than this means that something is wrong. }
@@ -230,7 +238,11 @@ components:
             arm: { type: string }
             mean: { type: number }
             p_best: { type: number }
+            estimate: { enum: [live, settled], description: The posterior that both figures come from. }
+            rivals: { type: integer, description: "The other arms that it is compared with. With none, `p_best` is 1." }
         verdict: { enum: [winner, undecided, withheld, inconclusive, equivalent] }
+        message: { type: string, description: The verdict in a sentence. }
+        units_to_go: { type: [integer, "null"] }
         winner: { type: [string, "null"] }
         warnings: { type: array, items: { type: string }, description: Checks in the warning state. }
         incomplete: { type: boolean }

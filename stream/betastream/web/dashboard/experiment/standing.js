@@ -1,6 +1,6 @@
 // Where the arms stand in a snapshot. One from an earlier release has no statuses and no anytime lifts.
 
-import { signed } from "./format.js";
+import { signed } from "../common/format.js";
 
 export const STATUSES = {
   beaten: { label: "Beaten", meaning: "Another arm is shown to be better" },
@@ -16,6 +16,15 @@ export const VERDICTS = {
   inconclusive: { label: "Inconclusive" },
   equivalent: { label: "Equivalent", tone: "ok" },
 };
+
+const having = (arms, ...statuses) =>
+  new Set(arms.filter(({ status = "competing" }) => statuses.includes(status)).map(({ arm }) => arm));
+
+/** The arms that are set beside the control. */
+export const takingPart = ({ arms }) => having(arms, "competing", "beaten", "harmful");
+
+/** An arm with no rival is certain to be best, which says nothing of it. */
+export const isRace = ({ arms }) => having(arms, "competing", "beaten").size > 1;
 
 /** The arms that may lead. */
 export function running({ arms, allocation }) {
@@ -38,7 +47,10 @@ export function leaderOf(snapshot, rows, live) {
   return { leader: tied ? undefined : first, tied };
 }
 
-export const hasLift = (row) => Number.isFinite(row.lift?.relative) && row.successes + row.failures > 0;
+/** Without that, an arm's settled figures are its prior's. */
+export const hasSettled = (row) => row.successes + row.failures > 0;
+
+export const hasLift = (row) => Number.isFinite(row.lift?.relative) && hasSettled(row);
 
 /** A verdict tends to come when the lift flatters. Only the anytime interval allows for that. */
 export function liftInterval(lift, decided) {

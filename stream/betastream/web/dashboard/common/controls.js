@@ -1,8 +1,10 @@
 // The pieces that every view is built from.
 
-import { count, shorten } from "./format.js";
+import { count } from "./format.js";
 import { html, useLayoutEffect, useRef, useState } from "./html.js";
+import { usePrinting } from "./printing.js";
 
+const LONG_NAME = 24;
 const ICONS = {
   ok: "M3.5 8.5l3 3 6-7",
   warning: "M8 2l6.5 11.5H1.5zM8 6.5v3M8 11.5v.1",
@@ -13,14 +15,14 @@ const ICONS = {
 export const Icon = ({ name }) =>
   html`<svg class="icon" viewBox="0 0 16 16" aria-hidden="true"><path d=${ICONS[name]} /></svg>`;
 
-/** A user's name for something: on one line, and unable to turn the text around it. */
-export const Name = ({ of }) => html`<bdi class="name" title=${of}>${of}</bdi>`;
+/** A user's name for something: whole, since any part may be what tells it from another. It cannot turn the text around it. */
+export const Name = ({ of }) =>
+  html`<bdi class="name ${of.length > LONG_NAME ? "long" : ""}">${of.replaceAll("\n", "↵")}</bdi>`;
 
 /** One of the snapshot's sentences. It may hold names, so it is tamed as they are, and `settings` in backticks. */
 export const Sentence = ({ of }) =>
   of
     .replace(/\p{Bidi_Control}/gu, "")
-    .replace(/\S{40,}/gu, (word) => shorten(word, 32))
     .split("`")
     .map((part, index) => (index % 2 ? html`<code>${part}</code>` : part));
 
@@ -54,24 +56,29 @@ export const Segments = ({ label, choices, value, onChoose }) => html`
   </div>
 `;
 
-/** The first few of a long list, and a button for the rest. */
+/** The first few of a long list, and a button for the rest. On paper, all. */
 export function useFew(items, few, noun) {
   const [all, setAll] = useState(false);
+  const printing = usePrinting();
   const label = all ? `Show only ${few}` : `Show all ${count(items.length)} ${noun}`;
   const button =
     items.length > few && html`<button class="more" onClick=${() => setAll(!all)}>${label}</button>`;
-  return [all ? items : items.slice(0, few), button];
+  return [all || printing ? items : items.slice(0, few), button];
 }
 
-/** A box whose size the stylesheet sets. `draw` is given that size, so that text is never stretched. */
-export function Canvas({ kind, draw }) {
+/**
+ * A box whose size the stylesheet sets. `draw` is given that size, so that text is never stretched.
+ * No script can measure a printed page, so there it is given the size `onPaper`, and its viewBox fits it in.
+ */
+export function Canvas({ kind, onPaper, draw }) {
   const box = useRef();
-  const [size, setSize] = useState(null);
+  const [measured, setMeasured] = useState(null);
   useLayoutEffect(() => {
-    const observer = new ResizeObserver(([{ contentRect }]) => setSize(contentRect));
+    const observer = new ResizeObserver(([{ contentRect }]) => setMeasured(contentRect));
     observer.observe(box.current);
     return () => observer.disconnect();
   }, []);
+  const size = usePrinting() ? onPaper : measured;
   return html`<div class="canvas ${kind}" ref=${box}>
     ${size?.width > 0 && draw(size.width, size.height)}
   </div>`;

@@ -1,30 +1,32 @@
 // Requests to the server. Addresses are relative, so that a proxy may put us under any path.
 
-const TOKEN = "betastream-token";
+import { kept } from "./storage.js";
+
 // The server sends a heartbeat every 5 s.
-const SILENCE_MS = 12_000;
+export const SILENCE_MS = 12_000;
 
 let skewMs = 0;
 
 /** The server's time: a screen on a wall may have a wrong clock. */
 export const now = () => Date.now() + skewMs;
 
-export const keepToken = (token) => localStorage.setItem(TOKEN, token);
-export const hasToken = () => localStorage.getItem(TOKEN) !== null;
+export const token = kept("localStorage", "betastream-token");
 
 /** Throws an error with the reply's `status`, or with none if there was no reply. */
 async function request(resource, query, signal) {
-  const headers = hasToken() ? { Authorization: `Bearer ${localStorage.getItem(TOKEN)}` } : {};
+  const headers = token.get() === null ? {} : { Authorization: `Bearer ${token.get()}` };
   const reply = await fetch(`api/${resource}?${new URLSearchParams(query)}`, { headers, signal });
   // The header is rounded down to a second, so a small difference means nothing.
   const skew = Date.parse(reply.headers.get("Date")) + 500 - Date.now();
   skewMs = Math.abs(skew) > 2000 ? skew : 0;
   if (reply.ok) return reply;
-  throw Object.assign(new Error((await reply.json()).error), { status: reply.status });
+  // A proxy's refusal is not JSON.
+  const { error } = await reply.json().catch(() => ({ error: `HTTP status ${reply.status}` }));
+  throw Object.assign(new Error(error), { status: reply.status });
 }
 
-export async function get(resource, query, signal) {
-  return (await request(resource, query, AbortSignal.any([signal, AbortSignal.timeout(30_000)]))).json();
+export async function get(resource, query, signal, patienceMs = 30_000) {
+  return (await request(resource, query, AbortSignal.any([signal, AbortSignal.timeout(patienceMs)]))).json();
 }
 
 /**

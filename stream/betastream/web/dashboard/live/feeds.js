@@ -1,9 +1,12 @@
 // Hooks that keep data fresh. Each gives the last data that it had, and the error if its last try failed.
+// `current` says that the data answers what is asked now.
 
-import { get, now, stream } from "./api.js";
-import { useEffect, useState } from "./html.js";
+import { useEffect, useState } from "../common/html.js";
+import { get, now, SILENCE_MS, stream } from "./api.js";
 
 const RETRY_MS = 2000;
+// With the pause before it, a poll gives up as soon as a stream does.
+const POLL_PATIENCE_MS = SILENCE_MS - RETRY_MS;
 const HISTORY_MS = 3000;
 // Past this many we fetch the server's thinned history afresh.
 const MOST_POINTS = 1200;
@@ -19,13 +22,13 @@ function useVisible() {
 }
 
 // A hidden tab lets go, since a browser allows only six connections to a server.
-function useRepeated(attempt, pauseMs, dependencies) {
+function useRepeated(attempt, pauseMs, question) {
   const [feed, setFeed] = useState({});
   const visible = useVisible();
   useEffect(() => {
     if (!visible) return;
     const stop = new AbortController();
-    const publish = (data) => stop.signal.aborted || setFeed({ data, at: now() });
+    const publish = (data) => stop.signal.aborted || setFeed({ data, question });
     (async () => {
       while (!stop.signal.aborted) {
         let pause = pauseMs;
@@ -39,13 +42,13 @@ function useRepeated(attempt, pauseMs, dependencies) {
       }
     })();
     return () => stop.abort();
-  }, [visible, ...dependencies]);
-  return feed;
+  }, [visible, question]);
+  return { ...feed, current: feed.question === question };
 }
 
 export function usePolled(resource, query, pauseMs) {
-  const poll = async (signal, publish) => publish(await get(resource, query, signal));
-  return useRepeated(poll, pauseMs, [resource, JSON.stringify(query)]);
+  const poll = async (signal, publish) => publish(await get(resource, query, signal, POLL_PATIENCE_MS));
+  return useRepeated(poll, pauseMs, JSON.stringify([resource, query]));
 }
 
 // Versions compare only within one founding of the state.
@@ -60,7 +63,7 @@ export function useSnapshot(experiment) {
       if (snapshot && !(latest && isBehind(snapshot, latest))) latest = snapshot;
       publish(latest);
     });
-  return useRepeated(follow, RETRY_MS, [experiment]);
+  return useRepeated(follow, RETRY_MS, experiment);
 }
 
 export function useHistory(experiment) {
@@ -71,7 +74,7 @@ export function useHistory(experiment) {
     points = since ? [...points.filter((point) => point.time < since), ...fresh] : fresh;
     publish(points);
   };
-  return useRepeated(extend, HISTORY_MS, [experiment]);
+  return useRepeated(extend, HISTORY_MS, experiment);
 }
 
 /** The server's time, which renders the caller again each second. */

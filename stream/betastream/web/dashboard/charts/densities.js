@@ -1,12 +1,12 @@
 // Each arm's posterior density, overlaid.
 
+import { Canvas } from "../common/controls.js";
+import { estimate, isolate, shorten } from "../common/format.js";
+import { html } from "../common/html.js";
+import { extent, scaleLinear } from "../vendor/d3.js";
 import { density } from "./beta.js";
-import { Canvas } from "./controls.js";
-import { estimate, isolate, shorten } from "./format.js";
-import { html } from "./html.js";
 import { path, rateTicks, roundRates } from "./scale.js";
 import { Marker } from "./series.js";
-import { extent, scaleLinear } from "./vendor/d3.js";
 
 const STEPS = 120;
 const MOST_CURVES = 60;
@@ -59,8 +59,8 @@ function place(labels, width) {
   return placed;
 }
 
-/** `band` is a range of rates to shade, or null. */
-export function Densities({ estimates, series, band }) {
+/** `band` is a range of rates to shade, or null. The arms in `unsettled` have only their priors. */
+export function Densities({ estimates, unsettled, series, band }) {
   const featured = estimates.filter((arm) => series.featured.includes(arm.arm));
   const others = estimates.filter((arm) => !featured.includes(arm)).sort((a, b) => b.p_best - a.p_best);
   const scaling = informed(featured);
@@ -83,7 +83,7 @@ export function Densities({ estimates, series, band }) {
       .filter(({ arm }) => labelled.includes(arm))
       .map(({ arm, peak }) => ({
         arm: arm.arm,
-        text: `${isolate(shorten(arm.arm, 14))} ${estimate(arm)}`,
+        text: `${isolate(shorten(arm.arm, series.featured, 14))} ${unsettled.has(arm.arm) ? "(prior)" : estimate(arm)}`,
         x: x(peak[0]),
         y: y(peak[1]),
       }));
@@ -92,6 +92,7 @@ export function Densities({ estimates, series, band }) {
       <svg
         width=${width}
         height=${height}
+        viewBox="0 0 ${width} ${height}"
         role="img"
         aria-label="Posterior densities. The table of arms has the same figures."
       >
@@ -128,5 +129,5 @@ export function Densities({ estimates, series, band }) {
       </svg>
     `;
   };
-  return html`<${Canvas} kind="tall" draw=${draw} />`;
+  return html`<${Canvas} kind="tall" onPaper=${{ width: 760, height: 220 }} draw=${draw} />`;
 }

@@ -1,14 +1,15 @@
 // The experiment's history, and the weights that were in force at any moment of it.
 
+import { roundRates } from "../charts/scale.js";
+import { Legend } from "../charts/series.js";
+import { TimeChart } from "../charts/time-chart.js";
+import { Card, Name, Segments, useFew } from "../common/controls.js";
+import { bounds, chance, estimate, moment, share } from "../common/format.js";
+import { html, useEffect, useMemo, useState } from "../common/html.js";
+import { byArm } from "../experiment/arms.js";
+import { isRace } from "../experiment/standing.js";
+import { extent } from "../vendor/d3.js";
 import { get, now } from "./api.js";
-import { byArm } from "./arms.js";
-import { Card, Name, Segments, useFew } from "./controls.js";
-import { bounds, chance, estimate, moment, share } from "./format.js";
-import { html, useEffect, useMemo, useState } from "./html.js";
-import { roundRates } from "./scale.js";
-import { Legend } from "./series.js";
-import { TimeChart } from "./time-chart.js";
-import { extent } from "./vendor/d3.js";
 
 const HOUR = 3_600_000;
 const SPANS = [
@@ -24,6 +25,7 @@ function WeightsAt({ experiment }) {
   useEffect(() => {
     setAnswer({});
     if (Number.isNaN(Date.parse(time))) return;
+    if (Date.parse(time) > now()) return setAnswer({ problem: "That time has not come yet." });
     const stop = new AbortController();
     get("weights", { experiment, at: new Date(time).toISOString() }, stop.signal).then(
       (point) => setAnswer({ point }),
@@ -112,11 +114,11 @@ export function Trends({ snapshot, history, series }) {
                   band: (arm) => arm.interval,
                   describe: (arm) => `${estimate(arm)} (${bounds(arm)})`,
                 })}
-                ${chart("P(best)", { domain: upTo("p_best"), value: (arm) => arm.p_best, describe: (arm) => chance(arm.p_best) })}
+                ${isRace(snapshot) && chart(snapshot.live ? "Live P(best)" : "P(best)", { domain: upTo("p_best"), value: (arm) => arm.p_best, describe: (arm) => chance(arm.p_best) })}
                 ${chart("Weight", { domain: upTo("weight"), value: (arm) => arm.weight, describe: (arm) => share(arm.weight) })}
               </div>
               <footer>
-                <${Legend} series=${series} /><${WeightsAt} experiment=${snapshot.experiment} />
+                <${Legend} series=${series} rest="not drawn" /><${WeightsAt} experiment=${snapshot.experiment} />
               </footer>
             `
       }

@@ -1,17 +1,19 @@
 // The densities, and beside them the chance that a rate lies in a range.
 
-import { cdf } from "./beta.js";
-import { Card, Meter, Segments } from "./controls.js";
-import { Densities } from "./densities.js";
-import { chance, duration } from "./format.js";
-import { html, useState } from "./html.js";
-import { ArmLabel, Legend } from "./series.js";
+import { cdf } from "../charts/beta.js";
+import { Densities } from "../charts/densities.js";
+import { ArmLabel, Legend } from "../charts/series.js";
+import { Card, Meter, Segments } from "../common/controls.js";
+import { chance, plural, setting } from "../common/format.js";
+import { html, useState } from "../common/html.js";
+import { usePrinting } from "../common/printing.js";
+import { hasSettled } from "./standing.js";
 
 /** What a live estimate measures. Until the first window closes, that is not yet the whole rate. */
 export const liveMeaning = (live) =>
   live.whole_window
     ? "allows for units that are still pending"
-    : `is the share converted within ${duration(live.age_ms)}, not the whole window`;
+    : `is the share converted within ${setting(live.age_ms)}, not the whole window`;
 
 /** The range as rates, or null if the text is not one. An empty end is open. */
 function readRange(texts) {
@@ -33,6 +35,10 @@ export function Posteriors({ settled, live, leader, series }) {
   const [typed, setTyped] = useState(null);
   const showsLive = live && choice === "live";
   const estimates = showsLive ? live.arms : settled;
+  const unsettled = new Set(showsLive ? [] : settled.filter((row) => !hasSettled(row)).map((row) => row.arm));
+  const printing = usePrinting();
+  const answered = estimates.filter((arm) => printing || series.featured.includes(arm.arm));
+  const unlisted = estimates.length - answered.length;
   const texts = typed ?? suggestRange(leader ?? estimates[0]);
   const range = readRange(texts);
   const field = (end, label) => html`
@@ -60,10 +66,12 @@ export function Posteriors({ settled, live, leader, series }) {
     />`;
   const hint = showsLive
     ? `The live estimate ${liveMeaning(live)}.`
-    : "Where each arm's true rate may lie. A narrower curve is a surer one.";
+    : unsettled.size === settled.length
+      ? "No unit has settled yet, so these are the priors."
+      : "Where each arm's true rate may lie. A narrower curve is a surer one.";
   return html`
     <${Card} area="posteriors" heading="Posterior densities" hint=${hint} tools=${switcher}>
-      <${Densities} estimates=${estimates} series=${series} band=${range} />
+      <${Densities} estimates=${estimates} unsettled=${unsettled} series=${series} band=${range} />
       <${Legend} series=${series} />
     <//>
     <${Card}
@@ -75,15 +83,14 @@ export function Posteriors({ settled, live, leader, series }) {
       ${
         range
           ? html`<ul class="answers">
-              ${estimates
-                .filter((arm) => series.featured.includes(arm.arm))
-                .map((arm) => {
-                  const probability = cdf(arm, range[1]) - cdf(arm, range[0]);
-                  return html`<li class=${series.look(arm.arm)}>
-                    <${ArmLabel} series=${series} arm=${arm.arm} /><b>${chance(probability)}</b
-                    ><${Meter} value=${probability} />
-                  </li>`;
-                })}
+              ${answered.map((arm) => {
+                const probability = cdf(arm, range[1]) - cdf(arm, range[0]);
+                return html`<li class=${series.look(arm.arm)}>
+                  <${ArmLabel} series=${series} arm=${arm.arm} /><b>${chance(probability)}</b
+                  ><${Meter} value=${probability} />
+                </li>`;
+              })}
+              ${unlisted > 0 && html`<li class="hint">${plural(unlisted, "more arm")}: pick one under Arms.</li>`}
             </ul>`
           : html`<p class="nothing" role="alert">Give two percentages from 0 to 100, the lower first.</p>`
       }

@@ -12,9 +12,10 @@ function otherTheme() {
   return (document.documentElement.dataset.theme ?? system) === "dark" ? "light" : "dark";
 }
 
-export const TopBar = ({ subtitle, onTheme = applyTheme, children }) => html`
+/** A report has no `home`: in a notebook's frame, a link would load the notebook. */
+export const TopBar = ({ home, subtitle, onTheme = applyTheme, children }) => html`
   <header class="top">
-    <a class="brand" href="#">
+    <a class="brand" href=${home}>
       <svg viewBox="0 0 32 32" aria-hidden="true">
         <rect width="32" height="32" rx="8" />
         <path d="M5 24c4 0 4-16 8-16s5 16 14 16" />

@@ -1,7 +1,7 @@
 // Tells arms apart. A few get a colour, a dash and a marker each, so that colour is never needed; the rest are grey.
 
-import { Name } from "./controls.js";
-import { html, useRef, useState } from "./html.js";
+import { Name } from "../common/controls.js";
+import { html, useRef, useState } from "../common/html.js";
 
 const MARKERS = [
   "M-4.5 0a4.5 4.5 0 109 0a4.5 4.5 0 10-9 0",
@@ -62,9 +62,10 @@ export const ArmLabel = ({ series, arm }) => html`
   </button>
 `;
 
-export const Legend = ({ series }) => html`
+/** `rest` says what became of the arms that are not featured. */
+export const Legend = ({ series, rest = "more" }) => html`
   <div class="legend">
     ${series.featured.map((arm) => html`<${ArmLabel} key=${arm} series=${series} arm=${arm} />`)}
-    ${series.others > 0 && html`<span class="arm quiet"><${Key} series=${series} arm="" />${series.others} more</span>`}
+    ${series.others > 0 && html`<span class="arm quiet"><${Key} series=${series} arm="" />${series.others} ${rest}</span>`}
   </div>
 `;

@@ -1,8 +1,8 @@
 // The checks on the model's assumptions, in their own words. Warnings come first.
 
-import { Badge, Card, Sentence } from "./controls.js";
-import { plural, title } from "./format.js";
-import { html } from "./html.js";
+import { Badge, Card, Sentence } from "../common/controls.js";
+import { plural, title } from "../common/format.js";
+import { html } from "../common/html.js";
 
 const STATES = {
   warning: { order: 0, tone: "warning", label: "Warning" },

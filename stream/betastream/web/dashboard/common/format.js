@@ -6,6 +6,7 @@ const number = (options) => new Intl.NumberFormat("en", options).format;
 export const count = number();
 export const compact = number({ notation: "compact", maximumSignificantDigits: 3 });
 export const plural = (amount, noun) => `${count(amount)} ${noun}${amount === 1 ? "" : "s"}`;
+export const units = (amount) => `${compact(amount)} ${amount === 1 ? "unit" : "units"}`;
 
 /** With enough decimals to show two digits of `resolution`, which is a rate too. */
 export function percent(rate, resolution = rate / 10) {
@@ -31,6 +32,18 @@ export const share = (weight) => (weight > 0 && weight < 0.001 ? "<0.1%" : perce
 export const signed = (ratio) =>
   `${ratio < 0 ? "−" : "+"}${number({ maximumFractionDigits: Math.abs(ratio) < 1 ? 1 : 0 })(Math.abs(ratio) * 100)}%`;
 
+/** Exactly, as the definitions spell it: "4d 12h". */
+export function setting(ms) {
+  const lengths = { d: 86_400_000, h: 3_600_000, m: 60_000, s: 1000, ms: 1 };
+  const parts = [];
+  for (const [unit, length] of Object.entries(lengths)) {
+    if (ms >= length) parts.push(`${Math.floor(ms / length)}${unit}`);
+    ms %= length;
+  }
+  return parts.join(" ") || "0s";
+}
+
+/** Roughly, for an age. */
 export function duration(ms) {
   const seconds = Math.max(0, ms / 1000);
   if (seconds < 100) return `${Math.round(seconds)} s`;
@@ -54,12 +67,15 @@ export const moment = (time) =>
     timeZoneName: "short",
   });
 
-export function shorten(name, most) {
-  const characters = [...name];
-  const tail = Math.floor(most / 3);
-  return characters.length > most
-    ? `${characters.slice(0, most - tail - 1).join("")}…${characters.slice(-tail).join("")}`
-    : name;
+/** At most `most` characters of a name, which take in the place where it parts from the nearest of `others`. */
+export function shorten(name, others, most) {
+  const own = [...name];
+  if (own.length <= most) return name;
+  const shared = (other) => [...other, null].findIndex((character, at) => character !== own[at]);
+  const parting = Math.max(0, ...others.filter((other) => other !== name).map(shared));
+  const from = parting < most - 1 ? 0 : Math.min(parting - 3, own.length - most + 1);
+  const kept = from ? ["…", ...own.slice(from)] : own;
+  return (kept.length > most ? [...kept.slice(0, most - 1), "…"] : kept).join("");
 }
 
 /** Keeps a right-to-left name from turning the figures beside it, where there can be no <bdi>. */

@@ -1,6 +1,6 @@
 // Axes. D3 maps values to pixels and chooses the round ones; the labels are ours.
 
-import { scaleLinear } from "./vendor/d3.js";
+import { scaleLinear } from "../vendor/d3.js";
 
 const [MINUTE, DAY] = [60_000, 86_400_000];
 

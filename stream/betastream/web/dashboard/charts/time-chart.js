@@ -1,11 +1,11 @@
 // Lines over time, one an arm, with a readout under the pointer.
 
-import { Canvas, Name } from "./controls.js";
-import { moment } from "./format.js";
-import { html, useState } from "./html.js";
+import { Canvas, Name } from "../common/controls.js";
+import { moment } from "../common/format.js";
+import { html, useState } from "../common/html.js";
+import { scaleLinear, scaleTime } from "../vendor/d3.js";
 import { path, rateTicks, timeTicks } from "./scale.js";
 import { Marker } from "./series.js";
-import { scaleLinear, scaleTime } from "./vendor/d3.js";
 
 const [TOP, RIGHT, BOTTOM, MARKER] = [10, 12, 26, 6];
 
@@ -63,6 +63,7 @@ export function TimeChart({ label, moments, series, domain, value, band, describ
       <svg
         width=${width}
         height=${height}
+        viewBox="0 0 ${width} ${height}"
         role="img"
         aria-label=${label}
         onPointerMove=${follow}
@@ -103,5 +104,5 @@ export function TimeChart({ label, moments, series, domain, value, band, describ
       }
     `;
   };
-  return html`<${Canvas} kind="short" draw=${draw} />`;
+  return html`<${Canvas} kind="short" onPaper=${{ width: 760, height: 170 }} draw=${draw} />`;
 }

@@ -1,17 +1,27 @@
 // A row for each arm: its estimates, its share of traffic, and what became of its units.
 
-import { Badge, Card, Meter, Sentence, useFew } from "./controls.js";
-import { informed } from "./densities.js";
-import { bounds, chance, count, estimate, share, signed } from "./format.js";
-import { html } from "./html.js";
+import { informed } from "../charts/densities.js";
+import { ArmLabel } from "../charts/series.js";
+import { Badge, Card, Meter, Sentence, useFew } from "../common/controls.js";
+import { bounds, chance, count, estimate, percent, share, signed } from "../common/format.js";
+import { html } from "../common/html.js";
+import { extent, scaleLinear } from "../vendor/d3.js";
 import { liveMeaning } from "./posteriors.js";
-import { ArmLabel } from "./series.js";
-import { STATUSES, hasLift, liftInterval } from "./standing.js";
-import { extent, scaleLinear } from "./vendor/d3.js";
+import { STATUSES, hasLift, hasSettled, isRace, liftInterval } from "./standing.js";
 
 const FEW = 10;
 const FATES = ["successes", "failures", "pending", "missing"];
-const ODDITIES = ["late", "early", "crossovers", "conflicts", "withdrawn"];
+const NOTED = [
+  ...["successes", "failures", "pending", "pending_successes", "missing"],
+  ...["late", "early", "crossovers", "conflicts", "withdrawn", "assigned"],
+];
+const SINGULAR = {
+  successes: "success",
+  failures: "failure",
+  pending_successes: "pending success",
+  crossovers: "crossover",
+  conflicts: "conflict",
+};
 const LIKE_WITH_LIKE =
   " P(best) and lift compare like with like: by the arm assigned, among units enrolled at the same time. So they may differ from what the rates suggest.";
 
@@ -32,12 +42,13 @@ const Estimate = ({ arm }) => html`<b>${estimate(arm)}</b><small>${bounds(arm)}<
 
 function Fates({ row }) {
   const fates = FATES.filter((fate) => row[fate] > 0);
-  const noted = [...fates, ...ODDITIES.filter((oddity) => row[oddity] > 0)];
+  const noted = NOTED.filter((field) => row[field] > 0 && (field !== "assigned" || row.assigned !== row.units));
+  const note = (field) => `${count(row[field])} ${row[field] === 1 ? (SINGULAR[field] ?? field) : field}`;
   return html`
     <div class="fates" aria-hidden="true">
       ${fates.map((fate) => html`<i class=${fate} style=${{ flexGrow: row[fate] }} />`)}
     </div>
-    <small>${noted.map((field) => `${count(row[field])}\u00a0${field}`).join(" · ") || "No units yet"}</small>
+    <small>${noted.map((field) => note(field).replace(/[ _]/g, "\u00a0")).join(" · ") || "No units yet"}</small>
   `;
 }
 
@@ -47,9 +58,18 @@ function SettledRate({ row }) {
     row.anytime_interval &&
       `Interval that holds however often you look: ${bounds(row, row.anytime_interval)}`,
   ];
+  const soFar =
+    row.pending_successes > 0 &&
+    html`<small>${count(row.pending_successes)} of ${count(row.units)} converted so far</small>`;
   return html`<td data-label="Settled rate" title=${notes.filter(Boolean).join("\n")}>
-    <${Estimate} arm=${row} />
+    ${hasSettled(row) ? html`<${Estimate} arm=${row} />` : html`<span class="quiet">None settled</span>${soFar}`}
   </td>`;
+}
+
+/** `now` is the arm's live estimate, if it has one. */
+function Best({ row, now }) {
+  const settled = now && hasSettled(row) && html`<small>settled: ${chance(row.p_best)}</small>`;
+  return html`${chance((now ?? row).p_best)}<${Meter} value=${(now ?? row).p_best} />${settled}`;
 }
 
 function Lift({ row, control, decided }) {
@@ -80,9 +100,13 @@ export function Arms({ snapshot, rows, live, decided, series }) {
         )
       : rows;
   const [shown, more] = useFew(ordered, FEW, "arms");
-  const drawn = [...shown, ...shown.map((row) => lively.get(row.arm)).filter(Boolean)];
+  const drawn = [...shown.filter(hasSettled), ...shown.map((row) => lively.get(row.arm)).filter(Boolean)];
   const x = scaleLinear(extent(informed(drawn).flatMap((arm) => arm.interval)), [3, 97]);
   const compared = snapshot.control !== null;
+  const raced = isRace(snapshot);
+  // To as many places as the terminal gives it.
+  const lossResolution = rows.every((row) => row.mean >= 0.001) ? 2e-3 : 2e-5;
+  const bestHeading = live ? "Live P(best)" : "P(best)";
   const key = html`<div class="legend">
     ${FATES.map((fate) => html`<span class="fate"><i class=${fate} />${fate}</span>`)}
   </div>`;
@@ -94,7 +118,8 @@ export function Arms({ snapshot, rows, live, decided, series }) {
     "Settled rate",
     live && "Live rate",
     "95% interval",
-    "P(best)",
+    bestHeading,
+    "Expected loss",
     "Weight",
     compared && "Lift",
     "Units",
@@ -118,15 +143,13 @@ export function Arms({ snapshot, rows, live, decided, series }) {
                   <${Standing} enrolment=${enrolment} verdict=${snapshot.verdict} />
                 </th>
                 <${SettledRate} row=${row} />
-                ${live && html`<td data-label="Live rate">${now ? html`<${Estimate} arm=${now} />` : "–"}</td>`}
+                ${live && html`<td data-label="Live rate">${now && row.units > 0 ? html`<${Estimate} arm=${now} />` : "–"}</td>`}
                 <td class="whiskers">
-                  <${Whisker}
-                    arm=${row}
-                    kind="settled"
-                    x=${x}
-                  />${now && html`<${Whisker} arm=${now} kind="hollow" x=${x} />`}
+                  ${hasSettled(row) && html`<${Whisker} arm=${row} kind="settled" x=${x} />`}
+                  ${now && row.units > 0 && html`<${Whisker} arm=${now} kind="hollow" x=${x} />`}
                 </td>
-                <td data-label="P(best)">${chance(best(row))}<${Meter} value=${best(row)} /></td>
+                <td data-label=${bestHeading}>${raced && (now || rows.some(hasSettled)) ? html`<${Best} row=${row} now=${now} />` : "–"}</td>
+                <td data-label="Expected loss">${raced && hasSettled(row) ? percent(row.expected_loss, lossResolution) : "–"}</td>
                 <td data-label="Weight">${share(enrolment.weight)}<${Meter} value=${enrolment.weight} /></td>
                 ${compared && html`<td data-label="Lift"><${Lift} row=${row} control=${snapshot.control} decided=${decided} /></td>`}
                 <td data-label="Units" class="units"><${Fates} row=${{ ...enrolment, ...row }} /></td>
