@@ -122,7 +122,7 @@ def test_groups_hold_every_arm_and_every_unit_and_stay_beside_another_metric(pag
     expect(groups.locator("tbody th").last).to_have_text(f"No group{6_000 - grouped} units")
     row, arm = wide["metrics"]["default"]["arms"][0], wide["groups"]["arms"][0]
     settled = row["successes"] + row["failures"] - sum(arm["successes"] + arm["failures"])
-    expect(groups.locator("tbody tr").last.locator("td").first).to_contain_text(f"of {settled}")
+    expect(groups.locator("tbody tr:last-child td").first).to_contain_text(f"of {settled}")
     assert fits(page)
 
 
