@@ -58,7 +58,11 @@ def test_any_table_gives_the_snapshots_of_the_command(kind, tmp_path, monkeypatc
     monkeypatch.chdir(tmp_path)
     pd.DataFrame(COLUMNS).to_csv("trial.csv")
     flags = [f"--{keyword.replace('_', '-')}={value}" for keyword, value in OPTIONS.items()]
-    more = {"success": ["cured, at last"], "window": timedelta(days=7), "as_of": date(2026, 3, 1)}
+    more = {
+        "success": pd.Series(["cured, at last"]).unique(),
+        "window": timedelta(days=7),
+        "as_of": date(2026, 3, 1),
+    }
     result = betastream.analyse(TABLES[kind](), **OPTIONS, **more)
     flags += ["--failure=ill", "--window=7d", "--as-of=2026-03-01"]
     assert result.snapshots == printed("replay", "--table=trial.csv", *flags)

@@ -15,7 +15,7 @@ from betastream.cli.file_options import file_options, files_of, replay_as_told
 from betastream.cli.options import config_option
 from betastream.definitions.reader import load_definitions
 from betastream.errors import BetastreamError
-from betastream.notebook.keywords import as_text, in_python, read_keywords
+from betastream.notebook.keywords import as_text, in_python, is_several, read_keywords
 from betastream.notebook.results import Analysis
 from betastream.replay.row_report import counted
 
@@ -67,8 +67,8 @@ def _analyse(table: Any, keywords: dict[str, Any]) -> Analysis:
         options = read_keywords(_OPTIONS, keywords, _FILES)
         options["table"] = Path(table).expanduser() if is_path else Path("table")
         for result in ("success", "failure"):
-            if isinstance(values := keywords.get(result), list | tuple | set):  # a value may hold a comma
-                options[result] = tuple(map(as_text, values))
+            if is_several(keywords.get(result)):  # a value may hold a comma
+                options[result] = tuple(map(as_text, keywords[result]))
         definitions = load_definitions(options["config"])
         files = files_of(options, definitions)
         files = files if is_path else replace(files, tables=[], frames=[table])

@@ -37,13 +37,17 @@ def read_keywords(
     return command.make_context("betastream", arguments).params
 
 
-def as_text(value: object) -> str:
+def is_several(value: object) -> bool:
+    return isinstance(value, Iterable) and not isinstance(value, str | bytes)
+
+
+def as_text(value: Any) -> str:
     match value:
         case timedelta():
             return f"{value // timedelta(milliseconds=1)}ms"
         case date():
             return value.isoformat()
-        case list() | tuple():
+        case _ if is_several(value):
             return ",".join(map(as_text, value))
     return str(value)
 
