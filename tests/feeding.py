@@ -8,6 +8,7 @@ from betastream.decode.decoder import Decoder
 from betastream.decode.names import Names
 from betastream.definitions.reader import parse_definitions
 from betastream.join.cells.reporter import Reporter
+from betastream.join.shard import Room
 from betastream.posterior.ledger import Ledger
 
 NOW_MS = 1_800_000_000_000
@@ -34,6 +35,11 @@ def blocks_of(config, assignments=(), outcomes=(), rng=None, now_ms=NOW_MS):
         assert not decoded.rejections
         blocks += decoded.blocks
     return blocks
+
+
+def any_room(rng):
+    """One that holds every unit, one that sends them all to disk before each block, or one in between."""
+    return Room(rng.choice([1 << 28, 0, 0, 2_000, 10_000]))
 
 
 def snapshots(shard):

@@ -9,21 +9,25 @@ from betastream.definitions.model import Definitions
 from betastream.join.cells.reporter import Reporter
 from betastream.join.counting import REPEATED
 from betastream.join.explain import Explanation, explain
-from betastream.join.retention.sweep import unmatched
-from betastream.join.shard import Shard
+from betastream.join.shard import Room, Shard
 from betastream.model.facts import Block, hash_units
 from betastream.model.routing import route, shard_of
 from betastream.posterior.ledger import Ledger, omits, weights_of
 
 
 class Engine:
-    """Counts every fact that it is given, whatever its date, and forgets none."""
+    """Counts every fact that it is given, whatever its date, and forgets none.
 
-    def __init__(self, definitions: Definitions, names: Names | None = None, shards: int = 1) -> None:
+    Units that do not fit in `room` go to temporary files, which have no name and end with the process.
+    """
+
+    def __init__(
+        self, definitions: Definitions, names: Names | None = None, shards: int = 1, room: Room | None = None
+    ) -> None:
         self.repeated = 0
         """Facts that changed nothing: copies, and later assignments to the same arm."""
         self._definitions, self._names = definitions, names
-        self._shards = [Shard(definitions) for _ in range(shards)]
+        self._shards = [Shard(definitions, room=room) for _ in range(shards)]
         self._reporters = [Reporter(shard, number, 1) for number, shard in enumerate(self._shards)]
         self._ledger = Ledger(definitions, shards)
         self._stamp = definitions.stamp()
@@ -50,7 +54,7 @@ class Engine:
     @property
     def unmatched(self) -> int:
         """Outcomes that match no enrolment."""
-        return sum(unmatched(shard).outcomes for shard in self._shards)
+        return sum(shard.unmatched.outcomes for shard in self._shards)
 
     def explain(self, experiment: str, unit: str) -> Explanation:
         return explain(

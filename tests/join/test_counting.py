@@ -5,12 +5,12 @@ import pytest
 from betastream.definitions.reader import parse_definitions
 from betastream.engine import Engine
 from tests import generate, reference
-from tests.feeding import blocks_of
+from tests.feeding import any_room, blocks_of
 
 
 def count(scenario, rng):
-    """In any order, with repeats, on any number of shards, and with the clock moving between batches."""
-    engine = Engine(parse_definitions(scenario.config), shards=rng.choice([1, 2, 5]))
+    """In any order, with repeats, on any number of shards, in memory or on disk, as the clock moves."""
+    engine = Engine(parse_definitions(scenario.config), shards=rng.choice([1, 2, 5]), room=any_room(rng))
     blocks = blocks_of(scenario.config, scenario.assignments, scenario.outcomes, rng)
     clocks = sorted(scenario.as_of_ms - rng.choice([0, 1, rng.randrange(4_000_000), 10**8]) for _ in blocks)
     for block, clock_ms in zip(blocks, clocks, strict=True):

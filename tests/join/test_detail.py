@@ -8,7 +8,7 @@ import pytest
 
 from betastream.definitions.reader import parse_definitions
 from betastream.engine import Engine
-from betastream.join.shard import Shard
+from betastream.join.shard import Room, Shard
 from betastream.model import spans, tallies
 from betastream.model.facts import FACT, OUTCOME, SUCCESS, Block
 from betastream.model.routing import route
@@ -101,8 +101,10 @@ def traffic(seed, units=30_000):
     return both[both["time_ms"].argsort()]
 
 
-def snapshot_of(facts, shards, config, live=False):
-    engine = Engine(parse_definitions('[experiments.e]\ncontrol = "a"\n' + config + CONFIG), shards=shards)
+def snapshot_of(facts, shards, config, live=False, room=None):
+    engine = Engine(
+        parse_definitions('[experiments.e]\ncontrol = "a"\n' + config + CONFIG), shards=shards, room=room
+    )
     for part in np.array_split(facts, 30):
         engine.add(Block(part, ["", "e", "buy", "a", "b", "x", "y"]))
         if live:
@@ -123,6 +125,21 @@ def test_the_detail_is_the_same_in_any_order_on_any_number_of_shards(seed, confi
     is_sample |= facts["time_ms"] > NOW_MS - 10**8
     assert (
         snapshot_of(np.concatenate([facts[is_sample], facts[~is_sample]]), 1, config, live=True) == expected
+    )
+
+
+@pytest.mark.parametrize("config", ["", "planned_units = 3000\n"])
+@pytest.mark.parametrize("sampled", [False, True])
+def test_the_detail_is_the_same_with_the_units_on_disk(sampled, config):
+    facts = traffic(0, 150_000 if sampled else 30_000)
+    expected, room = snapshot_of(facts, 1, config), Room(50_000)
+    assert snapshot_of(facts, 2, config, True, room) == expected
+    assert snapshot_of(np.random.default_rng(0).permutation(facts), 3, config, True, room) == expected
+    later_first = facts["time_ms"] > NOW_MS - 10**8
+    later_first |= facts["unit_low"] % 20 == 0
+    assert (
+        snapshot_of(np.concatenate([facts[later_first], facts[~later_first]]), 1, config, True, room)
+        == expected
     )
 
 

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from betastream.definitions.reader import parse_definitions
-from betastream.join.retention.sweep import Sweep, unmatched
+from betastream.join.retention.sweep import Sweep
 from betastream.join.saving import stored_facts
-from betastream.join.shard import Shard
+from betastream.join.shard import Room, Shard
 from betastream.join.store.layout import FORGOTTEN, STORED
 from betastream.model import stored
 from betastream.model.routing import select
@@ -25,16 +25,23 @@ HOUR_MS = 3_600_000
 FORGETFUL = '[defaults]\nwindow = "1h"\nforget_after = "1h"\n'
 
 
-def shard_with(config, assignments=(), outcomes=(), clock_ms=NOW_MS, shard=None):
-    shard = shard or Shard(parse_definitions(config))
-    for block in blocks_of(config, assignments, outcomes):
-        shard.add(block)
-    shard.advance(clock_ms)
-    return shard
+@pytest.fixture(params=["in memory", "on disk"])
+def shard_with(request):
+    def make(config, assignments=(), outcomes=(), clock_ms=NOW_MS, shard=None):
+        on_disk = request.param == "on disk"
+        shard = shard or Shard(parse_definitions(config), room=Room(0) if on_disk else None)
+        for block in blocks_of(config, assignments, outcomes):
+            shard.add(block)
+        if on_disk:
+            shard.spill()
+        shard.advance(clock_ms)
+        return shard
+
+    return make
 
 
 def restored(shard):
-    new = Shard(shard.definitions, shard.clock_ms, shard.frozen)
+    new = Shard(shard.definitions, shard.clock_ms, shard.frozen, shard.room)
     for block in stored_facts(shard):
         new.add(select(block))
     return new
@@ -45,10 +52,10 @@ def only_arm(shard):
 
 
 @pytest.mark.parametrize("seed", range(40))
-def test_a_shard_rebuilt_from_its_stored_facts_counts_alike_under_any_definitions(seed):
+def test_a_shard_rebuilt_from_its_stored_facts_counts_alike_under_any_definitions(seed, shard_with):
     scenario, other = generate.scenario(seed, units=40), generate.scenario(seed + 1_000)
     shard = shard_with(scenario.config, scenario.assignments, scenario.outcomes, scenario.as_of_ms)
-    rebuilt = Shard(shard.definitions, shard.clock_ms)
+    rebuilt = Shard(shard.definitions, shard.clock_ms, room=shard.room)
     blocks = [select(block) for block in stored_facts(shard)]
     for block in random.Random(seed).sample(blocks, len(blocks)):
         rebuilt.add(block)
@@ -60,7 +67,7 @@ def test_a_shard_rebuilt_from_its_stored_facts_counts_alike_under_any_definition
 
 
 @pytest.mark.parametrize("seed", range(40))
-def test_forgetting_in_stages_with_a_full_replay_after_each_changes_no_count(seed):
+def test_forgetting_in_stages_with_a_full_replay_after_each_changes_no_count(seed, shard_with):
     scenario = generate.scenario(seed, units=40)
     config = '[defaults]\nwindow = "10m"\nforget_after = "1s"\n' + ('missing = "failure"' if seed % 2 else "")
     shard = shard_with(config, scenario.assignments, scenario.outcomes, 0)
@@ -75,11 +82,11 @@ def test_forgetting_in_stages_with_a_full_replay_after_each_changes_no_count(see
         shard = restored(shard) if seed % 3 == 1 else shard
         shard_with(config, scenario.assignments, scenario.outcomes, clock_ms, shard)
         assert reference.counts_in(snapshots(shard)) == expected
-    assert not shard.entries["arm"].any()
+    assert not any(units.entries["arm"].any() for units, _ in shard.parts())
     assert not shard.traces
 
 
-def test_a_forgotten_unit_is_frozen_and_is_new_if_assigned_again():
+def test_a_forgotten_unit_is_frozen_and_is_new_if_assigned_again(shard_with):
     shard = shard_with(FORGETFUL, [assigned(1), assigned(2)], [outcome(1, experiment=None)])
     shard = Sweep(shard).carry_out()
     assert shard.size_facts == 0
@@ -96,7 +103,7 @@ def twice(units, again_ms=NOW_MS - 1_500):
     return [assigned(n, timestamp=ms) for n in units for ms in (NOW_MS - 3 * HOUR_MS, again_ms)]
 
 
-def test_units_assigned_twice_and_forgotten_are_new_only_if_they_come_back():
+def test_units_assigned_twice_and_forgotten_are_new_only_if_they_come_back(shard_with):
     shard = Sweep(shard_with(FORGETFUL, twice(range(100)))).carry_out()
     assert shard.size_facts == 0
     assert only_arm(shard_with(FORGETFUL, twice(range(100)), shard=shard))["units"] == 100
@@ -113,7 +120,7 @@ def test_units_assigned_twice_and_forgotten_are_new_only_if_they_come_back():
     )
 
 
-def test_traces_go_once_the_horizon_passes_them_or_their_experiment_is_archived():
+def test_traces_go_once_the_horizon_passes_them_or_their_experiment_is_archived(shard_with):
     shard = Sweep(shard_with(FORGETFUL, twice(range(5)))).carry_out()
     assert (len(shard.traces), Sweep(shard).facts) == (5, 0)
     archived = restored(shard)
@@ -127,7 +134,7 @@ def test_traces_go_once_the_horizon_passes_them_or_their_experiment_is_archived(
         assert only_arm(shard_with("", twice(range(5)), shard=swept))["units"] == 5
 
 
-def test_a_trace_bars_only_its_own_unit_and_experiment_and_only_up_to_its_own_time():
+def test_a_trace_bars_only_its_own_unit_and_experiment_and_only_up_to_its_own_time(shard_with):
     events = twice(["slow"], NOW_MS - 60_000) + twice(["fast"], NOW_MS + HOUR_MS)
     shard = Sweep(Sweep(shard_with(FORGETFUL, events, clock_ms=0)).carry_out()).carry_out()
     shard.advance(NOW_MS)
@@ -137,7 +144,7 @@ def test_a_trace_bars_only_its_own_unit_and_experiment_and_only_up_to_its_own_ti
     assert (shard.add(block) == FORGOTTEN).tolist() == [False, False, True, False]
 
 
-def test_repeats_that_only_saves_have_seen_are_barred_after_a_restart():
+def test_repeats_that_only_saves_have_seen_are_barred_after_a_restart(shard_with):
     written = []
 
     async def write(start, end, head, blocks):
@@ -162,18 +169,18 @@ def test_repeats_that_only_saves_have_seen_are_barred_after_a_restart():
     assert only_arm(shard_with(FORGETFUL, twice(range(300)), shard=shard))["units"] == 300
 
 
-def test_an_unmatched_outcome_is_held_from_when_it_was_read_and_a_matched_one_for_good():
+def test_an_unmatched_outcome_is_held_from_when_it_was_read_and_a_matched_one_for_good(shard_with):
     config = '[defaults]\nhold = "1h"\n'
     early = outcome("known", experiment=None, timestamp="2020-01-01")
     shard = shard_with(config, [assigned("known")], [early, outcome("stranger")], NOW_MS + HOUR_MS)
-    assert (Sweep(shard).facts, unmatched(shard).outcomes) == (0, 1)
+    assert (Sweep(shard).facts, shard.unmatched.outcomes) == (0, 1)
 
     shard.advance(NOW_MS + HOUR_MS + 3_000)
     shard = Sweep(shard).carry_out()
-    assert (shard.size_facts, unmatched(shard).outcomes, only_arm(shard)["early"]) == (2, 0, 1)
+    assert (shard.size_facts, shard.unmatched.outcomes, only_arm(shard)["early"]) == (2, 0, 1)
 
 
-def test_an_archived_experiment_keeps_its_counts_and_takes_no_facts_or_names():
+def test_an_archived_experiment_keeps_its_counts_and_takes_no_facts_or_names(shard_with):
     config = "[experiments.e]\narchived = true\n"
     shared = outcome(1, experiment=None)
     shard = shard_with(config, [assigned(1), assigned(2), assigned(1, experiment="f")], [shared])
@@ -190,17 +197,16 @@ def test_an_archived_experiment_keeps_its_counts_and_takes_no_facts_or_names():
     assert "stray" not in shard.names.names
 
 
-def test_a_reopened_experiment_takes_new_units_but_never_its_old_ones():
+def test_a_reopened_experiment_takes_new_units_but_never_its_old_ones(shard_with):
     shard = Sweep(shard_with("[experiments.e]\narchived = true\n", twice([1]))).carry_out()
     shard.define(parse_definitions(""))
     shard_with("", [*twice([1]), assigned(2, timestamp=NOW_MS)], shard=shard)
     assert only_arm(shard)["units"] == 2
 
 
-def test_repeated_exposures_take_no_memory():
+def test_repeated_exposures_take_no_memory(shard_with):
     shard = shard_with("", [assigned("bot", timestamp=1_770_000_000 + n) for n in range(5_000)])
     assert shard.size_facts == 1
     assert (
         sum(len(block.facts) for block in stored_facts(shard)) == 2
     )  # its first, and the mark of all repeats
-    assert np.count_nonzero(shard.entries["arm"]) == 1

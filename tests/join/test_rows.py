@@ -7,9 +7,9 @@ import pytest
 
 from betastream.definitions.reader import parse_definitions
 from betastream.engine import Engine
-from betastream.join.retention.sweep import Sweep, unmatched
+from betastream.join.retention.sweep import Sweep
 from betastream.join.saving import stored_facts
-from betastream.join.shard import Shard
+from betastream.join.shard import Room, Shard
 from betastream.join.store.layout import STORED
 from betastream.model import stored
 from betastream.model.routing import route, select
@@ -17,7 +17,7 @@ from betastream.model.wire import FactsRecord
 from betastream.render.explanation import render
 from tests import generate, reference
 from tests.decode.decoding import decode, decoder_for, record
-from tests.feeding import NOW_MS, blocks_of, snapshots
+from tests.feeding import NOW_MS, any_room, blocks_of, snapshots
 
 TEN, HOUR = 1_767_607_200_000, 3_600_000
 TABLE = '[[sources]]\ntopic = "t"\npreset = "debezium"\nkind = "outcome"\n'
@@ -51,7 +51,7 @@ def blocks_from(changes, config, rng, in_order=False):
 
 
 def engine_with(assignments, changes, config=FILTERED, shards=1):
-    engine = Engine(parse_definitions(config), shards=shards)
+    engine = Engine(parse_definitions(config), shards=shards, room=Room(0))
     records = [record(each, offset=offset) for offset, each in enumerate(changes)]
     for block in blocks_of(config, assignments) + decode("t", records, config).blocks:
         engine.add(block)
@@ -67,7 +67,7 @@ def successes(engine):
 
 
 def count(scenario, blocks, rng, shards):
-    engine = Engine(parse_definitions(scenario.config), shards=shards)
+    engine = Engine(parse_definitions(scenario.config), shards=shards, room=any_room(rng))
     for block in blocks_of(scenario.config, scenario.assignments, (), rng):
         blocks.insert(rng.randint(0, len(blocks)), block)
     for block in blocks:
@@ -105,7 +105,7 @@ def test_a_bot_in_many_experiments_with_many_rows_counts_as_the_reference_says(s
 def test_versions_hold_through_saves_checkpoints_and_sweeps(seed):
     scenario, rng = generate.scenario(seed, units=30, record_times=False), random.Random(seed)
     blocks = blocks_from(generate.changes(scenario, seed, befores=False), FILTERED, rng)
-    shard, changelog = Shard(parse_definitions(scenario.config), scenario.as_of_ms), []
+    shard, changelog = Shard(parse_definitions(scenario.config), scenario.as_of_ms, room=any_room(rng)), []
     for block in blocks_of(scenario.config, scenario.assignments) + blocks:
         ((_, block),) = route(block, 1)
         changelog.append(select(block, (shard.add(block) == STORED).nonzero()[0]))
@@ -115,7 +115,7 @@ def test_versions_hold_through_saves_checkpoints_and_sweeps(seed):
         if step in ("sweep", "checkpoint"):
             changelog = [select(each) for each in stored_facts(shard)]
         if step == "restart":
-            shard = Shard(shard.definitions, shard.clock_ms)
+            shard = Shard(shard.definitions, shard.clock_ms, room=shard.room)
             for saved in changelog:
                 shard.add(over_the_wire(saved))
     assert reference.counts_in(snapshots(shard)) == scenario.counts()
@@ -171,9 +171,9 @@ def test_a_void_is_kept_as_long_as_its_unit_and_otherwise_for_hold():
     voids = [change("u", unit, 1, unit, success=None) for unit in ("u", "stranger")]
     for block in decode("t", voids, FILTERED).blocks + blocks_of("", enrolments("u")):
         shard.add(block)
-    assert (shard.size_facts, unmatched(shard).outcomes) == (3, 0)
+    assert (shard.size_facts, shard.unmatched.outcomes) == (3, 0)
     shard.advance(NOW_MS + 1_000 * HOUR)
-    shard = Sweep.of(shard, unmatched(shard)).carry_out()
+    shard = Sweep.of(shard, shard.unmatched).carry_out()
     shard.add(*decode("t", [change("c", "u", 0)], FILTERED).blocks)
     assert shard.size_facts == 2
     assert snapshots(shard)[0]["metrics"]["default"]["arms"][0]["missing"] == 1

@@ -29,7 +29,7 @@ from betastream.join.store.layout import (
 from betastream.model.facts import ABSENT, CONFLICT, OUTCOME, ROW, WITHDRAWN
 from betastream.runtime.jit import inlined, kernel, widened
 
-__all__ = ["FORGOTTEN", "REPEATED", "STORED", "add_facts", "close_windows", "count_uncounted"]
+__all__ = ["FORGOTTEN", "REPEATED", "STORED", "add_facts", "catch_up", "close_windows", "count_uncounted"]
 
 
 @kernel
@@ -114,12 +114,40 @@ def close_windows(store: Store, cells: Cells, old_ms: int, new_ms: int, start: i
                 continue
             store.due_ms[row // PAGE] = NEVER
         if store.entries[row]["arm"] != ABSENT:
-            if _next_deadline(store, row, old_ms) < new_ms:
-                for clock_ms, sign in ((old_ms, -1), (new_ms, 1)):
-                    count_results(store, cells, row, clock_ms, sign)
+            _close(store, cells, row, old_ms, new_ms)
             _schedule(store, row, new_ms)
         row += 1
     return int(size)
+
+
+@kernel
+def catch_up(
+    store: Store, cells: Cells, records: Array, owners: Array, due_ms: Array, clock_ms: int, start: int
+) -> int:
+    """Bring the cells up to date for the store's last entries, which have just been read from disk.
+
+    `owners` says which of the `records` each came from, and `due_ms` gets each record's next deadline.
+    """
+    first_row = store.sizes[ENTRIES] - len(owners)
+    for i in range(start, len(owners)):
+        if full(cells):
+            return i
+        row, record = first_row + i, records[owners[i]]
+        if store.entries[row]["arm"] != ABSENT:
+            if record["owed"] and store.names[store.entries[row]["experiment"]]["recounting"]:
+                count_enrolment(store, cells, row, clock_ms, 1)
+            elif record["due_ms"] < clock_ms:
+                _close(store, cells, row, record["due_ms"], clock_ms)
+            _schedule(store, row, clock_ms)
+            due_ms[owners[i]] = min(due_ms[owners[i]], next_deadline(store, row, clock_ms))
+    return len(owners)
+
+
+@inlined
+def _close(store: Store, cells: Cells, row: int, old_ms: int, new_ms: int) -> None:
+    if next_deadline(store, row, old_ms) < new_ms:
+        for clock_ms, sign in ((old_ms, -1), (new_ms, 1)):
+            count_results(store, cells, row, clock_ms, sign)
 
 
 @inlined
@@ -170,11 +198,11 @@ def _add_outcome(
 
 @inlined
 def _schedule(store: Store, row: int, clock_ms: int) -> None:
-    store.due_ms[row // PAGE] = min(store.due_ms[row // PAGE], _next_deadline(store, row, clock_ms))
+    store.due_ms[row // PAGE] = min(store.due_ms[row // PAGE], next_deadline(store, row, clock_ms))
 
 
 @inlined
-def _next_deadline(store: Store, row: int, clock_ms: int) -> int:
+def next_deadline(store: Store, row: int, clock_ms: int) -> int:
     """The last instant of the entry's shortest window that is open at this clock, or NEVER."""
     entry = store.entries[row]
     experiment = store.names[entry["experiment"]]

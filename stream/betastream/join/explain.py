@@ -81,15 +81,16 @@ class Explanation:
 
 def explain(shard: Shard, experiment: str, unit: str) -> Explanation:
     code = int(shard.names.codes([experiment])[0])
-    names, entries = shard.names.names, shard.entries
     high, low = hash_units([unit]).view(np.int64)[0]
+    shard.load(np.array([low]))
+    names, entries = shard.names.names, shard.units.entries
     rows = np.flatnonzero((entries["unit_low"] == low) & (entries["unit_high"] == high))
     row_in = dict(zip(entries["experiment"][rows].tolist(), rows.tolist(), strict=True))
     row, unnamed = row_in.get(code, 0), row_in.get(ABSENT, 0)
     entry = entries[row]
-    found = np.flatnonzero(np.isin(shard.nodes["entry"], [at for at in (row, unnamed) if at])).tolist()
-    voids = [at for at in found if shard.nodes[at]["metric"] == ABSENT]
-    outcomes = {at: _outcome(shard, at, row) for at in found if shard.nodes[at]["metric"] != ABSENT}
+    found = np.flatnonzero(np.isin(shard.units.nodes["entry"], [at for at in (row, unnamed) if at])).tolist()
+    voids = [at for at in found if shard.units.nodes[at]["metric"] == ABSENT]
+    outcomes = {at: _outcome(shard, at, row) for at in found if shard.units.nodes[at]["metric"] != ABSENT}
     enrolment, withdrawn = _enrolment(entry, names), bool(entry["flags"] & WITHDRAWN)
     metrics = {}
     if enrolment and not withdrawn:
@@ -132,7 +133,7 @@ def _enrolment(entry: Any, names: list[str]) -> Enrolment | None:
 
 
 def _outcome(shard: Shard, at: int, row: int) -> Outcome:
-    node, entry, names = shard.nodes[at], shard.entries[row], shard.names.names
+    node, entry, names = shard.units.nodes[at], shard.units.entries[row], shard.names.names
     named, kind, time_ms = bool(node["entry"] == row), int(node["kind"]), int(node["time_ms"])
     return Outcome(
         metric=names[node["metric"]],
@@ -149,5 +150,5 @@ def _outcome(shard: Shard, at: int, row: int) -> Outcome:
 
 
 def _changed_ms(shard: Shard, node: int) -> int | None:
-    changed_ms = int(shard.rows.versions_of(np.array([node]))["changed_ms"][0])
+    changed_ms = int(shard.units.rows.versions_of(np.array([node]))["changed_ms"][0])
     return changed_ms if 0 < changed_ms < _YEAR_10000_MS else None

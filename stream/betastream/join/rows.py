@@ -156,6 +156,12 @@ def _make_void(
 
 
 @inlined
+def restore_version(rows: RowTable, version: Any, node: int) -> None:
+    """For a node that comes back from disk."""
+    _add_record(rows, _slot_of(rows.slots, rows.versions, version["row"]), version, node)
+
+
+@inlined
 def _add_record(rows: RowTable, slot: int, version: Any, node: int) -> None:
     record, first = rows.size[0], rows.slots[slot]
     rows.size[0] += 1

@@ -1,153 +1,123 @@
-"""A shard: the facts of its share of the units, and the cells that follow from them."""
+"""A shard: the facts of its share of the units, in memory or on disk, and the cells that follow from them."""
 
+import tempfile
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import chain
+from typing import BinaryIO
 
 import numpy as np
 
-from betastream.definitions.model import Definitions, Experiment, Metric
-from betastream.errors import BetastreamError
+from betastream.definitions.model import Definitions
 from betastream.join.cells import periods
+from betastream.join.cells.survey import Survey
 from betastream.join.cells.table import LIMIT, USED, allocate, take_changes, touch, used
 from betastream.join.cells.tallying import CELLS_A_METRIC
-from betastream.join.counting import FORGOTTEN, add_facts, close_windows, count_uncounted
+from betastream.join.counting import FORGOTTEN, add_facts, catch_up, close_windows, count_uncounted
+from betastream.join.defining import lay_rules, reshaped, shapes_of
+from betastream.join.disk.records import Records, decode, encode
+from betastream.join.disk.run import Pages, read_pages
+from betastream.join.disk.runs import Runs
 from betastream.join.hearing import FEW_EXPERIMENTS
 from betastream.join.retention.frozen import Frozen
 from betastream.join.retention.traces import Traces
-from betastream.join.rows import RowTable
-from betastream.join.store.index import MAX_ENTRIES, reindex
-from betastream.join.store.layout import (
-    ENTRIES,
-    ENTRY,
-    NEVER,
-    NO_CLOCK,
-    NODE,
-    NODES,
-    PAGE,
-    RULE,
-    SPAN,
-    UNCOUNTED,
-    Array,
-    Store,
-    blank,
-    with_room,
-)
+from betastream.join.store.index import absent_units
+from betastream.join.store.layout import NEVER, NO_CLOCK, SPAN, UNCOUNTED, Array, Store
 from betastream.join.store.names import NameTable
+from betastream.join.units import Units, Unmatched
 from betastream.model import limits
-from betastream.model.facts import ABSENT, Block, apart
+from betastream.model.facts import ABSENT, ROW, Block, apart
 from betastream.model.routing import select
 from betastream.model.tallies import Rows
 
-_MAX_LOAD = 0.7
-_NO_ROWS = np.zeros(0, np.int64)
 # Cells are also coarsened once they are this old, so that a small experiment need not wait for a large.
 _COARSEN_MS, _COARSEN_MS_A_CELL = 600_000, 1
+# Every run is asked about every new unit. With more than this, merging them can be put off no longer.
+_MOST_RUNS = 24
 
 
-def counting_rules(experiment: Experiment) -> dict[str, tuple[int, bool, bool, bool]]:
-    """The rule for undeclared metrics, under no name, and then those of the metrics that stand apart."""
-
-    def rule_of(metric: Metric) -> tuple[int, bool, bool, bool]:
-        return metric.window_ms, metric.missing == "failure", metric.wait, metric.count_by == "assigned"
-
-    other, metrics = rule_of(experiment.other_metrics), experiment.implied | experiment.metrics
-    own = {name: rule_of(each) for name, each in metrics.items() if each.guardrail or rule_of(each) != other}
-    return {"": other} | own
+def _temporary_file() -> BinaryIO:
+    return tempfile.TemporaryFile(buffering=0)
 
 
-def _shape(experiment: Experiment) -> object:
-    """All of the definitions that the cells depend on."""
-    return counting_rules(experiment), experiment.sure_primary, experiment.planned_units
+@dataclass
+class Room:
+    """What a shard may use."""
+
+    most_bytes: int = 256 << 20
+    """Once its units take more memory than this, they all go to disk."""
+    new_file: Callable[[], BinaryIO] = _temporary_file
+    in_background: bool = False
+    """Whatever has to go through its files is left to calls of `Shard.work`."""
 
 
 class Shard:
     """Adding a fact twice, or facts in another order, leaves the same counts."""
 
     def __init__(
-        self, definitions: Definitions, clock_ms: int = NO_CLOCK, frozen: Frozen | None = None
+        self,
+        definitions: Definitions,
+        clock_ms: int = NO_CLOCK,
+        frozen: Frozen | None = None,
+        room: Room | None = None,
     ) -> None:
-        self.clock_ms = clock_ms
-        self.frozen = frozen or Frozen()
-        self.names, self.rows, self.traces = NameTable(), RowTable.empty(), Traces(self.frozen.traces)
-        self._store = Store(
-            sizes=np.ones(2, np.int64),
-            entries=blank(PAGE, ENTRY),
-            slots=blank(4 * PAGE, np.uint32),
-            due_ms=np.full(2, NEVER),
-            nodes=blank(PAGE, NODE),
-            names=self.names.rows,
-            text=self.names.text,
-            rules=np.zeros(1, RULE),
-            spans=np.zeros(1, SPAN),
-        )
-        self._cells, self._coarsened_ms = allocate(1024, 1024), clock_ms
+        self.clock_ms, self.frozen, self.room = clock_ms, frozen or Frozen(), room or Room()
+        self.names, self.traces = NameTable(), Traces(self.frozen.traces)
+        self.units, self.runs = Units(), Runs(self.room.new_file)
+        self.cells, self.spans, self._coarsened_ms = allocate(1024, 1024), np.zeros(1, SPAN), clock_ms
+        self.is_recounting = False
+        self._survey: Survey | None = None
         self.names.codes(self.frozen.names)
-        self.definitions = definitions
+        self.shapes = {"": ""}
+        """Of the definitions that it counts by."""
         self.define(definitions)
 
     @property
     def store(self) -> Store:
-        if self._store.names is not self.names.rows or self._store.text is not self.names.text:
-            self._store = self._store._replace(names=self.names.rows, text=self.names.text)
-        return self._store
-
-    @property
-    def entries(self) -> Array:
-        return self._store.entries[: self._store.sizes[ENTRIES]]
-
-    @property
-    def nodes(self) -> Array:
-        return self._store.nodes[: self._store.sizes[NODES]]
+        return self._store_of(self.units)
 
     @property
     def size_facts(self) -> int:
-        return int(self.names.used["units"].sum()) + len(self.nodes) - 1
+        return int(self.names.used["units"].sum()) + len(self.units.nodes) - 1 + self.runs.held.nodes
 
     @property
     def size_bytes(self) -> int:
-        arrays = (self.entries, self.nodes, self._store.slots, self.names.used, used(self._cells))
-        beside = self.rows.size_bytes + len(self.frozen.traces)
-        return beside + sum(array.nbytes for array in (*arrays, self._cells.slots))
+        """In memory."""
+        beside = self.units.size_bytes + self.runs.memory_bytes + len(self.frozen.traces)
+        return beside + sum(array.nbytes for array in (self.names.used, used(self.cells), self.cells.slots))
+
+    @property
+    def closed_ms(self) -> int:
+        """Windows are closed up to here, which is short of the clock while some on disk await `work`."""
+        return min(self.clock_ms, self.runs.due_ms)
+
+    @property
+    def unmatched(self) -> Unmatched:
+        """Its `first_read_s` may be too early."""
+        here, held = self.units.unmatched(), self.runs.held
+        return Unmatched(here.outcomes + held.unmatched, min(here.first_read_s, held.first_read_s))
 
     def define(self, definitions: Definitions) -> None:
         """Count again those experiments whose cells the new definitions change."""
-        old, self.definitions = self.definitions, definitions
-        experiments, other = definitions.experiments, definitions.other_experiments
-        rules, firsts, owns = self._rules_of(other), [], []
-        self.names.undeclared = {"own_rules": len(rules) - 1, "planned_units": other.planned_units or 0}
-        for experiment in experiments.values():
-            its_rules = self._rules_of(experiment)
-            firsts.append(len(rules))
-            owns.append(len(its_rules) - 1)
-            rules += its_rules
-        self._store = self._store._replace(rules=np.array(rules, RULE))
+        self.definitions, self._rules = definitions, lay_rules(self.names, definitions)
         self._declared_metrics = max(len(each.all_metrics) for each in definitions.all_experiments)
-        leads = self.names.codes([experiment.sure_primary or "" for experiment in experiments.values()])
-        declared, either = (
-            self.names.codes(list(experiments)),
-            list(old.experiments.keys() | experiments.keys()),
-        )
-        frozen, compared = self.names.codes(list(self.frozen.experiments)), self.names.codes(either)
         self.archived = {
             name
             for name, experiment in self.frozen.experiments.items()
             if experiment.archived and definitions.experiment(name).archived
         }
-        names = self.names.used
-        names["first_rule"], names["lead_is_open"] = 0, True
-        for field, value in self.names.undeclared.items():
-            names[field] = value
-        names["first_rule"][declared], names["own_rules"][declared] = firsts, owns
-        names["planned_units"][declared] = [each.planned_units or 0 for each in experiments.values()]
-        names["lead_is_open"][declared], names["lead"][declared[leads > 0]] = leads == 0, leads[leads > 0]
+        frozen = self.names.codes(list(self.frozen.experiments))
+        old, self.shapes = self.shapes, shapes_of(definitions)
+        changed, names = reshaped(self.names, old, self.shapes), self.names.used
         names["horizon_ms"][frozen] = [each.horizon_ms for each in self.frozen.experiments.values()]
-        changed = np.full(len(names), _shape(old.other_experiments) != _shape(other))
-        changed[compared] = [
-            _shape(old.experiment(name)) != _shape(definitions.experiment(name)) for name in either
-        ]
-        self._recount(changed)
+        names["recount"] |= changed & ((names["units"] > 0) | names["recounting"])
+        self._begin_recount()
+        self._finish()
 
     def add(self, block: Block) -> Array:
         """Returns each fact's fate: STORED, REPEATED, FORGOTTEN or IGNORED."""
+        if self.units.size_bytes > self.room.most_bytes:
+            self.spill()
         fates = np.full(len(block.facts), FORGOTTEN, np.uint8)
         if self.archived.isdisjoint(block.names):
             self._add(block, fates)
@@ -167,15 +137,19 @@ class Shard:
             return fates
         facts = facts.view()
         facts.flags.writeable = False  # as those from Kafka are, so that one compiled kernel serves all
-        self._make_room(len(facts))
-        if len(versions):
-            self.rows = self.rows.with_room(len(versions))
-        owed = np.empty(1 + len(facts) + (self.rows.size[0] if len(versions) else 0), np.int64)
+        if self.runs:
+            keys, store = np.empty(len(facts), np.int64), self.store
+            self.load(keys[: absent_units(store.slots, store.entries, facts, keys)])
+            if len(versions):
+                self.load(versions["row"][facts["kind"] & ROW != 0].view(np.int64))
+        self.units.make_room(len(facts), len(versions))
+        table = self.units.rows
+        owed = np.empty(1 + len(facts) + (table.size[0] if len(versions) else 0), np.int64)
         owed[0] = 0
 
         def step(at: int) -> int:
             store, clock_ms = self.store, self.clock_ms
-            return add_facts(store, self.rows, self._cells, facts, versions, codes, clock_ms, fates, owed, at)
+            return add_facts(store, table, self.cells, facts, versions, codes, clock_ms, fates, owed, at)
 
         self._run(step, len(facts))
         if owed[0]:
@@ -185,10 +159,10 @@ class Shard:
     def advance(self, clock_ms: int) -> None:
         if clock_ms > self.clock_ms:
             old_ms, self.clock_ms = self.clock_ms, clock_ms
-            self._run(
-                lambda at: close_windows(self.store, self._cells, old_ms, clock_ms, at), len(self.entries)
-            )
-            if clock_ms - self._coarsened_ms > _COARSEN_MS + _COARSEN_MS_A_CELL * self._cells.sizes[USED]:
+            entries = len(self.units.entries)
+            self._run(lambda at: close_windows(self.store, self.cells, old_ms, clock_ms, at), entries)
+            self._finish()
+            if clock_ms - self._coarsened_ms > _COARSEN_MS + _COARSEN_MS_A_CELL * self.cells.sizes[USED]:
                 self._coarsen(least_cells=1024)
 
     def mark_changed(self, wanted: Array) -> None:
@@ -197,11 +171,17 @@ class Shard:
         counted = names["units"] > 0
         counted[self.names.codes(list(self.frozen.experiments))] = True
         names["unreported"] += counted & wanted
-        touch(self._cells, wanted, False)
+        touch(self.cells, wanted, False)
+
+    @property
+    def withheld(self) -> Array:
+        """The experiments whose cells mean nothing until their recount is done."""
+        names = self.names.used
+        return np.asarray(names["recount"] | names["recounting"])
 
     @property
     def has_changes(self) -> bool:
-        return bool(self.names.used["unreported"].any())
+        return bool((self.names.used["unreported"] * ~self.withheld).any())
 
     def changes(
         self, owner: int = 0, most: int | None = None
@@ -212,58 +192,142 @@ class Shard:
         """
         names = self.names.used
         lost_lead = names["lead_is_open"] & (names["lead"] != ABSENT) & (names["lead_units"] == 0)
-        self._recount(names["recount"] | lost_lead)
-        codes = names["unreported"].nonzero()[0]
+        names["recount"] |= lost_lead & ~names["recounting"]
+        self._begin_recount()
+        self._finish()
+        codes = (names["unreported"] * ~self.withheld).nonzero()[0]
         if most is not None and len(codes) > most:
             codes = np.sort(codes[np.argpartition(-names["unreported"][codes], most)[:most]])
         if not len(codes):
             return
         counts, wanted = names["unreported"][codes].tolist(), np.zeros(len(names), bool)
         names["unreported"][codes], wanted[codes] = 0, True
-        rows, starts = take_changes(self._cells, self.names.rows, wanted, owner)
+        rows, starts = take_changes(self.cells, self.names.rows, wanted, owner)
         edges = starts[2 * codes[:, None] + np.arange(3)].tolist()
         for code, (start, middle, end), count in zip(codes.tolist(), edges, counts, strict=True):
             yield self.names.names[code], (rows[start:middle], rows[middle:end]), count
 
-    def _rules_of(self, experiment: Experiment) -> list[tuple[int, int, bool, bool, bool]]:
-        rules = counting_rules(experiment)
-        codes = self.names.codes(list(rules)).tolist()
-        return [(rule[0], code, *rule[1:]) for code, rule in zip(codes, rules.values(), strict=True)]
+    def spill(self) -> None:
+        """Move every unit that is in memory to disk. If the disk takes no more, nothing is lost."""
+        if len(self.units.entries) > 1:
+            self.runs.add(encode(self.store, self.units.rows, self.clock_ms))
+            self.runs.held.note(self.units, 1, 1)
+            self.units = Units()
+            self._finish()
+            while len(self.runs.all) > _MOST_RUNS and self.has_work:
+                self.work()
 
-    def _recount(self, wanted: Array) -> None:
-        """Make these experiments' cells and spans afresh from their facts."""
-        if not np.count_nonzero(wanted) or len(self.entries) == 1:
-            return
-        names, entries = self.names.used, self.entries
+    def load(self, keys: Array) -> None:
+        """Bring back the units with these `unit_low`, or that have a version of these rows.
+
+        All the units that share a row come together, so a row is wholly in memory or wholly on disk.
+        """
+        while len(keys) and (records := self.runs.take(keys)):
+            first_node, first_version = len(self.units.nodes), len(self.units.rows.nodes)
+            self.take_back(records)
+            self.runs.held.note(self.units, first_node, -1)
+            rows = self.units.rows.versions["row"][first_version : len(self.units.rows.nodes)]
+            keys = np.concatenate([records.pointed_to, rows.view(np.int64)])
+
+    def take_back(self, records: Records) -> None:
+        """Put units in memory that the cells count already."""
+        self._catch_up(self.units, records)
+
+    def parts(self, most_pages: int | None = None) -> Iterator[tuple[Units, float]]:
+        """Every unit once: those in memory, and then copies of the rest, as `Runs.walk` has them.
+
+        The shard may change once the first part has been used.
+        """
+
+        def copied(records: Records, weight: float) -> tuple[Units, float]:
+            self._decode(units := Units(), records)
+            return units, weight
+
+        return chain([(self.units, 1.0)], (copied(*each) for each in self.runs.walk(most_pages)))
+
+    @property
+    def has_work(self) -> bool:
+        return self.is_recounting or self.runs.due_ms < self.clock_ms or self.runs.needs_merging
+
+    def work(self) -> None:
+        """A short step of closing windows on disk, of a recount or of a merge."""
+        if pages := self.runs.next_behind(self.clock_ms):
+            self._visit(pages)
+        elif self._survey:
+            if not self._survey.step():
+                self._count_afresh(self._survey)
+        elif self.is_recounting:
+            self.is_recounting = self.names.used["recounting"] = False
+            self._begin_recount()
+        elif self.runs.needs_merging:
+            self.runs.merge_some()
+
+    def _finish(self) -> None:
+        while not (self.room.in_background and self.runs) and self.has_work:
+            self.work()
+
+    def _visit(self, pages: Pages) -> None:
+        records, due_ms = read_pages([pages])[0], np.full(len(pages.numbers), NEVER)
+        if len(records.table):
+            places = pages.numbers.searchsorted(records.table["page"])
+            np.minimum.at(due_ms, places, self._catch_up(Units(), records))
+        pages.run.settle(pages.numbers, due_ms)
+
+    def _catch_up(self, units: Units, records: Records) -> Array:
+        """Add these to the units, and bring their cells up to date. Returns when each is next due."""
+        owners, due_ms = self._decode(units, records), np.full(len(records.table), NEVER)
+
+        def step(at: int) -> int:
+            return catch_up(
+                self._store_of(units), self.cells, records.table, owners, due_ms, self.clock_ms, at
+            )
+
+        self._run(step, len(owners))
+        return due_ms
+
+    def _decode(self, units: Units, records: Records) -> Array:
+        items, first = int(records.table["items"].sum()), len(units.entries)
+        units.make_room(items, items * self.runs.held.has_rows)
+        decode(records, self._store_of(units), units.rows, owners := np.empty(items, np.int64))
+        return owners[: len(units.entries) - first]
+
+    def _begin_recount(self) -> None:
+        names = self.names.used
+        if not self.is_recounting and names["recount"].any():
+            self._survey = Survey(names, (units.entries for units, _ in self.parts()))
+            self.is_recounting, names["recounting"] = True, self._survey.wanted
+
+    def _count_afresh(self, survey: Survey) -> None:
+        """Empty these experiments' cells, lay their spans, and count their units: those on disk later."""
+        names, entries = self.names.used, self.units.entries
+        wanted = names["recounting"].copy()
         rows = np.flatnonzero(wanted[entries["experiment"]] & (entries["arm"] != ABSENT))
         entries["flags"][rows] |= UNCOUNTED
-        touch(self._cells, wanted, True)
+        touch(self.cells, wanted, True)
         for field in ("units", "lead_units", "recount"):
             names[field][wanted] = 0
         names["lead"][wanted & names["lead_is_open"]] = ABSENT
-        self._store = periods.with_spans(self.store, self._cells, rows)
-        self._count(rows, spans_may_change=False)
+        self._survey, self.spans = None, periods.fresh_spans(names, self.cells, survey.sample)
+        for run in self.runs.all:
+            run.owe()
+        self._count(rows)
 
-    def _count(self, rows: Array, spans_may_change: bool = True) -> None:
-        self._run(
-            lambda at: count_uncounted(self.store, self._cells, rows, self.clock_ms, at),
-            len(rows),
-            spans_may_change,
-        )
+    def _count(self, rows: Array) -> None:
+        self._run(lambda at: count_uncounted(self.store, self.cells, rows, self.clock_ms, at), len(rows))
 
-    def _run(self, step: Callable[[int], int], end: int, spans_may_change: bool = True) -> None:
+    def _run(self, step: Callable[[int], int], end: int) -> None:
         """Run a kernel over a range, making room for cells whenever it stops short."""
-        at, sizes = 0, self._cells.sizes
-        if len(self._cells.rows) - sizes[LIMIT] < self._cells_a_step:
+        at, sizes = 0, self.cells.sizes
+        if len(self.cells.rows) - sizes[LIMIT] < self._cells_a_step:
             self._coarsen(spans_may_change=False)
         while (at := step(at)) < end:
-            self._coarsen(spans_may_change)
+            self._coarsen()
 
     def _coarsen(self, spans_may_change: bool = True, least_cells: int = 0) -> None:
-        if self._cells.sizes[USED] >= least_cells:
-            if spans_may_change:
-                self._store = periods.with_spans(self.store, self._cells, _NO_ROWS)
-            self._cells = periods.coarsened(self.store, self._cells, self.clock_ms, 2 * self._cells_a_step)
+        if self.cells.sizes[USED] >= least_cells:
+            if spans_may_change and not self.is_recounting:
+                self.spans = periods.fresh_spans(self.names.used, self.cells)
+            self.cells = periods.coarsened(self.store, self.cells, self.clock_ms, 2 * self._cells_a_step)
         self._coarsened_ms = self.clock_ms
 
     @property
@@ -272,21 +336,5 @@ class Shard:
         metrics = min(len(self.names.names), 10 * limits.METRICS + self._declared_metrics)
         return 2 * CELLS_A_METRIC * (metrics + FEW_EXPERIMENTS + 1)
 
-    def _make_room(self, facts: int) -> None:
-        store, entries, nodes = self._store, len(self.entries), len(self.nodes)
-        if entries + facts > MAX_ENTRIES:
-            raise BetastreamError(
-                f"a shard holds at most {MAX_ENTRIES:,} units: set `forget_after`, archive an experiment, "
-                "or run `betastream rebuild` and start the workers with more --shards"
-            )
-        slots = store.slots
-        if entries + facts > _MAX_LOAD * len(slots):
-            slots = blank(1 << int((entries + facts) / _MAX_LOAD).bit_length(), np.uint32)
-            if entries > 1:
-                reindex(slots, store.entries, entries)
-        self._store = store._replace(
-            entries=with_room(store.entries, entries, entries + facts),
-            nodes=with_room(store.nodes, nodes, nodes + facts),
-            due_ms=with_room(store.due_ms, len(store.due_ms), (entries + facts) // PAGE + 1),
-            slots=slots,
-        )
+    def _store_of(self, units: Units) -> Store:
+        return units.store(self.names, self._rules, self.spans)

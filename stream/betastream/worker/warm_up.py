@@ -9,14 +9,14 @@ from betastream.decode.names import Names
 from betastream.definitions.model import Definitions, Experiment, Metric
 from betastream.engine import Engine
 from betastream.join.rows import RowTable
-from betastream.join.shard import Shard
+from betastream.join.shard import Room, Shard
 from betastream.kafka.fetch.values import sound_records, values_as_lines
 
 
 def warm_up() -> None:
     definitions = Definitions({"e": Experiment(control="0")})
     decoder = Decoder(definitions, Names(definitions), "assignments", "outcomes")
-    engine, shard = Engine(definitions), Shard(definitions)
+    engine, shard = Engine(definitions), Shard(definitions, room=Room(most_bytes=0))
     # Enough, in two blocks, to make the index and the cells grow, with weights that call for comparing.
     for units in (range(10), range(1_000)):
         events = [

@@ -4,7 +4,7 @@ A span is short enough that the posterior, which sees every shard, can join span
 however the units were shared out and in whatever order they came.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -49,6 +49,8 @@ from betastream.runtime.jit import inlined, kernel, widened
 
 # A shard's share of a period varies by chance. Half a period less this many units is safely within one.
 _LUCK = 4
+# In a sample it varies far more, so a span falls short by this many of the sample's units.
+_SAMPLED_LUCK = 16
 FEWEST_TO_JOIN = 2 * PARTS * (_LUCK + 1)
 
 
@@ -58,14 +60,17 @@ def enrolments(rows: Rows) -> Array:
     return np.asarray(counting & (facets(rows) >= PERIOD))
 
 
-def lay_spans(pieces: Spans, planned_units: int) -> Array:
-    """One experiment's spans. None reaches past its latest unit, since more may be on their way."""
-    pieces = spans.distinct(pieces)
+def lay_spans(pieces: Spans, planned_units: int, one_in: int = 1) -> Array:
+    """One experiment's spans. None reaches past its latest unit, since more may be on their way.
+
+    The pieces may be estimates, from a sample of one unit in so many.
+    """
+    pieces, margin = spans.distinct(pieces), _SAMPLED_LUCK * one_in * (one_in > 1)
     before = pieces[:, SIZE].cumsum() - pieces[:, SIZE]
     # A verdict is read from the first `planned_units` alone, so those keep the periods that they had.
-    units = np.where(before < 2 * planned_units, before, pieces[:, SIZE].sum())
+    units = np.where(before < 2 * (planned_units and planned_units + margin), before, pieces[:, SIZE].sum())
     limits = units // (2 * PARTS) - _LUCK
-    joined = spans.join(pieces, limits, spans.even_shift(pieces), int(pieces[-1, START]))
+    joined = spans.join(pieces, limits - margin, spans.even_shift(pieces), int(pieces[-1, START]))
     joined = joined[joined[:, SHIFT] > 0]
     laid = np.zeros(len(joined), SPAN)
     laid["start_s"], laid["shift"], laid["units"] = joined.T
@@ -73,24 +78,37 @@ def lay_spans(pieces: Spans, planned_units: int) -> Array:
     return laid
 
 
-def with_spans(store: Store, cells: Cells, uncounted: Array) -> Store:
-    """With every experiment's spans laid afresh. `uncounted` are entries that the cells lack."""
+class Sample(NamedTuple):
+    """Enrolments that the cells lack."""
+
+    codes: Array
+    seconds: Array
+    one_in: Array
+    """By experiment, how many units each of its enrolments here stands for."""
+
+
+def fresh_spans(names: Array, cells: Cells, uncounted: Sample | None = None) -> Array:
+    """Every experiment's spans, laid afresh. Each holds only the units that the cells have."""
     rows = used(cells)[enrolments(used(cells))]
-    seconds = np.zeros((len(uncounted), 3), np.int64)
-    seconds[:, START], seconds[:, SIZE] = store.entries["time_ms"][uncounted] // 1000, 1
-    pieces = np.concatenate([spans.spans_of(rows), seconds])
-    codes = np.concatenate([rows[:, FACET] >> FACET_BITS, store.entries["experiment"][uncounted]])
+    pieces, codes, one_in = spans.spans_of(rows), rows[:, FACET] >> FACET_BITS, np.ones(len(names), np.int64)
+    is_uncounted = np.zeros(len(names), bool)
+    if uncounted:
+        seconds = np.zeros((len(uncounted.codes), 3), np.int64)
+        seconds[:, START], seconds[:, SIZE] = uncounted.seconds, uncounted.one_in[uncounted.codes]
+        pieces, codes = np.concatenate([pieces, seconds]), np.concatenate([codes, uncounted.codes])
+        one_in[: len(uncounted.one_in)], is_uncounted[uncounted.codes] = uncounted.one_in, True
     order, ends = codes.argsort(kind="stable"), np.bincount(codes).cumsum()
     is_worth_it = np.bincount(codes, pieces[:, SIZE]) >= FEWEST_TO_JOIN
     is_worth_it[codes[pieces[:, SHIFT] > 0]] = True
     laid, count = [np.zeros(1, SPAN)], 1
-    store.names["spans"] = 0
+    names["spans"] = 0
     for code in is_worth_it.nonzero()[0].tolist():
-        experiment = store.names[code]
-        laid.append(lay_spans(pieces[order[ends[code - 1] : ends[code]]], experiment["planned_units"]))
+        experiment, own = names[code], pieces[order[ends[code - 1] : ends[code]]]
+        laid.append(lay_spans(own, experiment["planned_units"], one_in[code]))
+        laid[-1]["units"] *= not is_uncounted[code]
         experiment["first_span"], experiment["spans"] = count, len(laid[-1])
         count += len(laid[-1])
-    return store._replace(spans=np.concatenate(laid))
+    return np.concatenate(laid)
 
 
 @inlined

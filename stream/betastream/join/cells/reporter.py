@@ -33,7 +33,7 @@ class Reporter:
             shard.mark_changed(np.isin(shard.names.used["id"] % self._partitions, list(self._owed_whole)))
         changed = list(shard.changes(2 * self._number, most))
         if shard.clock_ms != NO_CLOCK and not shard.has_changes:
-            self._clock_ms = shard.clock_ms
+            self._clock_ms = max(shard.closed_ms, self._clock_ms or NO_CLOCK)
         reports = [self._begin(partition, position, stamp) for partition in range(self._partitions)]
         self._owed_whole, self._names_sent = set(), len(shard.names.names)
         for experiment, (totals, detail), changes in changed:

@@ -1,7 +1,8 @@
 """Lets go of state under `hold`, `forget_after` and `archived`, by building a smaller shard."""
 
+from collections.abc import Iterable
+from dataclasses import replace
 from itertools import chain
-from typing import NamedTuple
 
 import numpy as np
 
@@ -11,34 +12,12 @@ from betastream.join.retention.traces import pack_traces
 from betastream.join.saving import assignments, chosen_facts, last_assigned_ms
 from betastream.join.shard import Shard
 from betastream.join.store.layout import MATCHED, NEVER, Array
-from betastream.model.facts import ABSENT, WITHDRAWN
+from betastream.join.units import Units, Unmatched
+from betastream.model.facts import ABSENT, WITHDRAWN, Block
 from betastream.model.routing import select
 from betastream.model.tallies import ARM, GROUP, INDEX, METRIC, WIDTH, facets, name_id, pack, unpack
-from betastream.runtime.jit import kernel, widened
 
-
-class Unmatched(NamedTuple):
-    """A shard's outcomes that match no enrolment."""
-
-    outcomes: int
-    first_read_s: int
-    """Of those, and of the voids that rows have left."""
-
-
-def unmatched(shard: Shard) -> Unmatched:
-    return Unmatched(*_unmatched(shard.entries, shard.nodes))
-
-
-@kernel
-def _unmatched(entries: Array, nodes: Array) -> tuple[int, int]:
-    count, first_read_s = 0, NEVER
-    for node in nodes[1:]:
-        if not entries[node["entry"]]["flags"] & MATCHED:
-            count, first_read_s = (
-                count + (node["metric"] != ABSENT),
-                min(first_read_s, widened(node["read_s"])),
-            )
-    return count, first_read_s
+_SAMPLED_PAGES = 128
 
 
 def _held_from_s(shard: Shard) -> int:
@@ -51,23 +30,19 @@ class Sweep:
 
     def __init__(self, shard: Shard) -> None:
         self._shard = shard
-        definitions, entries, nodes = shard.definitions, shard.entries, shard.nodes
+        definitions = shard.definitions
         self._horizons_ms = np.full(len(shard.names.names), self._horizon_ms(definitions.other_experiments))
         self._horizons_ms[shard.names.codes(list(definitions.experiments))] = [
             self._horizon_ms(experiment) for experiment in definitions.experiments.values()
         ]
         self._horizons_ms[ABSENT] = -NEVER
-        horizons_ms = self._horizons_ms[entries["experiment"]]
-        enrolled_or_withdrawn = (entries["arm"] != ABSENT) | (entries["flags"] & WITHDRAWN != 0)
-        self._forgotten = (horizons_ms == NEVER) | enrolled_or_withdrawn & (entries["time_ms"] < horizons_ms)
-        self._forgotten_nodes = self._forgotten[nodes["entry"]]
-        matchless = entries["flags"][nodes["entry"]] & MATCHED == 0
-        self._expired = matchless & (nodes["read_s"] < _held_from_s(shard))
-        self._expired[0] = False
         self._traces = _, codes, until_ms = shard.traces.unpacked(shard.names.used["id"])
-        self.facts = int(np.count_nonzero(until_ms < self._horizons_ms[codes])) + int(
-            np.count_nonzero(self._forgotten) + np.count_nonzero(self._forgotten_nodes | self._expired)
-        )
+        self.facts = int(np.count_nonzero(until_ms < self._horizons_ms[codes]))
+        """How many can go. For those on disk it is an estimate."""
+        for units, weight in shard.parts(_SAMPLED_PAGES):
+            entries, nodes = self._forgotten(units)
+            going = np.count_nonzero(entries) + np.count_nonzero(nodes | self._expired(units))
+            self.facts += int(weight * going)
         self.archives = [
             name
             for name, experiment in definitions.experiments.items()
@@ -91,50 +66,79 @@ class Sweep:
         window_ms = max(metric.window_ms for metric in experiment.all_metrics)
         return self._shard.clock_ms - window_ms - experiment.forget_after_ms
 
+    def _forgotten(self, units: Units) -> tuple[Array, Array]:
+        """Which entries, and which nodes."""
+        entries = units.entries
+        horizons_ms = self._horizons_ms[entries["experiment"]]
+        enrolled_or_withdrawn = (entries["arm"] != ABSENT) | (entries["flags"] & WITHDRAWN != 0)
+        forgotten = (horizons_ms == NEVER) | enrolled_or_withdrawn & (entries["time_ms"] < horizons_ms)
+        return forgotten, forgotten[units.nodes["entry"]]
+
+    def _expired(self, units: Units) -> Array:
+        nodes = units.nodes
+        matchless = units.entries["flags"][nodes["entry"]] & MATCHED == 0
+        return np.asarray(matchless & (nodes["read_s"] < _held_from_s(self._shard)) & (nodes["entry"] != 0))
+
     def carry_out(self) -> Shard:
         """A new shard with the same counts. The old one is unchanged."""
         old = self._shard
-        unnamed, orphaned = self._unnamed_nodes()
-        leaving = Shard(old.definitions, old.clock_ms)
-        for block in chosen_facts(old, self._forgotten, self._forgotten_nodes | unnamed):
-            leaving.add(select(block))
-        last_ms, enrolled = last_assigned_ms(old), old.entries["arm"] != ABSENT
-        new = Shard(old.definitions, old.clock_ms, self._freeze(leaving, enrolled & self._forgotten, last_ms))
-        again = assignments(old, enrolled & ~self._forgotten & (last_ms > old.entries["time_ms"]), last_ms)
-        kept = ~(self._forgotten_nodes | self._expired | orphaned) & (old.nodes["entry"] != 0)
-        for block in chain(chosen_facts(old, ~self._forgotten, kept), again):
-            new.add(select(block))
+        new = Shard(old.definitions, old.clock_ms, self._freeze(), old.room)
+        for units, _ in old.parts():
+            (forgotten, forgotten_nodes), entries = self._forgotten(units), units.entries
+            last_ms, orphaned = last_assigned_ms(old, entries), self._unnamed_nodes(units, forgotten)[1]
+            repeated = (entries["arm"] != ABSENT) & ~forgotten & (last_ms > entries["time_ms"])
+            kept = ~(forgotten_nodes | self._expired(units) | orphaned) & (units.nodes["entry"] != 0)
+            self._pour(
+                chain(chosen_facts(units, ~forgotten, kept), assignments(units, repeated, last_ms)), new
+            )
         return new
 
-    def _unnamed_nodes(self) -> tuple[Array, Array]:
+    def _pour(self, parts: Iterable[Array], shard: Shard) -> None:
+        for facts in parts:
+            shard.add(select(Block(facts, self._shard.names.names)))
+
+    def _unnamed_nodes(self, part: Units, forgotten: Array) -> tuple[Array, Array]:
         """Forgotten units' outcomes that name no experiment, and those of them that go with the unit.
 
         They stay if the unit is in another experiment, or if they are recent enough to belong to an
         assignment that is still on its way. `hold` then limits them.
         """
-        entries, nodes = self._shard.entries, self._shard.nodes
+        entries, nodes = part.entries, part.nodes
         units, enrolled = entries["unit_low"], entries["arm"] != ABSENT
         touched = (entries["experiment"] == ABSENT) & (entries["flags"] & MATCHED != 0)
         touched[0] = False
         if not touched.any():
             return np.zeros(len(nodes), bool), np.zeros(len(nodes), bool)
-        touched[touched] = np.isin(units[touched], units[enrolled & self._forgotten])
+        touched[touched] = np.isin(units[touched], units[enrolled & forgotten])
         orphaned = touched.copy()
-        orphaned[touched] = ~np.isin(units[touched], units[enrolled & ~self._forgotten])
+        orphaned[touched] = ~np.isin(units[touched], units[enrolled & ~forgotten])
         experiments = self._shard.definitions.all_experiments
         wait_ms = max(experiment.forget_after_ms or 0 for experiment in experiments)
         old = nodes["time_ms"] < self._shard.clock_ms - wait_ms
         return touched[nodes["entry"]], orphaned[nodes["entry"]] & old
 
-    def _freeze(self, leaving: Shard, gone: Array, last_ms: Array) -> Frozen:
+    def _freeze(self) -> Frozen:
         old = self._shard
+        leaving = Shard(old.definitions, old.clock_ms, room=replace(old.room, in_background=False))
+        latest_ms, touched = np.zeros(len(old.names.names), np.int64), np.zeros(len(old.names.names), bool)
+        traces = []
+
+        def trace(units: Array, codes: Array, last_ms: Array) -> None:
+            np.maximum.at(latest_ms, codes, last_ms)
+            touched[codes], ahead = True, last_ms >= self._horizons_ms[codes]
+            traces.append((units[ahead], old.names.used["id"][codes[ahead]], last_ms[ahead]))
+
+        trace(*self._traces)
+        for units, _ in old.parts():
+            forgotten, nodes = self._forgotten(units)
+            self._pour(
+                chosen_facts(units, forgotten, nodes | self._unnamed_nodes(units, forgotten)[0]), leaving
+            )
+            gone = units.entries.compress(forgotten & (units.entries["arm"] != ABSENT))
+            trace(gone["unit_low"], gone["experiment"], last_assigned_ms(old, gone))
         cells = {name: np.concatenate(parts) for name, parts, _ in leaving.changes()}
-        found = old.entries["unit_low"][gone], old.entries["experiment"][gone], last_ms[gone]
-        units, codes, last_ms = map(np.concatenate, zip(found, self._traces, strict=True))
-        latest_ms = np.zeros(len(old.names.names), np.int64)
-        np.maximum.at(latest_ms, codes, last_ms)
         experiments, ids = dict(old.frozen.experiments), set[int]()
-        for name in {*cells, *self.archives, *(old.names.names[code] for code in np.unique(codes))}:
+        for name in {*cells, *self.archives, *(old.names.names[code] for code in touched.nonzero()[0])}:
             before = experiments.get(name)
             code = old.names.codes([name])[0]
             horizon_ms = int(self._horizons_ms[code])
@@ -155,6 +159,6 @@ class Sweep:
             ids.update(rows[:, [METRIC, ARM]].ravel().tolist())
             ids.update(rows[facets(rows) == GROUP, INDEX].tolist())
         names = {*old.frozen.names, *(name for name in leaving.names.names if name_id(name) in ids)}
-        ahead = last_ms >= self._horizons_ms[codes]
-        traces = pack_traces(units[ahead], old.names.used["id"][codes[ahead]], last_ms[ahead])
-        return Frozen(experiments, sorted(names), traces)
+        return Frozen(
+            experiments, sorted(names), pack_traces(*map(np.concatenate, zip(*traces, strict=True)))
+        )

@@ -10,11 +10,10 @@ import numpy as np
 
 from betastream.join.store.layout import ENTRIES, NEVER, PAGE, UNCOUNTED, Array, Store
 from betastream.model.facts import ABSENT
-from betastream.runtime.jit import inlined, kernel, prefetch, subroutine
+from betastream.runtime.jit import inlined, kernel, prefetch, subroutine, widened
 
 # A slot holds a row, under a few bits of the hash that spare most visits to the wrong entry.
-MAX_ENTRIES = 1 << 27
-_ROW = MAX_ENTRIES - 1
+_ROW = (1 << 27) - 1
 _TAG = 0xFFFFFFFF ^ _ROW
 _ANY = -1
 
@@ -33,9 +32,12 @@ def locate(slots: Array, entries: Array, high: int, low: int, experiment: int) -
 @inlined
 def entry_for(store: Store, fact: Any, experiment: int) -> int:
     """The row of the entry for the fact's unit, which is made if there is none."""
+    return entry_of(store, widened(fact["unit_high"]), widened(fact["unit_low"]), experiment)
+
+
+@inlined
+def entry_of(store: Store, high: int, low: int, experiment: int) -> int:
     entries = store.entries
-    high: Any = np.int64(fact["unit_high"])
-    low: Any = np.int64(fact["unit_low"])
     row, first, slot, tag = locate(store.slots, entries, high, low, experiment)
     if row == 0:
         row = store.sizes[ENTRIES]
@@ -92,6 +94,17 @@ def unnamed_entry(store: Store, row: int) -> int:
 def _sibling_in(slots: Array, entries: Array, row: int, experiment: int) -> int:
     entry = entries[row]
     return locate(slots, entries, entry["unit_high"], entry["unit_low"], experiment)[0]
+
+
+@kernel
+def absent_units(slots: Array, entries: Array, facts: Array, keys: Array) -> int:
+    """Put the `unit_low` of each fact whose unit has no entry in `keys`, and return how many there are."""
+    count, last = 0, len(facts) - 1
+    for i in range(len(facts)):
+        look_ahead(slots, entries, facts[min(i + 16, last)]["unit_low"], facts[min(i + 8, last)]["unit_low"])
+        keys[count] = low = widened(facts[i]["unit_low"])
+        count += _probe(slots, entries, low, widened(facts[i]["unit_high"]), low, _ANY)[0] == 0
+    return count
 
 
 @kernel

@@ -65,7 +65,8 @@ NAME = np.dtype(
         ("lead", "i4"),  # the metric that may be the primary one
         ("lead_units", "i4"),  # how many have been heard in it
         ("lead_is_open", "?"),  # the definitions do not say which it is
-        ("recount", "?"),  # units that came out of order have overfilled a span
+        ("recount", "?"),  # its cells are to be made afresh: after an edit, or if a span has been overfilled
+        ("recounting", "?"),  # that has begun
     ],
     align=True,
 )

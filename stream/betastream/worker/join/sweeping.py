@@ -4,7 +4,7 @@ import logging
 from collections.abc import Collection
 
 from betastream.definitions.model import Definitions
-from betastream.join.retention.sweep import Sweep, unmatched
+from betastream.join.retention.sweep import Sweep
 from betastream.worker.cluster.control import Counting
 from betastream.worker.context import Context, acknowledged
 from betastream.worker.join.forgetting import Retention, Spans, restrained
@@ -74,7 +74,7 @@ class Sweeping:
                 continue
             with allowance.spending():
                 del self._surveyed[number]
-                held = unmatched(owned.progress.shard)
+                held = owned.progress.shard.unmatched
                 self._surveyed[number] = held.outcomes
                 sweep = Sweep.of(owned.progress.shard, held) if may_sweep else None
             if may_sweep:
