@@ -18,9 +18,9 @@ from betastream.kafka.admin.provision import provision
 from betastream.kafka.read.follow import follow
 from betastream.model.facts import FACT, Block
 from betastream.model.wire import FactsRecord
-from betastream.worker.changelog.recovery import READ_OPTIONS, Progress, restore
+from betastream.worker.changelog.recovery import READ_OPTIONS, Progress, Recovery, log_of
 from betastream.worker.changelog.saver import Saver
-from betastream.worker.changelog.saves import Writer
+from betastream.worker.changelog.saves import Known, Writer
 from load.harness import fill
 from load.harness.bench import Bench, benchmark
 from load.harness.processes import cpu_s, peak_bytes, ready
@@ -105,7 +105,7 @@ async def trickle(bench: Bench, scale: float) -> None:
         for shard, step in enumerate((count, 1)):
             changelog = TopicPartition(topics.units, shard)
             progress = Progress(Shard(Definitions()))
-            saver = Saver(Writer(producer, changelog, {}, 0), progress)
+            saver = Saver(Writer(producer, changelog, Known()), progress)
             for start in range(0, count, step):
                 block = Block(facts[start : start + step], ["", "e"])
                 progress.take(FactsRecord.of(block), progress.position, 0)
@@ -113,11 +113,11 @@ async def trickle(bench: Bench, scale: float) -> None:
                 await saver.save()
             async with bench.cluster.consumer(**READ_OPTIONS) as consumer:
                 began = time.perf_counter()
-                restored = await restore(consumer, changelog, Definitions(), lambda: None)
+                restored = await Recovery(log_of(consumer, changelog), topics.units).restore(Definitions())
                 took_s = time.perf_counter() - began
             print(
                 f"trickle: {restored.progress.shard.size_facts:,} facts saved {step:,} at a time leave "
-                f"{len(restored.saves)} saves, and restore in {took_s:.2f} s before any compaction"
+                f"{len(restored.known.saves)} saves, and restore in {took_s:.2f} s before any compaction"
             )
 
 

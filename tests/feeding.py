@@ -10,6 +10,7 @@ from betastream.definitions.reader import parse_definitions
 from betastream.join.cells.reporter import Reporter
 from betastream.join.shard import Room
 from betastream.posterior.ledger import Ledger
+from betastream.worker.changelog.recovery import Recovery
 
 NOW_MS = 1_800_000_000_000
 
@@ -47,6 +48,18 @@ def snapshots(shard):
     ledger.take(*reporter.report(1, shard.definitions.stamp()))
     names = sorted({*ledger.counted, *shard.definitions.experiments})
     return [ledger.head(name, 1, False) | ledger.body(name, None) for name in names]
+
+
+def recovery_from(records, compacted=False):
+    """From a changelog that is a list of keys and values."""
+
+    async def log(start):
+        latest = {key: offset for offset, (key, _) in enumerate(records)}
+        for offset, (key, value) in list(enumerate(records))[start:]:
+            if not compacted or latest[key] == offset:
+                yield SimpleNamespace(key=key, value=value, offset=offset)
+
+    return Recovery(log, "units")
 
 
 def _record(event):

@@ -14,16 +14,15 @@ import pytest
 from betastream.decode.names import Names
 from betastream.definitions.reader import parse_definitions
 from betastream.errors import BetastreamError
-from betastream.join.shard import Shard
+from betastream.join.shard import Room, Shard
 from betastream.model import stored
 from betastream.model.wire import FactsRecord
 from betastream.posterior.ledger import Ledger
-from betastream.worker.changelog.recovery import Progress, load
-from betastream.worker.changelog.saves import Contents
+from betastream.worker.changelog.recovery import Progress
 from betastream.worker.cluster.control import Control
 from betastream.worker.cluster.report_records import Unwrapper
 from tests import reference
-from tests.feeding import snapshots
+from tests.feeding import recovery_from, snapshots
 
 SAMPLES = sorted((Path(__file__).parent.parent / "data" / "formats").glob("*.json"))
 
@@ -37,6 +36,10 @@ class Sample:
     def records(self, topic):
         for key, value, time_ms in self.topics[topic]:
             yield key and key.encode(), value and base64.b64decode(value), time_ms
+
+    def restored(self, room=None):
+        recovery = recovery_from([record[:2] for record in self.records("units")])
+        return asyncio.run(recovery.restore(self.definitions, room)).progress.shard
 
 
 @pytest.fixture(params=SAMPLES, ids=lambda path: path.stem)
@@ -55,21 +58,16 @@ def test_facts(sample):
     assert reference.counts_in(snapshots(progress.shard)) == sample.expected
 
 
-def test_units(sample):
-    contents = Contents("units")
-    for key, value, _ in sample.records("units"):
-        contents.take(key, value)
-    shard = asyncio.run(load(contents, sample.definitions, lambda: None)).shard
+@pytest.mark.parametrize("room", [Room(), Room(0)], ids=["in memory", "on disk"])
+def test_units(sample, room):
+    shard = sample.restored(room)
     assert "old" in shard.frozen.experiments
     assert reference.counts_in(snapshots(shard)) == sample.expected
 
 
 def test_forgotten_units_keep_their_periods_groups_and_live_posterior(sample):
-    contents = Contents("units")
-    for key, value, _ in sample.records("units"):
-        contents.take(key, value)
     published = {key.decode(): json.loads(value) for key, value, _ in sample.records("snapshots")}
-    for made in snapshots(asyncio.run(load(contents, sample.definitions, lambda: None)).shard):
+    for made in snapshots(sample.restored()):
         old = published[made["experiment"]]
         assert made["periods"] == old["periods"]
         for part, fields in (("groups", ("assigned", "successes", "failures")), ("live", ("alpha", "beta"))):

@@ -39,7 +39,13 @@ def _size_bytes(context: click.Context, option: click.Parameter, text: str | Non
     "--memory-budget",
     metavar="SIZE",
     callback=_size_bytes,
-    help="Near this, stop taking facts.  [default: the cgroup's limit]",
+    help="Near this, units go to disk.  [default: the cgroup's limit]",
+)
+@click.option(
+    "--data",
+    metavar="DIR",
+    type=click.Path(file_okay=False, writable=True, path_type=Path),
+    help="Where those units are kept. Deleting it loses nothing.  [default: ~/.cache/betastream/units]",
 )
 @click.option("--accept-gaps", is_flag=True, help="Go on past records that expired unread. Use it once.")
 def command(
@@ -49,18 +55,19 @@ def command(
     http: HttpOptions,
     shards: int | None,
     memory_budget: int | None,
+    data: Path | None,
     accept_gaps: bool,
 ) -> None:
     """Run a worker. Start more copies to scale."""
+    from betastream.worker.join.folder import default_data
     from betastream.worker.join.memory import default_budget
     from betastream.worker.logs import start_logging
     from betastream.worker.main import Worker
     from betastream.worker.session import Settings
 
     start_logging()
-    worker = Worker(
-        Settings(cluster, topics, config, http, shards, memory_budget or default_budget(), accept_gaps)
-    )
+    budget, data = memory_budget or default_budget(), data or default_data()
+    worker = Worker(Settings(cluster, topics, config, http, shards, budget, data, accept_gaps))
     status = 1
     try:
         asyncio.new_event_loop().run_until_complete(worker.run())

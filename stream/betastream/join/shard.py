@@ -87,6 +87,10 @@ class Shard:
         return beside + sum(array.nbytes for array in (self.names.used, used(self.cells), self.cells.slots))
 
     @property
+    def is_over_its_room(self) -> bool:
+        return self.units.size_bytes > self.room.most_bytes
+
+    @property
     def closed_ms(self) -> int:
         """Windows are closed up to here, which is short of the clock while some on disk await `work`."""
         return min(self.clock_ms, self.runs.due_ms)
@@ -97,8 +101,11 @@ class Shard:
         here, held = self.units.unmatched(), self.runs.held
         return Unmatched(here.outcomes + held.unmatched, min(here.first_read_s, held.first_read_s))
 
-    def define(self, definitions: Definitions) -> None:
-        """Count again those experiments whose cells the new definitions change."""
+    def define(self, definitions: Definitions, counted: Records | None = None) -> None:
+        """Count again those experiments whose cells the new definitions change.
+
+        `counted` are units that the cells have and the shard still lacks, as an image holds them.
+        """
         self.definitions, self._rules = definitions, lay_rules(self.names, definitions)
         self._declared_metrics = max(len(each.all_metrics) for each in definitions.all_experiments)
         self.archived = {
@@ -111,12 +118,14 @@ class Shard:
         changed, names = reshaped(self.names, old, self.shapes), self.names.used
         names["horizon_ms"][frozen] = [each.horizon_ms for each in self.frozen.experiments.values()]
         names["recount"] |= changed & ((names["units"] > 0) | names["recounting"])
+        if counted:
+            self._catch_up(self.units, counted)
         self._begin_recount()
         self._finish()
 
     def add(self, block: Block) -> Array:
         """Returns each fact's fate: STORED, REPEATED, FORGOTTEN or IGNORED."""
-        if self.units.size_bytes > self.room.most_bytes:
+        if self.is_over_its_room:
             self.spill()
         fates = np.full(len(block.facts), FORGOTTEN, np.uint8)
         if self.archived.isdisjoint(block.names):
@@ -183,6 +192,14 @@ class Shard:
     def has_changes(self) -> bool:
         return bool((self.names.used["unreported"] * ~self.withheld).any())
 
+    def look_for_recounts(self) -> None:
+        """Begin any that facts have made necessary, by overfilling a span or taking back the lead metric."""
+        names = self.names.used
+        lost_lead = names["lead_is_open"] & (names["lead"] != ABSENT) & (names["lead_units"] == 0)
+        names["recount"] |= lost_lead & ~names["recounting"]
+        self._begin_recount()
+        self._finish()
+
     def changes(
         self, owner: int = 0, most: int | None = None
     ) -> Iterator[tuple[str, tuple[Rows, Rows], int]]:
@@ -190,11 +207,8 @@ class Shard:
 
         Forgotten units are not in them. With `most`, only that many experiments: those that changed most.
         """
+        self.look_for_recounts()
         names = self.names.used
-        lost_lead = names["lead_is_open"] & (names["lead"] != ABSENT) & (names["lead_units"] == 0)
-        names["recount"] |= lost_lead & ~names["recounting"]
-        self._begin_recount()
-        self._finish()
         codes = (names["unreported"] * ~self.withheld).nonzero()[0]
         if most is not None and len(codes) > most:
             codes = np.sort(codes[np.argpartition(-names["unreported"][codes], most)[:most]])
@@ -224,14 +238,10 @@ class Shard:
         """
         while len(keys) and (records := self.runs.take(keys)):
             first_node, first_version = len(self.units.nodes), len(self.units.rows.nodes)
-            self.take_back(records)
+            self._catch_up(self.units, records)
             self.runs.held.note(self.units, first_node, -1)
             rows = self.units.rows.versions["row"][first_version : len(self.units.rows.nodes)]
             keys = np.concatenate([records.pointed_to, rows.view(np.int64)])
-
-    def take_back(self, records: Records) -> None:
-        """Put units in memory that the cells count already."""
-        self._catch_up(self.units, records)
 
     def parts(self, most_pages: int | None = None) -> Iterator[tuple[Units, float]]:
         """Every unit once: those in memory, and then copies of the rest, as `Runs.walk` has them.

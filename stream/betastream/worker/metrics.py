@@ -39,8 +39,17 @@ LAG = _gauge("lag_records", "Records not yet read from this worker's partitions 
 FACTS = _counter("facts", "Events that reached the join, by fate (stored, repeated, forgotten).", "fate")
 CLOCK_DELAY = _gauge("clock_delay_seconds", "How far the slowest shard's clock is behind the wall clock.")
 UNMATCHED = _gauge("unmatched_outcomes", "Outcomes held for an assignment that has not come.")
-STATE_FACTS = _gauge("state_facts", "Facts held in memory.")
+STATE_FACTS = _gauge("state_facts", "Facts held, in memory or on disk.")
 STATE_BYTES = _gauge("state_bytes", "Memory that those facts take.")
+DISK_BYTES = _gauge("disk_bytes", "Disk that the files of units take.")
+DISK_FREE = _gauge("disk_free_bytes", "Room left on the disk that holds --data.")
+DISK_FILES = _gauge("disk_files", "Files of units, each of which is asked about every new unit.")
+DISK_FAULTS = _counter(
+    "disk_faults", "Writes that failed, and shards restored again for a damaged file.", "kind"
+)
+RECOUNTING = _gauge(
+    "recounting_experiments", "Experiments whose snapshots wait for a recount of units on disk."
+)
 MEMORY_BUDGET = _gauge("memory_budget_bytes", "The resident memory that the worker keeps under.")
 SHARDS = _gauge("shards", "Shards that this worker has restored.")
 RECOVERY = _gauge("recovery_seconds", "How long the latest restore of shards took.")

@@ -74,6 +74,19 @@ class Pacing(msgspec.Struct, frozen=True, kw_only=True):
     save_clock_s: float = 60
     """When nothing but the clock has moved."""
 
+    # Units on disk
+    disk_slice_s: float = 0.02
+    """For merges, recounts and closing windows, in each turn of the join."""
+    disk_share_behind: float = 0.25
+    """In place of that, this much of the time that the turn spent on a backlog."""
+    disk_again_s: float = 1
+    """After a write has failed."""
+    images: Share = Share(0.01, burst_s=0.05, longest_wait_s=60)
+    image_s: float = 300
+    """An image is cheapest just after a shard has gone to disk. It waits no longer than this for that."""
+    abandoned_s: float = 86_400
+    """A folder that no worker has locked or changed for this long is deleted."""
+
     # Sweeps
     surveys: Share = Share(0.01, burst_s=0.015)
     surveys_behind: Share = Share(0.003, burst_s=0.001)

@@ -41,6 +41,7 @@ class Settings:
     http: HttpOptions
     shards: int | None
     memory_budget_bytes: int
+    data: Path
     accept_gaps: bool
     pacing: Pacing = field(default_factory=Pacing)
 
@@ -133,7 +134,7 @@ class Session:
                 pacing=settings.pacing,
                 workload=workload,
             )
-            ingest, join = Ingest(context), Join(context, Memory(settings.memory_budget_bytes))
+            ingest, join = Ingest(context), Join(context, Memory(settings.memory_budget_bytes), settings.data)
             stages = (ingest, join, Posterior(context))
             for stage in ("the clock", "control", "ingest", "the join", "the posterior"):
                 health.progress(stage)

@@ -8,11 +8,12 @@ from types import SimpleNamespace
 import pytest
 from aiokafka import TopicPartition
 
+from betastream.definitions.model import Definitions
 from betastream.join.clock import Clock
 from betastream.model import stored
 from betastream.model.routing import select
-from betastream.worker.changelog.saves import CHECKPOINT, Contents, Head, Writer
-from tests.feeding import blocks_of
+from betastream.worker.changelog.saves import CHECKPOINT, Head, Known, Writer
+from tests.feeding import blocks_of, recovery_from
 from tests.worker.steps import assigned
 
 PARTITION = TopicPartition("units", 0)
@@ -37,33 +38,24 @@ class Topic:
             raise Killed
         self.records.append((key, value))
         written = asyncio.get_running_loop().create_future()
-        written.set_result(SimpleNamespace(offset=len(self.records)))
+        written.set_result(SimpleNamespace(offset=len(self.records) - 1))
         return written
 
-    def contents(self, compacted):
-        contents = Contents("units")
-        for key, value in dict(self.records).items() if compacted else self.records:
-            contents.take(key, value)
-        return contents
 
-
-def restored(contents):
-    """The position, checked against the facts that come with it."""
-    chain = contents.chain()
-    times = {
-        time for save in chain for block in contents.blocks(save) for time in block.facts["time_ms"].tolist()
-    }
-    position = chain[-1].end if chain else 0
-    assert times == {1_000 * n for n in range(position)}
-    return position
+async def restored(topic, compacted):
+    """Its position is checked against the facts that come with it."""
+    found = await recovery_from(topic.records, compacted).restore(Definitions())
+    shard, position = found.progress.shard, found.progress.position
+    assert sorted(shard.units.entries["time_ms"][1:]) == [1_000 * n for n in range(position)]
+    return found
 
 
 async def own(topic, acknowledged):
     rng = topic.rng
-    contents = topic.contents(rng.random() < 0.5)
-    writer = Writer(topic, PARTITION, {save: list(pieces) for save, pieces in contents.saves.items()}, 0)
-    start = end = restored(contents)
-    assert end >= max(acknowledged)
+    least, found = max(acknowledged), await restored(topic, rng.random() < 0.5)
+    writer = Writer(topic, PARTITION, found.known)
+    start = end = found.progress.position
+    assert end >= least
     for _ in range(4):
         end = min(end + rng.randint(1, 4), len(LOG))
         first = CHECKPOINT if rng.random() < 0.25 else start
@@ -86,17 +78,17 @@ def test_no_acknowledged_save_is_ever_lost(seed, monkeypatch):
         await asyncio.gather(owners(), owners(), owners())
 
     asyncio.run(overlapping())
-    assert restored(topic.contents(compacted=True)) >= max(acknowledged) > 0
+    assert asyncio.run(restored(topic, compacted=True)).progress.position >= max(acknowledged) > 0
 
 
 def test_a_checkpoint_leaves_only_itself():
     topic = Topic(random.Random(0), deaths=0)
 
     async def write():
-        writer = Writer(topic, PARTITION, {}, 0)
+        writer = Writer(topic, PARTITION, Known())
         for position in range(5):
             await writer.write(position, position + 1, Head(0, Clock(), 0), [LOG[position]])
         await writer.write(CHECKPOINT, 5, Head(0, Clock(), 0), LOG[:5])
 
     asyncio.run(write())
-    assert [save.start for save in topic.contents(compacted=True).saves] == [CHECKPOINT]
+    assert [save.start for save in asyncio.run(restored(topic, compacted=True)).known.saves] == [CHECKPOINT]

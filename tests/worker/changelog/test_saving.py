@@ -8,12 +8,12 @@ from betastream.join.shard import Shard
 from betastream.kafka.admin.topics import Topics
 from betastream.model import stored
 from betastream.model.wire import FactsRecord
-from betastream.worker.changelog.recovery import Progress, Restored, load
-from betastream.worker.changelog.saves import Contents
+from betastream.worker.changelog.recovery import Progress, Restored
+from betastream.worker.changelog.saves import Known
 from betastream.worker.cluster.control import Manifest
 from betastream.worker.join.owned_shard import OwnedShard
 from betastream.worker.pacing import Pacing
-from tests.feeding import NOW_MS, blocks_of
+from tests.feeding import NOW_MS, blocks_of, recovery_from
 from tests.worker.steps import assigned
 
 PACING = Pacing(save_s=10, save_clock_s=100, save_facts=500)
@@ -23,14 +23,15 @@ class Saving:
     """A shard whose changelog is a dictionary, as compaction would leave it."""
 
     def __init__(self):
-        self.records = {}
+        self.records, self.bytes_written = {}, 0
         context = SimpleNamespace(
             topics=Topics("t"), manifest=Manifest(1, 1, 0), producer=self, pacing=PACING
         )
-        self.owned = OwnedShard(context, 0, Restored(Progress(Shard(Definitions())), {}, 0), 0)
+        self.owned = OwnedShard(context, 0, Restored(Progress(Shard(Definitions())), Known()), None, 0)
 
     async def send(self, topic, value, key, partition):
         self.records[key] = value
+        self.bytes_written += len(value or b"")
         return asyncio.sleep(0, SimpleNamespace(offset=-1))
 
     def turn(self, now_s, units=None):
@@ -41,10 +42,7 @@ class Saving:
             self.owned.take(SimpleNamespace(value=stored.encode(record), offset=offset, timestamp=NOW_MS))
         if self.owned.is_save_due(now_s):
             asyncio.run(self.owned.save(now_s))
-        contents = Contents("units")
-        for key, value in self.records.items():
-            contents.take(key, value)
-        restored = asyncio.run(load(contents, Definitions(), lambda: None))
+        restored = asyncio.run(recovery_from(list(self.records.items())).restore(Definitions())).progress
         return restored.position, restored.shard.size_facts
 
 
@@ -77,3 +75,12 @@ def test_a_trickle_leaves_one_save():
     for unit in range(20):
         assert saving.turn(11 * unit, [unit]) == (unit + 1, unit + 1)
     assert len({key.rpartition(b"/")[0] for key, value in saving.records.items() if value}) == 1
+
+
+def test_a_steady_stream_leaves_few_saves_and_no_fact_is_written_more_than_twice():
+    saving, facts = Saving(), 45_000
+    for turn, start in enumerate(range(0, facts, 750)):
+        assert saving.turn(11 * turn, range(start, start + 750)) == (turn + 1, start + 750)
+    assert len({key.rpartition(b"/")[0] for key, value in saving.records.items() if value}) < 10
+    assert sum(len(value or b"") for value in saving.records.values()) < 50 * facts
+    assert saving.bytes_written < 2 * 50 * facts

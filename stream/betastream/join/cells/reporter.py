@@ -17,6 +17,8 @@ class Reporter:
         self._names_sent = 0
         self._clock_ms: int | None = None
         """As of the last report that left nothing out."""
+        self.withheld: list[str] = []
+        """As of the last report, the experiments being recounted. What was sent of them must not be used."""
 
     def resend(self, partition: int) -> None:
         self._owed_whole.add(partition)
@@ -27,6 +29,10 @@ class Reporter:
         With `most`, all but that many of the busiest experiments may wait, and the clock waits with them.
         """
         shard, self._serial = self._shard, self._serial + 1
+        shard.look_for_recounts()
+        withheld = [shard.names.names[code] for code in shard.withheld.nonzero()[0]]
+        self._owed_whole |= {partition_of(name, self._partitions) for name in {*self.withheld} - {*withheld}}
+        self.withheld = withheld
         if self._owed_whole or shard.definitions is not self._definitions:
             most, self._definitions = None, shard.definitions
         if self._owed_whole:

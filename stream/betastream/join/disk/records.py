@@ -47,7 +47,7 @@ class Records(NamedTuple):
 
     @property
     def pointed_to(self) -> Array:
-        return self.words[self.table["start"][self.table["items"] == 0]]
+        return np.asarray(self.words[self.table["start"][self.table["items"] == 0]])
 
 
 def encode(store: Store, rows: RowTable, clock_ms: int) -> Records:
@@ -55,9 +55,10 @@ def encode(store: Store, rows: RowTable, clock_ms: int) -> Records:
     entries, nodes, versions = store.sizes[ENTRIES], store.sizes[NODES], int(rows.size[0])
     size = (entries + nodes) * _MOST_ITEM_BYTES + versions * _MOST_VERSION_BYTES + SLACK_BYTES
     records = Records.over(blank(entries + versions, RECORD), blank(size, np.uint8))
-    links = [blank(count, np.int32) for count in (entries, nodes, nodes)]
-    links[2][rows.nodes] = np.arange(versions)
-    return records._replace(table=records.table[: _encode(store, rows, clock_ms, *links, records)])
+    first_node, next_node, version_of = (blank(count, np.int32) for count in (entries, nodes, nodes))
+    version_of[rows.nodes] = np.arange(versions)
+    count = _encode(store, rows, clock_ms, first_node, next_node, version_of, records)
+    return records._replace(table=records.table[:count])
 
 
 @kernel

@@ -1,5 +1,6 @@
 """A run: one file of records in order of key. What has been written to it never changes."""
 
+import os
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -35,6 +36,10 @@ class Unwritable(BetastreamError):
 
 class Damaged(BetastreamError):
     """A file is not as it was written. Its shard is of no more use."""
+
+    def __init__(self, run: Run) -> None:
+        super().__init__("a file of units on disk cannot be read, or has been cut or altered")
+        self.run = run
 
 
 @contextmanager
@@ -82,6 +87,12 @@ class Run:
             self.index = self._room[: last + 1]
             self.live, self.written = self.live + len(part), self.written + len(part)
             self.due_ms = min(self.due_ms, int(self.index["due_ms"][pages:].min()))
+
+    def check(self) -> None:
+        """What is quick to see. Each page is checked whenever it is read."""
+        file = self.file.fileno()
+        if os.fstat(file).st_size < self.size_bytes or os.pread(file, len(HEADER), 0) != HEADER:
+            raise Damaged(self)
 
     def _write(self, data: memoryview) -> None:
         with writing():
@@ -151,6 +162,6 @@ def read_pages(chosen: list[Pages]) -> tuple[Records, list[Array]]:
     for run, numbers, live, keys in chosen:
         start, count = count, read(run.file.fileno(), run.index, numbers, live, keys, records, count)
         if count < 0:
-            raise Damaged("a file of units on disk cannot be read, or has been cut or altered")
+            raise Damaged(run)
         parts.append(table[start:count])
     return records._replace(table=table[:count]), parts

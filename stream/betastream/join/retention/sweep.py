@@ -1,6 +1,6 @@
 """Lets go of state under `hold`, `forget_after` and `archived`, by building a smaller shard."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from itertools import chain
 
@@ -79,11 +79,12 @@ class Sweep:
         matchless = units.entries["flags"][nodes["entry"]] & MATCHED == 0
         return np.asarray(matchless & (nodes["read_s"] < _held_from_s(self._shard)) & (nodes["entry"] != 0))
 
-    def carry_out(self) -> Shard:
+    def carry_out(self, each_step: Callable[[], None] = lambda: None) -> Shard:
         """A new shard with the same counts. The old one is unchanged."""
         old = self._shard
-        new = Shard(old.definitions, old.clock_ms, self._freeze(), old.room)
+        new = Shard(old.definitions, old.clock_ms, self._freeze(each_step), old.room)
         for units, _ in old.parts():
+            each_step()
             (forgotten, forgotten_nodes), entries = self._forgotten(units), units.entries
             last_ms, orphaned = last_assigned_ms(old, entries), self._unnamed_nodes(units, forgotten)[1]
             repeated = (entries["arm"] != ABSENT) & ~forgotten & (last_ms > entries["time_ms"])
@@ -117,7 +118,7 @@ class Sweep:
         old = nodes["time_ms"] < self._shard.clock_ms - wait_ms
         return touched[nodes["entry"]], orphaned[nodes["entry"]] & old
 
-    def _freeze(self) -> Frozen:
+    def _freeze(self, each_step: Callable[[], None]) -> Frozen:
         old = self._shard
         leaving = Shard(old.definitions, old.clock_ms, room=replace(old.room, in_background=False))
         latest_ms, touched = np.zeros(len(old.names.names), np.int64), np.zeros(len(old.names.names), bool)
@@ -130,6 +131,7 @@ class Sweep:
 
         trace(*self._traces)
         for units, _ in old.parts():
+            each_step()
             forgotten, nodes = self._forgotten(units)
             self._pour(
                 chosen_facts(units, forgotten, nodes | self._unnamed_nodes(units, forgotten)[0]), leaving

@@ -1,8 +1,13 @@
-"""Brings a shard back from its changelog."""
+"""Brings a shard back from its changelog, holding only a few records at a time.
+
+The changelog is read twice: to learn which saves to load, and then to load them.
+"""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
@@ -10,7 +15,7 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 from betastream.definitions.model import Definitions
 from betastream.errors import BetastreamError
 from betastream.join.clock import Clock
-from betastream.join.shard import Shard
+from betastream.join.shard import Room, Shard
 from betastream.join.store.layout import Array
 from betastream.kafka.admin.provision import partition_counts
 from betastream.kafka.admin.topics import Topics
@@ -21,13 +26,16 @@ from betastream.model import stored
 from betastream.model.facts import hash_units
 from betastream.model.routing import shard_of
 from betastream.model.wire import FactsRecord
-from betastream.worker.changelog.saves import Contents, Save
+from betastream.worker.changelog.saves import CHECKPOINT, Contents, Head, Known, Save
 
 READ_OPTIONS = {
     "max_partition_fetch_bytes": 8 << 20,
     "fetch_max_wait_ms": 10,
     "value_deserializer": whole_fetches,
 }
+
+Log = Callable[[int | None], AsyncGenerator[Any]]
+"""Gives a partition's records from an offset, or from its start, to where it ends now."""
 
 
 @dataclass
@@ -52,42 +60,97 @@ class Progress:
 @dataclass
 class Restored:
     progress: Progress
-    saves: dict[Save, list[int]]
-    end_offset: int
+    known: Known
 
 
-async def restore(
-    consumer: AIOKafkaConsumer,
-    partition: TopicPartition,
-    definitions: Definitions,
-    each_step: Callable[[], None],
-) -> Restored:
-    """`each_step` is called between steps, and may raise to give up."""
-    contents, end_offset = Contents(partition.topic), 0
-    async for record in _read_to_end(consumer, partition):
-        contents.take(record.key, record.value)
-        end_offset = record.offset + 1
-        each_step()
-    saves = {save: list(pieces) for save, pieces in contents.saves.items()}
-    return Restored(await load(contents, definitions, each_step), saves, end_offset)
+class _Moved(Exception):
+    """Another worker has replaced a save since the first reading, and compaction has taken it."""
 
 
-async def load(contents: Contents, definitions: Definitions, each_step: Callable[[], None]) -> Progress:
-    chain = contents.chain()
-    if not chain:
-        return Progress(Shard(definitions))
-    head = contents.head(chain[-1])
-    shard = Shard(definitions, head.as_of_ms, contents.head(chain[0]).frozen)
-    for save in chain:
-        for block in contents.blocks(save):
-            shard.add(block)
-            each_step()
-            await asyncio.sleep(0)
-    return Progress(shard, chain[-1].end, head.clock, head.appended_ms)
+class Recovery:
+    def __init__(
+        self, log: Log, topic: str, each_step: Callable[[Shard | None], None] = lambda _: None
+    ) -> None:
+        """`each_step` is given the shard so far, and may raise to give up."""
+        self._log, self._topic, self._each_step = log, topic, each_step
+
+    async def restore(self, definitions: Definitions, room: Room | None = None) -> Restored:
+        while True:
+            contents = await self._survey(Known())
+            if not (chain := contents.chain()):
+                return Restored(Progress(Shard(definitions, room=room)), contents.known)
+            try:
+                first, last = await self._head(contents, chain[0]), await self._head(contents, chain[-1])
+                progress = Progress(Shard(definitions, last.as_of_ms, first.frozen, room))
+                await self._load(contents, chain, progress)
+            except _Moved:
+                continue
+            return Restored(progress, contents.known)
+
+    async def carry_on(self, known: Known, position: int, revive: Callable[[], Progress]) -> Restored | None:
+        """From a shard as it was at `position`, when the changelog held what is `known`.
+
+        None if what has been saved since does not follow on from that, as after a sweep.
+        """
+        contents = await self._survey(known)
+        chain = contents.chain(position)
+        reached = max([position, *(save.end for save in chain)])
+        if any(save.start == CHECKPOINT or save.end > reached for save in contents.complete):
+            return None
+        try:
+            await self._load(contents, chain, progress := revive())
+        except _Moved:
+            return None
+        return Restored(progress, contents.known)
+
+    async def _survey(self, known: Known) -> Contents:
+        contents = Contents(self._topic, known)
+        async for record in self._log(known.offset or None):
+            contents.take(record.key, record.value, record.offset)
+            self._each_step(None)
+        return contents
+
+    async def _head(self, contents: Contents, save: Save) -> Head:
+        async with aclosing(self._items(contents, [save])) as items:
+            return stored.decode((await anext(items))[1], Head, self._topic)
+
+    async def _load(self, contents: Contents, chain: list[Save], progress: Progress) -> None:
+        head, begun = None, None
+        async for save, item in self._items(contents, chain):
+            if save is begun:
+                progress.shard.add(stored.decode(item, FactsRecord, self._topic).block)
+                self._each_step(progress.shard)
+                await asyncio.sleep(0)
+            else:
+                head, begun = item, save
+        if head:
+            last = stored.decode(head, Head, self._topic)
+            progress.position, progress.clock, progress.appended_ms = (
+                chain[-1].end,
+                last.clock,
+                last.appended_ms,
+            )
+            progress.shard.advance(last.as_of_ms)
+
+    async def _items(self, contents: Contents, saves: list[Save]) -> AsyncGenerator[tuple[Save, bytes]]:
+        records, last, pieces = None, 0, []
+        for save in saves:
+            for offset in contents.offsets(save):
+                if records is None or offset < last:
+                    records = self._log(offset)
+                while (record := await anext(records, None)) and record.offset < offset:
+                    self._each_step(None)
+                if record is None or record.offset != offset:
+                    raise _Moved
+                last = offset
+                pieces.append(stored.decode(record.value, stored.Piece, self._topic))
+                if not pieces[-1].continued:
+                    yield save, next(stored.mend(pieces))
+                    pieces = []
 
 
 async def read_shard_of(cluster: Cluster, topics: Topics, definitions: Definitions, unit: str) -> Shard:
-    """The unit's shard as a worker would have it now. It joins no group and writes nothing."""
+    """The unit's shard as a worker would have it now. It joins no group and writes nothing to Kafka."""
     async with cluster.admin() as admin:
         shards = (await partition_counts(admin, [topics.facts])).get(topics.facts)
     if shards is None:
@@ -96,22 +159,28 @@ async def read_shard_of(cluster: Cluster, topics: Topics, definitions: Definitio
         )
     number = int(shard_of(hash_units([unit])[:, 0], shards)[0])
     async with cluster.consumer(**READ_OPTIONS) as consumer:
-        progress = (
-            await restore(consumer, TopicPartition(topics.units, number), definitions, lambda: None)
-        ).progress
-        async for record in _read_to_end(consumer, TopicPartition(topics.facts, number), progress.position):
+        recovery = Recovery(log_of(consumer, TopicPartition(topics.units, number)), topics.units)
+        progress = (await recovery.restore(definitions)).progress
+        async for record in log_of(consumer, TopicPartition(topics.facts, number))(progress.position):
             progress.take(
                 stored.decode(record.value, FactsRecord, topics.facts), record.offset, record.timestamp
             )
     return progress.shard
 
 
-async def _read_to_end(
-    consumer: AIOKafkaConsumer, partition: TopicPartition, start: int | None = None
-) -> AsyncIterator[Any]:
+def log_of(consumer: AIOKafkaConsumer, partition: TopicPartition) -> Log:
+    """Each reading takes over the consumer from the one before."""
     patch_aiokafka()
+    return partial(_read_to_end, consumer, partition)
+
+
+async def _read_to_end(
+    consumer: AIOKafkaConsumer, partition: TopicPartition, start: int | None
+) -> AsyncGenerator[Any]:
     consumer.assign([partition])
-    if start is not None:
+    if start is None:
+        await consumer.seek_to_beginning(partition)
+    else:
         consumer.seek(partition, start)
     end = (await consumer.end_offsets([partition]))[partition]
     while await consumer.position(partition) < end:

@@ -1,5 +1,7 @@
 """Gathers a shard's new facts, and writes them to its changelog when it is told to."""
 
+from collections.abc import Callable, Iterator
+
 from betastream.join.saving import repeats_mark, stored_facts
 from betastream.model.facts import Block
 from betastream.model.routing import concatenate, select
@@ -7,20 +9,23 @@ from betastream.worker.changelog.recovery import Progress
 from betastream.worker.changelog.saves import CHECKPOINT, Head, Writer
 
 _BLOCK_FACTS = 10_000
-# A save with fewer facts is rewritten with the next, so that a trickle leaves few records.
-_SMALL_SAVE_FACTS = 200
-_MOST_SAVES = 2_000
+# Saves are rewritten together until they hold `_SMALL_FACTS`, and once more when those add up to a block.
+# So a trickle leaves few records, and no fact is written again after that.
+_SMALL_FACTS = 200
 
 
 class Saver:
     def __init__(self, writer: Writer, progress: Progress) -> None:
-        self._writer, self._progress = writer, progress
-        self._start = self._saved_to = progress.position
-        self._blocks: list[Block] = []
+        self.writer, self._progress = writer, progress
+        self._saved_to = self._small_start = self._block_start = progress.position
+        self._small: list[Block] = []
+        """New since `_small_start`."""
+        self._earlier: list[Block] = []
+        """New between `_block_start` and that."""
         self.unsaved_facts = 0
 
     def add(self, new: Block) -> None:
-        self._blocks.append(new)
+        self._small.append(new)
         self.unsaved_facts += len(new.facts)
 
     async def save(self) -> bool:
@@ -28,31 +33,43 @@ class Saver:
         end = self._progress.position
         if end == self._saved_to:
             return False
-        if len(self._writer.saves) > _MOST_SAVES + self._progress.shard.size_facts // _BLOCK_FACTS:
-            await self.checkpoint()
-            return True
-        blocks = _merged(self._blocks)
-        await self._writer.write(self._start, end, self._head(), blocks + repeats_mark(self._progress.shard))
-        if sum(len(block.facts) for block in blocks) < _SMALL_SAVE_FACTS:
-            self._saved(self._start, blocks)
+        is_block = _count(self._earlier + self._small) >= _BLOCK_FACTS
+        start = self._block_start if is_block else self._small_start
+        blocks = _merged(self._earlier + self._small if is_block else self._small)
+        await self.writer.write(start, end, self._head(), blocks + repeats_mark(self._progress.shard))
+        if is_block:
+            self._begin_block()
+        elif _count(blocks) >= _SMALL_FACTS:
+            self._earlier, self._small, self._small_start = self._earlier + blocks, [], end
         else:
-            self._saved(end, [])
+            self._small = blocks
+        self._saved_to, self.unsaved_facts = end, 0
         return True
 
-    async def checkpoint(self) -> None:
+    async def checkpoint(self, each_step: Callable[[], None] = lambda: None) -> None:
         """Replace all earlier saves with the shard as it is."""
         shard, end = self._progress.shard, self._progress.position
         head = self._head()
         head.frozen = shard.frozen
-        await self._writer.write(CHECKPOINT, end, head, map(select, stored_facts(shard)))
-        self._saved(end, [])
+
+        def blocks() -> Iterator[Block]:
+            for block in stored_facts(shard):
+                each_step()
+                yield select(block)
+
+        await self.writer.write(CHECKPOINT, end, head, blocks())
+        self._begin_block()
 
     def _head(self) -> Head:
         return Head(self._progress.shard.clock_ms, self._progress.clock, self._progress.appended_ms)
 
-    def _saved(self, next_start: int, carried: list[Block]) -> None:
-        self._start, self._blocks, self.unsaved_facts = next_start, carried, 0
-        self._saved_to = self._progress.position
+    def _begin_block(self) -> None:
+        self._earlier, self._small, self.unsaved_facts = [], [], 0
+        self._saved_to = self._small_start = self._block_start = self._progress.position
+
+
+def _count(blocks: list[Block]) -> int:
+    return sum(len(block.facts) for block in blocks)
 
 
 def _merged(blocks: list[Block]) -> list[Block]:

@@ -9,8 +9,7 @@ so a worker that was paused and replaced can add saves but never spoil them.
 import asyncio
 import itertools
 import uuid
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import msgspec
@@ -53,52 +52,68 @@ class Head(msgspec.Struct):
         return msgspec.structs.replace(self, frozen=self.frozen and self.frozen.from_format_1())
 
 
-@dataclass
+class Known(msgspec.Struct):
+    """What a partition of the changelog is known to hold."""
+
+    saves: dict[Save, list[int]] = {}
+    """With the numbers of their pieces."""
+    offset: int = 0
+    """Every record before this has been seen."""
+
+
+class _Place(NamedTuple):
+    offset: int
+    last: bool
+
+
 class Contents:
-    """What a partition of the changelog holds. Give it every record, in order."""
+    """Where each save lies in a partition. Give it, in order, every record that is not `known` already."""
 
-    topic: str
-    saves: dict[Save, dict[int, Piece]] = field(default_factory=dict)
+    def __init__(self, topic: str, known: Known) -> None:
+        self._topic, self._offset, self._earlier = topic, known.offset, dict(known.saves)
+        self._saves: dict[Save, dict[int, _Place]] = {}
 
-    def take(self, key: bytes | None, value: bytes | None) -> None:
+    def take(self, key: bytes | None, value: bytes | None, offset: int) -> None:
+        self._offset = offset + 1
         if key == _FOUNDED:
             return
-        piece = None if value is None else stored.decode(value, Piece, self.topic)
+        piece = None if value is None else stored.decode(value, Piece, self._topic)
         start, end, identity, number = (key or b"").decode().split("/")
         save = Save(int(end), int(start), identity)
         if piece is not None:
-            self.saves.setdefault(save, {})[int(number)] = piece
-        elif save in self.saves:
-            self.saves[save].pop(int(number), None)
-            if not self.saves[save]:
-                del self.saves[save]
+            self._saves.setdefault(save, {})[int(number)] = _Place(offset, piece.last)
+        elif save in self._saves:
+            self._saves[save].pop(int(number), None)
+            if not self._saves[save]:
+                del self._saves[save]
+        elif left := [each for each in self._earlier.pop(save, ()) if each != int(number)]:
+            self._earlier[save] = left
 
-    def chain(self) -> list[Save]:
+    @property
+    def known(self) -> Known:
+        return Known(
+            {save: list(pieces) for save, pieces in self._saves.items()} | self._earlier, self._offset
+        )
+
+    @property
+    def complete(self) -> list[Save]:
+        return [save for save, pieces in self._saves.items() if _is_complete(pieces)]
+
+    def chain(self, position: int = 0) -> list[Save]:
         """The saves to load, in order. Of checkpoints with one `end`, the last written has forgotten most."""
-        complete = [save for save, pieces in self.saves.items() if _is_complete(pieces)]
-        complete.sort(key=lambda save: save.end)
+        complete = sorted(self.complete, key=lambda save: save.end)
         chain = [save for save in complete if save.start == CHECKPOINT][-1:]
         for save in sorted(complete, key=lambda save: (save.start, -save.end)):
-            if 0 <= save.start <= (chain[-1].end if chain else 0) < save.end:
+            if 0 <= save.start <= (chain[-1].end if chain else position) < save.end:
                 chain.append(save)
         return chain
 
-    def head(self, save: Save) -> Head:
-        return stored.decode(next(_items(self.saves[save].copy())), Head, self.topic)
-
-    def blocks(self, save: Save) -> Iterator[Block]:
-        """Lets go of each piece as it is used."""
-        items = _items(self.saves[save])
-        next(items)
-        return (stored.decode(item, FactsRecord, self.topic).block for item in items)
+    def offsets(self, save: Save) -> list[int]:
+        return [place.offset for _, place in sorted(self._saves[save].items())]
 
 
-def _is_complete(pieces: dict[int, Piece]) -> bool:
+def _is_complete(pieces: dict[int, _Place]) -> bool:
     return max(pieces) == len(pieces) - 1 and pieces[len(pieces) - 1].last
-
-
-def _items(pieces: dict[int, Piece]) -> Iterator[bytes]:
-    return stored.mend(map(pieces.pop, range(len(pieces))))
 
 
 async def mark_founded(producer: AIOKafkaProducer, topic: str, shards: int) -> None:
@@ -108,25 +123,19 @@ async def mark_founded(producer: AIOKafkaProducer, topic: str, shards: int) -> N
 
 
 class Writer:
-    def __init__(
-        self,
-        producer: AIOKafkaProducer,
-        partition: TopicPartition,
-        saves: dict[Save, list[int]],
-        end_offset: int,
-    ) -> None:
-        self._producer, self._partition, self._end_offset = producer, partition, end_offset
-        self.saves = saves
-        """Those that we know the changelog to hold, and the numbers of their pieces."""
+    def __init__(self, producer: AIOKafkaProducer, partition: TopicPartition, known: Known) -> None:
+        self._producer, self._partition, self._end_offset = producer, partition, known.offset
+        self.known = known
 
     async def write(self, start: int, end: int, head: Head, blocks: Iterable[Block]) -> None:
         """Store a save, and once that is acknowledged, delete those that it covers."""
         save = Save(end, start, uuid.uuid4().hex)
         pieces = stored.cut(itertools.chain([head], map(FactsRecord.of, blocks)))
         count = await self._send((save.key(n), stored.encode(piece)) for n, piece in enumerate(pieces))
-        covered = [other for other in self.saves if start <= other.start and other.end <= end]
-        await self._send((other.key(number), None) for other in covered for number in self.saves.pop(other))
-        self.saves[save] = list(range(count))
+        saves = self.known.saves
+        covered = [other for other in saves if start <= other.start and other.end <= end]
+        await self._send((other.key(number), None) for other in covered for number in saves.pop(other))
+        saves[save] = list(range(count))
 
     async def _send(self, records: Iterable[tuple[bytes, bytearray | None]]) -> int:
         topic, partition = self._partition
@@ -136,4 +145,5 @@ class Writer:
             if 0 <= written.offset < self._end_offset:
                 raise recreated(topic)
             self._end_offset = max(self._end_offset, written.offset)
+            self.known.offset += written.offset == self.known.offset  # until another worker writes
         return len(sends)

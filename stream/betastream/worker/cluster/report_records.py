@@ -17,6 +17,8 @@ class ReportSet(msgspec.Struct):
     """The offset of the latest request to resend that the sender had seen."""
     read_ms: int | None = None
     """When the oldest of the facts that are new in it was read."""
+    withheld: dict[int, list[str]] = {}
+    """By shard, the experiments that it is recounting. Their last snapshots stand until it is done."""
 
     def from_format_1(self) -> ReportSet:
         """Its tallies lack what comparisons need. Shards report afresh once they are upgraded."""

@@ -1,5 +1,6 @@
 """The memory budget."""
 
+import random
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,6 +10,8 @@ from betastream.worker import metrics
 
 # For fetches, blocks and snapshots on their way through.
 _WORKING_BYTES = 64 << 20
+# Writing more than this in one go would hold up the worker for most of a second.
+_LARGEST_SHARD_BYTES = 256 << 20
 
 
 def default_budget(root: Path = Path("/")) -> int:
@@ -36,19 +39,28 @@ class Memory:
         self._process = psutil.Process()
         metrics.MEMORY_BUDGET.set(budget_bytes)
 
-    def shortage(self, largest_shard_bytes: int, stopped: bool = False) -> str | None:
-        """Why there is no room for more facts, or None. Growing or sweeping a shard copies it.
+    def shard_bytes(self) -> int:
+        """The most that a shard's units may take. It varies, so that shards do not all go to disk at once."""
+        return int(min(self._budget_bytes // 16, _LARGEST_SHARD_BYTES) * random.uniform(0.7, 1))
+
+    def is_tight(self, largest_shard_bytes: int) -> bool:
+        """Whether units should go to disk. Growing a shard or writing it out copies it."""
+        return self._resident + 2 * _WORKING_BYTES + 1.5 * largest_shard_bytes > self._budget_bytes
+
+    def shortage(self, stopped: bool = False) -> str | None:
+        """Why there is no room for more facts, or None.
 
         Once `stopped`, it takes a little more room to go on, or /readyz would flap.
         """
-        resident = self._process.memory_info().rss
-        if (
-            resident + _WORKING_BYTES * (1.25 if stopped else 1) + 1.5 * largest_shard_bytes
-            < self._budget_bytes
-        ):
+        resident = self._resident
+        if resident + _WORKING_BYTES * (0.75 if stopped else 0.5) < self._budget_bytes:
             return None
         return (
             f"the join has stopped taking facts: {resident >> 20} MiB of its memory budget of "
-            f"{self._budget_bytes >> 20} MiB are in use, and the rest is working room. Nothing is lost. "
-            "Raise --memory-budget, add a worker, or archive an experiment"
+            f"{self._budget_bytes >> 20} MiB are in use for what cannot go to disk, and the rest is working "
+            "room. Nothing is lost. Raise --memory-budget, or add a worker"
         )
+
+    @property
+    def _resident(self) -> int:
+        return int(self._process.memory_info().rss)

@@ -3,6 +3,7 @@
 import asyncio
 import math
 import secrets
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from aiokafka import TopicPartition
 
 from betastream.join.cells.reporter import Reporter
 from betastream.join.counting import STORED
+from betastream.join.image import Image
 from betastream.join.retention.sweep import Sweep
 from betastream.model import stored
 from betastream.model.routing import select
@@ -19,23 +21,32 @@ from betastream.worker.changelog.recovery import Restored
 from betastream.worker.changelog.saver import Saver
 from betastream.worker.changelog.saves import Writer
 from betastream.worker.context import Context
+from betastream.worker.join.folder import Folder
+from betastream.worker.join.restoring import Kept
 
 _FATES = [metrics.FACTS.labels(fate) for fate in ("stored", "repeated", "forgotten")]
 
 
 class OwnedShard:
-    def __init__(self, context: Context, number: int, restored: Restored, now_s: float) -> None:
-        self._context, self.number = context, number
+    def __init__(
+        self, context: Context, number: int, restored: Restored, folder: Folder, now_s: float
+    ) -> None:
+        self._context, self.number, self.folder = context, number, folder
         self.progress = restored.progress
         self.reports_from = 0
         """Below this position another owner may have reported more than we have."""
         self.unreported_since_ms: int | None = None
         changelog = TopicPartition(context.topics.units, number)
-        self._saver = Saver(
-            Writer(context.producer, changelog, restored.saves, restored.end_offset), self.progress
-        )
+        self._saver = Saver(Writer(context.producer, changelog, restored.known), self.progress)
         self.reporter = self._new_reporter()
-        self._saved_at_s, self._swept_at_s = -math.inf, now_s
+        self._saved_at_s, self._swept_at_s, self.imaged_at_s = -math.inf, now_s, now_s
+        self._is_level = False
+
+    def may_report(self) -> bool:
+        """Not until it has counted all that another owner may have, and closed as many windows."""
+        progress, shard = self.progress, self.progress.shard
+        self._is_level |= progress.position >= self.reports_from and shard.closed_ms == shard.clock_ms
+        return self._is_level and progress.position >= self.reports_from
 
     def take(self, record: Any) -> None:
         content = stored.decode(record.value, FactsRecord, self._context.topics.facts)
@@ -58,14 +69,41 @@ class OwnedShard:
     def worth_sweeping(self, sweep: Sweep, now_s: float, short_of_memory: bool) -> bool:
         if sweep.archives or (short_of_memory and sweep.facts):
             return True
-        held_facts = self.progress.shard.size_facts
-        return self._context.pacing.is_sweep_due(now_s, self._swept_at_s, sweep.facts, held_facts)
+        shard = self.progress.shard
+        swept_at_s = (
+            now_s if shard.runs else self._swept_at_s
+        )  # history on disk is never rewritten for little
+        return self._context.pacing.is_sweep_due(now_s, swept_at_s, sweep.facts, shard.size_facts)
 
     async def sweep(self, sweep: Sweep, now_s: float) -> None:
-        self.progress.shard = await asyncio.to_thread(sweep.carry_out)
+        def note_progress() -> None:
+            self._context.health.progress("the join")
+
+        self.progress.shard = await asyncio.to_thread(sweep.carry_out, note_progress)
         self.reporter = self._new_reporter()
-        await self._saver.checkpoint()
+        await self._saver.checkpoint(note_progress)
         self._saved_at_s = self._swept_at_s = now_s
+        self.folder.drop_image()
+
+    @property
+    def _files(self) -> set[str]:
+        return {Path(run.file.name).name for run in self.progress.shard.runs.all}
+
+    @property
+    def has_new_files(self) -> bool:
+        return self._files != set(self.folder.kept)
+
+    async def write_image(self, now_s: float) -> None:
+        """For a quick restart. A shard with no files restores soon enough from its changelog."""
+        progress = self.progress
+        if not progress.shard.runs:
+            self.folder.drop_image()
+        elif not progress.shard.is_recounting:
+            await self.save(now_s)
+            known, image = self._saver.writer.known, Image.of(progress.shard)
+            kept = Kept(progress.position, progress.clock, progress.appended_ms, known, image)
+            await asyncio.to_thread(self.folder.write_image, kept, self._files)
+        self.imaged_at_s = now_s
 
     def _new_reporter(self) -> Reporter:
         partitions = self._context.manifest.tally_partitions

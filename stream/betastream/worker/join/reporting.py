@@ -44,7 +44,7 @@ class Reporting:
             for owned in shards if offset != self._answered.get(partition) else ():
                 owned.reporter.resend(partition)
         self._answered, self._has_news = resends, False
-        if level := [owned for owned in shards if owned.progress.position >= owned.reports_from]:
+        if level := [owned for owned in shards if owned.may_report()]:
             await acknowledged(
                 [
                     await context.producer.send(context.topics.tallies, record, partition=partition)
@@ -65,4 +65,6 @@ class Reporting:
             self._has_news |= owned.progress.shard.has_changes
             for report_set, report in zip(sets, reports, strict=True):
                 report_set.reports.append(report)
+                if owned.reporter.withheld:
+                    report_set.withheld[owned.number] = owned.reporter.withheld
         return sets

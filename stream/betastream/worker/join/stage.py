@@ -3,22 +3,30 @@
 import asyncio
 import logging
 import time
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
 from aiokafka import TopicPartition
 from aiokafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
 from aiokafka.errors import KafkaError, OffsetOutOfRangeError
 
+from betastream.join.disk.run import Damaged, Unwritable
+from betastream.join.shard import Room, Shard
 from betastream.join.store.layout import NO_CLOCK
 from betastream.kafka.admin.faults import REBUILD, gap, recreated, resized
 from betastream.kafka.fetch.fetches import whole_fetches
 from betastream.runtime.heap import release_freed_buffers
 from betastream.worker import metrics
-from betastream.worker.changelog.recovery import READ_OPTIONS, restore
+from betastream.worker.changelog.recovery import READ_OPTIONS
 from betastream.worker.cluster.group import GROUP_OPTIONS, Membership
 from betastream.worker.context import Context
+from betastream.worker.join.folder import Folder
 from betastream.worker.join.memory import Memory
 from betastream.worker.join.owned_shard import OwnedShard
 from betastream.worker.join.reporting import Reporting
+from betastream.worker.join.restoring import restore
+from betastream.worker.join.storage import Storage
 from betastream.worker.join.sweeping import Sweeping
 from betastream.worker.pacing import Every, now_ms
 
@@ -36,8 +44,8 @@ class _NoRoom(Exception):
 
 
 class Join:
-    def __init__(self, context: Context, memory: Memory) -> None:
-        self._context, self._pacing, self._memory = context, context.pacing, memory
+    def __init__(self, context: Context, memory: Memory, data: Path) -> None:
+        self._context, self._pacing, self._memory, self._data = context, context.pacing, memory, data
         self.backlog = 0
         """Records that it has yet to read."""
         self.owns_every_shard = True
@@ -51,6 +59,7 @@ class Join:
         self._progressed_from: dict[TopicPartition, int] = {}
         self._reporting = Reporting(context)
         self._sweeping = Sweeping(context)
+        self._storage = Storage(context, memory, data)
 
     async def run(self) -> None:
         context = self._context
@@ -60,12 +69,45 @@ class Join:
         async with context.cluster.consumer(group_id=context.topics.join_group, **options) as consumer:
             self._group = Membership(consumer)
             self._group.subscribe([context.topics.facts])
-            while not self._stopping:
-                await self._turn()
+            try:
+                while not self._stopping:
+                    with self._minding_the_disk():
+                        await self._turn()
+                await self._finish()
+            finally:
+                self._let_go(list(self._shards))
+
+    async def _finish(self) -> None:
+        with self._minding_the_disk():
             await self._read()
-            await self._reporting.send_last(self._shards.values(), self._stamp)
-            await asyncio.gather(*(owned.save(time.monotonic()) for owned in self._shards.values()))
-            await self._group.commit(self._positions)
+        await self._reporting.send_last(self._shards.values(), self._stamp)
+        await asyncio.gather(*(owned.save(time.monotonic()) for owned in self._shards.values()))
+        await self._group.commit(self._positions)
+        with self._minding_the_disk():
+            for owned in self._shards.values():
+                await owned.write_image(time.monotonic())
+
+    @contextmanager
+    def _minding_the_disk(self) -> Iterator[None]:
+        """A full disk has changed nothing. A shard with a damaged file is restored afresh."""
+        try:
+            yield
+        except Unwritable as error:
+            self._storage.note_trouble(error, self._shards.values(), time.monotonic())
+        except Damaged as error:
+            for owned in [
+                each for each in self._shards.values() if error.run in each.progress.shard.runs.all
+            ]:
+                log.error("%s, so shard %d is restored from Kafka. Nothing is lost", error, owned.number)
+                metrics.DISK_FAULTS.labels("damaged").inc()
+                owned.folder.drop_image()
+                self._let_go([owned.number])
+                if self._group.settled:
+                    self._group.consumer.pause(self._partition(owned.number))
+
+    def _let_go(self, shards: Collection[int]) -> None:
+        for shard in shards:
+            self._shards.pop(shard).folder.release()
 
     def stop(self) -> None:
         """Has `run` report and save all that it has, and return."""
@@ -85,17 +127,25 @@ class Join:
                 await self._restore()
         if not self._group.settled:
             return
-        self._watch_memory()
+        shards = self._shards.values()
+        with self._minding_the_disk():
+            await self._storage.make_room(shards, time.monotonic())
+        self._watch_room()
+        began_s = time.monotonic()
         await self._read()
-        now_s, shards = time.monotonic(), self._shards.values()
+        with self._minding_the_disk():
+            if self._storage.work(shards, began_s, self.backlog > 0):
+                self._reporting.note_news()
+        now_s = time.monotonic()
         await self._reporting.send_if_due(shards, self._stamp, now_s)
         await asyncio.gather(*(owned.save(now_s) for owned in shards if owned.is_save_due(now_s)))
         if self._chores.take_turn(now_s):
-            short_of_memory = self._full or self._restore_after_s > now_s
+            self._measure()
+            is_waiting = self._full or self._restore_after_s > now_s
+            short_of_memory = is_waiting and not self._storage.is_blocked
             if await self._sweeping.sweep_if_due(self._shards, now_s, short_of_memory):
                 self._restore_after_s = 0
                 self._reporting.note_news()
-            self._measure()
         if self._checks.take_turn(now_s):
             self._group.commit_soon(self._positions)  # for lag monitors: we never start from it
             await self._note_progress()
@@ -119,7 +169,7 @@ class Join:
         self._assigned = {partition.partition for partition in assigned}
         if max(self._assigned, default=0) >= context.manifest.shards:
             raise resized(context.topics.facts, context.manifest.shards)
-        self._shards = {shard: owned for shard, owned in self._shards.items() if shard in self._assigned}
+        self._let_go(self._shards.keys() - self._assigned)
         self._restore_after_s, self.owns_every_shard = 0, len(self._assigned) == context.manifest.shards
         await asyncio.gather(*map(self._resume, self._shards.values()))
         await self._sweeping.announce(self._assigned, self._stamp)
@@ -129,23 +179,32 @@ class Join:
         context, started = self._context, time.monotonic()
         self._note_restoring()
 
-        def each_step() -> None:
+        def each_step(growing: Shard | None) -> None:
             context.health.progress("the join")
-            if self._memory.shortage(0) or self._stopping:
+            if growing:
+                self._storage.spill_while_tight([growing, *(o.progress.shard for o in self._shards.values())])
+                if growing.runs.needs_merging:
+                    growing.work()
+            if self._stopping or (growing and self._memory.shortage()):
                 raise _NoRoom
 
         async with context.cluster.consumer(**READ_OPTIONS) as consumer:
             for shard in sorted(self._assigned - self._shards.keys()):
                 if not self._group.settled:
                     return
+                folder = Folder(self._data, context.topics.name, context.manifest.first_version, shard)
+                room = Room(self._memory.shard_bytes(), folder.new_file, in_background=True)
                 changelog = TopicPartition(context.topics.units, shard)
                 try:
-                    restored = await restore(consumer, changelog, self._definitions, each_step)
-                except _NoRoom:
-                    context.health.obstacle("restore", self._memory.shortage(0), alarming=True)
+                    restored = await restore(consumer, changelog, self._definitions, folder, room, each_step)
+                except (_NoRoom, Unwritable) as error:
+                    reason = (
+                        self._memory.shortage() if isinstance(error, _NoRoom) else self._storage.reason(error)
+                    )
+                    context.health.obstacle("restore", reason, alarming=True)
                     self._restore_after_s = self._pacing.restore_again_at_s(time.monotonic(), started)
                     return
-                self._shards[shard] = owned = OwnedShard(context, shard, restored, time.monotonic())
+                self._shards[shard] = owned = OwnedShard(context, shard, restored, folder, time.monotonic())
                 await self._resume(owned)
         metrics.RECOVERY.set(took_s := time.monotonic() - started)
         facts = sum(owned.progress.shard.size_facts for owned in self._shards.values())
@@ -180,16 +239,19 @@ class Join:
         self._reporting.note_news()
         await self._sweeping.announce(self._assigned, self._stamp)
 
-    def _watch_memory(self) -> None:
-        sizes = (owned.progress.shard.size_bytes for owned in self._shards.values())
-        shortage = self._memory.shortage(max(sizes, default=0), self._full)
-        self._context.health.obstacle("memory", shortage, alarming=True)
-        if self._full != (shortage is not None) and self._group.settled:
-            self._full = shortage is not None
+    def _watch_room(self) -> None:
+        shortage = self._memory.shortage(self._full)
+        self._context.health.obstacle("memory", None if self._storage.is_blocked else shortage, alarming=True)
+        if (
+            self._full != (is_full := shortage is not None or self._storage.is_blocked)
+            and self._group.settled
+        ):
+            self._full = is_full
             (self._group.consumer.pause if self._full else self._group.consumer.resume)(*self._positions)
 
     async def _read(self) -> None:
         first_at_s, is_hurried = None, self._reporting.has_news or self._stopping
+        is_hurried |= self._storage.has_work(self._shards.values())
         while wait_s := self._pacing.join_wait_s(time.monotonic(), first_at_s, is_hurried):
             try:
                 fetched = await self._group.fetch(wait_s)
@@ -199,7 +261,8 @@ class Join:
             if not fetched:
                 break
             for partition, (fetch,) in fetched.items():
-                owned = self._shards[partition.partition]
+                if (owned := self._shards.get(partition.partition)) is None:
+                    continue
                 if fetch.start != owned.progress.position:
                     self._group.consumer.seek(partition, owned.progress.position)
                     continue
@@ -246,11 +309,12 @@ class Join:
 
     def _measure(self) -> None:
         shards = [owned.progress.shard for owned in self._shards.values()]
-        clocks_ms = [shard.clock_ms for shard in shards if shard.clock_ms != NO_CLOCK]
+        clocks_ms = [shard.closed_ms for shard in shards if shard.clock_ms != NO_CLOCK]
         # Until a clock is known, it has been stuck for as long as we have run.
         slowest_ms = min(clocks_ms + [metrics.STARTED_MS] * (len(clocks_ms) < len(shards)), default=now_ms())
         metrics.CLOCK_DELAY.set((now_ms() - slowest_ms) / 1000)
         metrics.SHARDS.set(len(shards))
         metrics.STATE_FACTS.set(sum(shard.size_facts for shard in shards))
         metrics.STATE_BYTES.set(sum(shard.size_bytes for shard in shards))
+        self._storage.measure(shards)
         metrics.UNMATCHED.set(self._sweeping.unmatched)

@@ -70,6 +70,7 @@ class Sweeping:
         for number in list(self._surveyed):
             owned = shards[number]
             may_sweep = self._is_agreed and (self._is_caught_up(owned) or short_of_memory)
+            may_sweep &= not owned.progress.shard.is_recounting
             if not ((may_sweep and number in self._unswept) or allowance.available(now_s)):
                 continue
             with allowance.spending():
@@ -85,6 +86,8 @@ class Sweeping:
                 await owned.sweep(sweep, now_s)
                 self._context.health.progress("the join")
                 swept = True
+                if owned.progress.shard.runs:  # it took long, so let the other shards catch up
+                    break
         return swept
 
     async def _review(self, shards: dict[int, OwnedShard], time_ms: int) -> None:

@@ -2,7 +2,7 @@
 
 import random
 from collections import Counter
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Collection, Generator, Iterator, Mapping
 from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -78,6 +78,9 @@ class Publisher:
         self._published: dict[str, _Published] = {}
         """The one sent longest ago first."""
         self._read_ms: dict[str, int] = {}
+        self._recounts: dict[int, tuple[int, set[str]]] = {}
+        """For each shard, its position and what it withholds."""
+        self._withheld: set[str] = set()
         self._refreshed_ms = 0
         self.define(ledger.definitions)
 
@@ -98,8 +101,23 @@ class Publisher:
             self.agenda.add(name, self._pacing.head_start)
         self._making, self._paused_ms = {}, {}
 
-    def take(self, report: Report, read_ms: int | None) -> None:
-        for name in self.ledger.take(report):
+    def take(self, report: Report, read_ms: int | None, withheld: Collection[str] = ()) -> None:
+        """`withheld` are the experiments that the shard is recounting, which get no snapshot meanwhile."""
+        changed = self.ledger.take(report)
+        position, before = self._recounts.get(report.shard, (-1, set()))
+        # A report that the ledger has passed over releases nothing.
+        if (withheld or before) and report.position >= position and report.shard not in self.ledger.lacking:
+            now = {
+                name
+                for name in withheld
+                if partition_of(name, self._manifest.tally_partitions) == self._partition
+            }
+            self._recounts[report.shard] = report.position, now
+            if now != before:
+                self._withheld = set().union(*(names for _, names in self._recounts.values()))
+                self._making = {name: steps for name, steps in self._making.items() if name not in now}
+                changed |= before - now
+        for name in changed:
             changes = report.changes.get(name, 0)
             head_start = self._pacing.head_start if changes and name in self._published else 0
             self.agenda.add(name, changes + head_start)
@@ -119,7 +137,9 @@ class Publisher:
             is_put_off = bool(self._put_off) and (not self.agenda or turns % pacing.put_off_every == 0)
             if agenda := self._put_off if is_put_off else self.agenda:
                 name, changes = agenda.pop(now_ms)
-                if self._must_wait(name, is_put_off, now_ms):
+                if name in self._withheld:
+                    pass  # `take` brings it back
+                elif self._must_wait(name, is_put_off, now_ms):
                     agenda.add(name, changes)
                     passed_over += 1
                 elif not is_put_off or name in self.ledger.unassessed or self.ledger.has_expired(name):
@@ -157,6 +177,8 @@ class Publisher:
         for name, last in self._published.items():
             if len(due) == allowed or now_ms - last.sent_ms < self._pacing.refresh_ms:
                 break
+            if name in self._withheld:
+                continue
             if self.ledger.has_expired(name):
                 self._put_off.add(name, 0)
             if name not in self.agenda and name not in self._making and self._is_ahead_of(name):

@@ -75,7 +75,9 @@ class Posterior:
         if partition.first_request is not None and report_set.answers >= partition.first_request:
             for report in report_set.reports:
                 partition.unheard.discard(report.shard)
-                partition.publisher.take(report, report_set.read_ms)
+                partition.publisher.take(
+                    report, report_set.read_ms, report_set.withheld.get(report.shard, ())
+                )
 
     async def run(self) -> None:
         try:
