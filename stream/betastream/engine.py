@@ -8,6 +8,7 @@ from betastream.decode.names import Names
 from betastream.definitions.model import Definitions
 from betastream.join.cells.reporter import Reporter
 from betastream.join.counting import REPEATED
+from betastream.join.disk.run import Unwritable
 from betastream.join.explain import Explanation, explain
 from betastream.join.shard import Room, Shard
 from betastream.model.facts import Block, hash_units
@@ -35,8 +36,11 @@ class Engine:
         self._version = 0
 
     def add(self, block: Block) -> None:
-        for shard, its_block in route(block, len(self._shards)):
-            self.repeated += int(np.count_nonzero(self._shards[shard].add(its_block) == REPEATED))
+        try:
+            for shard, its_block in route(block, len(self._shards)):
+                self.repeated += int(np.count_nonzero(self._shards[shard].add(its_block) == REPEATED))
+        except Unwritable as error:
+            raise Unwritable(f"{error}. Set TMPDIR to a folder with more room") from error
 
     def advance(self, as_of_ms: int) -> None:
         for shard in self._shards:

@@ -108,6 +108,15 @@ def test_an_edit_withholds_only_the_experiment_that_it_recounts():
     assert [name for name, _, _ in shard.changes()] == ["e"]
 
 
+def test_a_recount_reads_no_file_that_lacks_its_experiment():
+    shard = on_disk()
+    os.truncate(shard.runs.all[0].file.fileno(), 0)
+    shard.add(*blocks_of("", [assigned("new", experiment="g")]))
+    shard.spill()
+    shard.define(parse_definitions('[experiments.g]\nwindow = "1m"\n'))
+    assert finished(shard)["g"]["arms"]["a"]["assigned"] == 1
+
+
 def test_a_prior_or_a_floor_recounts_nothing():
     shard = on_disk()
     shard.define(parse_definitions("[experiments.e]\nprior = [2, 2]\nfloor = 0.1\n"))

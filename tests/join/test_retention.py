@@ -9,6 +9,7 @@ import pytest
 
 from betastream.definitions.reader import parse_definitions
 from betastream.join.retention.sweep import Sweep
+from betastream.join.retention.witnesses import returns
 from betastream.join.saving import stored_facts
 from betastream.join.shard import Room, Shard
 from betastream.join.store.layout import FORGOTTEN, STORED
@@ -97,6 +98,30 @@ def test_a_forgotten_unit_is_frozen_and_is_new_if_assigned_again(shard_with):
     shard.define(parse_definitions(FORGETFUL + 'missing = "failure"\nprior = [5, 5]\n'))
     arm = only_arm(shard)
     assert (arm["successes"], arm["missing"], arm["pending"], arm["alpha"]) == (1, 1, 1, 6)
+
+
+def test_forgotten_units_that_come_back_are_noticed_even_once_they_are_forgotten_again(shard_with):
+    shard = Sweep(shard_with(FORGETFUL, map(assigned, range(40)))).carry_out()
+    strangers = [assigned(n, timestamp=NOW_MS) for n in range(200, 220)]
+    elsewhere = [assigned(n, experiment="f", timestamp=NOW_MS) for n in range(50)]
+    assert returns(shard_with(FORGETFUL, strangers + elsewhere, shard=shard)) == {"e": (0, 40)}
+    for hours in (0, 3, 6):
+        shard_with(
+            FORGETFUL, [assigned(n, timestamp=NOW_MS + hours * HOUR_MS) for n in range(30)], shard=shard
+        )
+        assert returns(shard)["e"].came_back == 30
+        shard.advance(NOW_MS + (hours + 3) * HOUR_MS)
+        shard = restored(Sweep(shard).carry_out())
+    assert returns(shard) == {"e": (30, 60), "f": (0, 50)}
+    assert [found.are_many for _, found in sorted(returns(shard).items())] == [True, False]
+
+
+def test_only_a_few_forgotten_units_are_remembered(shard_with):
+    shard = Sweep(shard_with(FORGETFUL, map(assigned, range(5_000)))).carry_out()
+    shard_with(FORGETFUL, [assigned(n, timestamp=NOW_MS) for n in range(2_500)], shard=shard)
+    came_back, witnesses = returns(shard)["e"]
+    assert witnesses < 100
+    assert came_back / witnesses == pytest.approx(0.5, abs=0.2)
 
 
 def twice(units, again_ms=NOW_MS - 1_500):

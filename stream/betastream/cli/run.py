@@ -3,6 +3,7 @@
 import asyncio
 import os
 import re
+import resource
 import sys
 import traceback
 from pathlib import Path
@@ -66,6 +67,9 @@ def command(
     from betastream.worker.session import Settings
 
     start_logging()
+    # Each shard keeps its files open, and the usual limit is 1,024.
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 10_240)), hard))
     budget, data = memory_budget or default_budget(), data or default_data()
     worker = Worker(Settings(cluster, topics, config, http, shards, budget, data, accept_gaps))
     status = 1

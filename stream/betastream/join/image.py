@@ -30,6 +30,7 @@ class _RunImage(msgspec.Struct):
     sieve: memoryview
     index: memoryview
     written: int
+    experiments: set[int]
 
 
 class Image(msgspec.Struct):
@@ -65,7 +66,13 @@ class Image(msgspec.Struct):
             cell_slots=_bytes(cells.slots),
             cell_room=(int(cells.sizes[LIMIT]), len(cells.rows)),
             runs=[
-                _RunImage(Path(run.file.name).name, _bytes(run.sieve), _bytes(run.index), run.written)
+                _RunImage(
+                    Path(run.file.name).name,
+                    _bytes(run.sieve),
+                    _bytes(run.index),
+                    run.written,
+                    run.experiments,
+                )
                 for run in shard.runs.all
             ],
             held=shard.runs.held,
@@ -89,7 +96,12 @@ class Image(msgspec.Struct):
         )
         shard.cells.rows.ravel()[: len(numbers)] = numbers
         for each in self.runs:
-            run = Run(open_file(each.file), _array(each.sieve, np.int64), _array(each.index, INDEX))
+            run = Run(
+                open_file(each.file),
+                _array(each.sieve, np.int64),
+                _array(each.index, INDEX),
+                each.experiments,
+            )
             run.written = each.written
             run.check()
             shard.runs.all.append(run)

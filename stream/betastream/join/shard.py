@@ -224,7 +224,8 @@ class Shard:
     def spill(self) -> None:
         """Move every unit that is in memory to disk. If the disk takes no more, nothing is lost."""
         if len(self.units.entries) > 1:
-            self.runs.add(encode(self.store, self.units.rows, self.clock_ms))
+            experiments = set(np.bincount(self.units.entries["experiment"]).nonzero()[0].tolist())
+            self.runs.add(encode(self.store, self.units.rows, self.clock_ms), experiments)
             self.runs.held.note(self.units, 1, 1)
             self.units = Units()
             self._finish()
@@ -243,7 +244,9 @@ class Shard:
             rows = self.units.rows.versions["row"][first_version : len(self.units.rows.nodes)]
             keys = np.concatenate([records.pointed_to, rows.view(np.int64)])
 
-    def parts(self, most_pages: int | None = None) -> Iterator[tuple[Units, float]]:
+    def parts(
+        self, most_pages: int | None = None, wanted: Array | None = None
+    ) -> Iterator[tuple[Units, float]]:
         """Every unit once: those in memory, and then copies of the rest, as `Runs.walk` has them.
 
         The shard may change once the first part has been used.
@@ -253,7 +256,7 @@ class Shard:
             self._decode(units := Units(), records)
             return units, weight
 
-        return chain([(self.units, 1.0)], (copied(*each) for each in self.runs.walk(most_pages)))
+        return chain([(self.units, 1.0)], (copied(*each) for each in self.runs.walk(most_pages, wanted)))
 
     @property
     def has_work(self) -> bool:
@@ -304,7 +307,7 @@ class Shard:
     def _begin_recount(self) -> None:
         names = self.names.used
         if not self.is_recounting and names["recount"].any():
-            self._survey = Survey(names, (units.entries for units, _ in self.parts()))
+            self._survey = Survey(names, (units.entries for units, _ in self.parts(wanted=names["recount"])))
             self.is_recounting, names["recounting"] = True, self._survey.wanted
 
     def _count_afresh(self, survey: Survey) -> None:
@@ -318,7 +321,7 @@ class Shard:
             names[field][wanted] = 0
         names["lead"][wanted & names["lead_is_open"]] = ABSENT
         self._survey, self.spans = None, periods.fresh_spans(names, self.cells, survey.sample)
-        for run in self.runs.all:
+        for run in self.runs.holding(wanted):
             run.owe()
         self._count(rows)
 

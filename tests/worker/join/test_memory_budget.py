@@ -1,6 +1,10 @@
-"""Near its budget the join stops and says why, and each way out lets it finish with exact counts."""
+"""Near its budget a worker sends units to disk. If that is full it says so, and waits."""
 
 import asyncio
+import os
+import resource
+import shutil
+from contextlib import suppress
 
 import orjson
 import pytest
@@ -12,8 +16,8 @@ from load.harness import fill
 from tests.support import get_snapshot, wait_for
 from tests.worker.steps import arm_of, assigned, metric, probe
 
-UNITS = 1_200_000
-ROOM_BYTES = 150 << 20
+UNITS = 2_000_000
+ROOM_BYTES = 170 << 20
 
 
 @pytest.mark.parametrize(
@@ -51,47 +55,51 @@ def enrol(brokers, name, experiment, units):
     asyncio.run(produce())
 
 
-def is_full(worker):
-    return "memory budget" in probe(worker, "/readyz")
-
-
-@pytest.mark.parametrize("way_out", ["raise the budget", "add a worker", "archive an experiment"])
-def test_a_full_join_waits_and_then_resumes(brokers, name, start_worker, way_out):
-    sizing = start_worker()
-    enrol(brokers, name, "old", range(UNITS))
-    wait_for(lambda: arm_of(sizing, "old").get("units") == UNITS)
-    budget = str(int(metric(sizing, "process_resident_memory_bytes")) + ROOM_BYTES)
+def test_more_units_than_the_budget_holds_are_counted_whatever_befalls_the_disk(
+    brokers, name, start_worker, tmp_path
+):
+    sizing, data = start_worker(), tmp_path / "data"
+    budget = int(metric(sizing, "process_resident_memory_bytes")) + ROOM_BYTES
     assert sizing.stop() == 0
 
-    worker, sent, newcomers = start_worker("", "--memory-budget", budget), 0, 0
-    # A join that has stopped hands back its freed buffers, which can make room for a little more.
-    while not (is_full(worker) and arm_of(worker).get("units", 0) < newcomers):
-        assert sent < 10 * UNITS
-        enrol(brokers, name, "old", range(UNITS + sent, UNITS + (sent := sent + 200_000)))
-        wait_for(lambda: is_full(worker) or arm_of(worker, "old")["units"] == UNITS + sent)
-        if is_full(worker):
-            enrol(brokers, name, "e", range(newcomers, newcomers := newcomers + 1_000))
-            wait_for(lambda: metric(worker, "events_total", fate="accepted") == sent + newcomers)
-    assert probe(worker, "/livez") == "ok"
-    assert metric(worker, "process_resident_memory_bytes") < int(budget)
+    def start(config=""):
+        return start_worker(config, f"--memory-budget={budget}", f"--data={data}")
 
-    if way_out == "raise the budget":
-        worker.kill()
-        worker = start_worker("", "--memory-budget", "4GiB")
-    elif way_out == "add a worker":
-        start_worker("", "--memory-budget", budget)
-    else:
-        worker.config.write_text("[experiments.old]\narchived = true\n")
-    wait_for(lambda: arm_of(worker).get("units") == newcomers and worker.is_ready())
-    if way_out == "archive an experiment":
-        wait_for(lambda: metric(worker, "state_facts") == newcomers)
-        assert arm_of(worker, "old")["units"] >= UNITS
-        # The join may have found room for what was waiting, just before the edit.
-        wait_for(
-            lambda: (
-                get_snapshot(worker, "old")["incomplete"] or arm_of(worker, "old")["units"] == UNITS + sent
-            )
-        )
-    else:
-        wait_for(lambda: arm_of(worker, "old")["units"] == UNITS + sent)
-    assert not get_snapshot(worker, "e")["incomplete"]
+    def has_counted(units):
+        return metric(worker, "state_facts") == arm_of(worker).get("units") == units and worker.is_ready()
+
+    worker = start()
+    usual = resource.prlimit(worker.process.pid, resource.RLIMIT_FSIZE)
+    resource.prlimit(worker.process.pid, resource.RLIMIT_FSIZE, (100_000, usual[1]))
+    enrol(brokers, name, "e", range(UNITS))
+    wait_for(lambda: "cannot be written to disk: File too large" in probe(worker, "/readyz"))
+    assert probe(worker, "/livez") == "ok"
+    resource.prlimit(worker.process.pid, resource.RLIMIT_FSIZE, usual)
+    wait_for(lambda: has_counted(UNITS))
+    assert metric(worker, "process_resident_memory_bytes") < budget
+    assert metric(worker, "disk_bytes") > 20 * UNITS
+
+    assert worker.stop() == 0
+    files = set(data.glob("*/*.run"))
+    worker = start('[experiments.e]\nwindow = "3650d"\n')
+    wait_for(lambda: arm_of(worker).get("pending") == UNITS)
+    assert files & set(data.glob("*/*.run"))
+
+    for path in data.glob("*/*.run"):
+        with suppress(FileNotFoundError):
+            os.truncate(path, 1_000)
+    enrol(brokers, name, "e", range(UNITS - 500_000, UNITS + 1))
+    enrol(brokers, name, "e", range(10_000))
+    wait_for(lambda: metric(worker, "disk_faults_total", kind="damaged") and has_counted(UNITS + 1))
+
+    worker.kill()
+    shutil.rmtree(data)
+    worker = start("[experiments.e]\narchived = true\n")
+    wait_for(lambda: get_snapshot(worker, "e")["archived"] and not list(data.glob("*/*")))
+    assert arm_of(worker)["units"] == UNITS + 1
+
+
+def test_a_budget_too_small_for_the_worker_itself_stops_the_join_and_says_so(start_worker):
+    worker = start_worker("", "--memory-budget=100MiB", wait=False)
+    wait_for(lambda: "Raise --memory-budget" in probe(worker, "/readyz"))
+    assert probe(worker, "/livez") == "ok"

@@ -51,10 +51,12 @@ def writing() -> Iterator[None]:
 
 
 class Run:
-    def __init__(self, file: BinaryIO, sieve: Array, index: Array) -> None:
+    def __init__(self, file: BinaryIO, sieve: Array, index: Array, experiments: set[int]) -> None:
         """It closes the file, which must have no buffer, when nothing refers to it any more."""
         weakref.finalize(self, file.close)
         self.file, self.sieve, self.index, self._room = file, sieve, index, index
+        self.experiments = experiments
+        """The codes of all that its units may be in."""
         self.live = self.written = int(np.bitwise_count(index["live"]).sum())
         self.due_ms = int(index["due_ms"][1:].min(initial=NEVER))
         """No page is due before this."""
@@ -62,8 +64,8 @@ class Run:
         self._scanned, self._scanned_due_ms = 1, NEVER
 
     @classmethod
-    def new(cls, file: BinaryIO, most_records: int) -> Run:
-        run = cls(file, blank(filter_words(most_records), np.int64), blank(1, INDEX))
+    def new(cls, file: BinaryIO, most_records: int, experiments: set[int]) -> Run:
+        run = cls(file, blank(filter_words(most_records), np.int64), blank(1, INDEX), experiments)
         run._write(memoryview(HEADER))
         run.index[0]["end"] = len(HEADER)
         return run

@@ -59,8 +59,13 @@ class Runs:
     def memory_bytes(self) -> int:
         return sum(run.sieve.nbytes + run.index.nbytes for run in self.all)
 
-    def add(self, records: Records) -> None:
-        run = self._new_run(len(records.table))
+    def holding(self, wanted: Array) -> list[Run]:
+        """Those that may have units in the experiments that are true in `wanted`."""
+        codes = wanted.nonzero()[0].tolist()
+        return [run for run in self.all if not run.experiments.isdisjoint(codes)]
+
+    def add(self, records: Records, experiments: set[int]) -> None:
+        run = self._new_run(len(records.table), experiments)
         run.append(records, records.table["key"].argsort())
         self.all.append(run)
 
@@ -74,13 +79,15 @@ class Runs:
             pages.run.strike_out(part)
         return records if len(records.table) else None
 
-    def walk(self, most_pages: int | None = None) -> Iterator[tuple[Records, float]]:
+    def walk(self, most_pages: int | None, wanted: Array | None) -> Iterator[tuple[Records, float]]:
         """What they hold now, a step at a time, whatever moves meanwhile.
 
         With `most_pages` it reads only so many of each. Those are a fair sample, since keys are hashes, and
-        beside the records is how many each stands for.
+        beside the records is how many each stands for. With `wanted` it reads only the runs `holding` those.
         """
-        live = [(run, run.index["live"].copy()) for run in self.all]
+        live = [
+            (run, run.index["live"].copy()) for run in (self.all if wanted is None else self.holding(wanted))
+        ]
 
         def steps() -> Iterator[tuple[Records, float]]:
             for run, bits in live:
@@ -118,7 +125,8 @@ class Runs:
         """Move the lowest keys of some runs to one that will replace them. No page may be due or owed."""
         if self._target is None:
             sources = self._worth_merging()
-            self._target = self._new_run(sum(run.live for run in sources))
+            experiments = {code for run in sources for code in run.experiments}
+            self._target = self._new_run(sum(run.live for run in sources), experiments)
             self._sources = dict.fromkeys(sources, 1)
             self.all.insert(self.all.index(sources[0]), self._target)
         total, chosen, last_key = sum(len(run.index) for run in self._sources), [], np.iinfo(np.int64).max
@@ -137,6 +145,6 @@ class Runs:
             self.all = [run for run in self.all if run.live]
             self._sources, self._target = {}, None
 
-    def _new_run(self, most_records: int) -> Run:
+    def _new_run(self, most_records: int, experiments: set[int]) -> Run:
         with writing():
-            return Run.new(self._new_file(), most_records)
+            return Run.new(self._new_file(), most_records, experiments)

@@ -19,6 +19,8 @@ class FrozenExperiment(msgspec.Struct, frozen=True, omit_defaults=True):
     totals: bytes = b""
     """Format 1 has this and `detail` in place of `cells`."""
     detail: bytes = b""
+    witnesses: bytes = b""
+    """The `unit_low` of a few forgotten units."""
 
 
 class Frozen(msgspec.Struct, frozen=True):

@@ -9,6 +9,7 @@ import numpy as np
 from betastream.definitions.model import Experiment
 from betastream.join.retention.frozen import Frozen, FrozenExperiment, frozen_cells
 from betastream.join.retention.traces import pack_traces
+from betastream.join.retention.witnesses import fewest
 from betastream.join.saving import assignments, chosen_facts, last_assigned_ms
 from betastream.join.shard import Shard
 from betastream.join.store.layout import MATCHED, NEVER, Array
@@ -130,6 +131,7 @@ class Sweep:
             traces.append((units[ahead], old.names.used["id"][codes[ahead]], last_ms[ahead]))
 
         trace(*self._traces)
+        witnesses = np.zeros(0, np.int64), np.zeros(0, np.int64)
         for units, _ in old.parts():
             each_step()
             forgotten, nodes = self._forgotten(units)
@@ -138,6 +140,9 @@ class Sweep:
             )
             gone = units.entries.compress(forgotten & (units.entries["arm"] != ABSENT))
             trace(gone["unit_low"], gone["experiment"], last_assigned_ms(old, gone))
+            witnesses = fewest(
+                np.append(witnesses[0], gone["experiment"]), np.append(witnesses[1], gone["unit_low"])
+            )
         cells = {name: np.concatenate(parts) for name, parts, _ in leaving.changes()}
         experiments, ids = dict(old.frozen.experiments), set[int]()
         for name in {*cells, *self.archives, *(old.names.names[code] for code in touched.nonzero()[0])}:
@@ -150,6 +155,8 @@ class Sweep:
                 unpack([before.cells] if before else []),
             ]
             rows = frozen_cells(np.concatenate(parts), old.definitions.experiment(name).planned_units or 0)
+            earlier = np.frombuffer(before.witnesses if before else b"", "<i8")
+            sampled = np.append(earlier, witnesses[1][slice(*witnesses[0].searchsorted([code, code + 1]))])
             experiments[name] = FrozenExperiment(
                 max(
                     int(latest_ms[code]) + 1 if archived else horizon_ms,
@@ -157,6 +164,9 @@ class Sweep:
                 ),
                 archived,
                 pack(rows),
+                witnesses=b""
+                if archived
+                else fewest(np.zeros_like(sampled), sampled)[1].astype("<i8").tobytes(),
             )
             ids.update(rows[:, [METRIC, ARM]].ravel().tolist())
             ids.update(rows[facets(rows) == GROUP, INDEX].tolist())

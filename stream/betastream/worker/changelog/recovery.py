@@ -177,7 +177,8 @@ def log_of(consumer: AIOKafkaConsumer, partition: TopicPartition) -> Log:
 async def _read_to_end(
     consumer: AIOKafkaConsumer, partition: TopicPartition, start: int | None
 ) -> AsyncGenerator[Any]:
-    consumer.assign([partition])
+    if consumer.assignment() != {partition}:
+        consumer.assign([partition])
     if start is None:
         await consumer.seek_to_beginning(partition)
     else:

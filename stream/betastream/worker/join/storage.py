@@ -57,9 +57,9 @@ class Storage:
                 owned.folder.tidy()
             if owners and self._clearings.take_turn(now_s):
                 clear_abandoned(self._data, time.time() - self._pacing.abandoned_s)
-            for shard in shards:
-                if self.is_blocked and shard.has_work:
-                    shard.work()
+            for shard in shards if self.is_blocked else ():
+                shard.spill()
+                shard.work()
             self.spill_while_tight(shards, least_bytes=0)
         self.spill_while_tight(shards)
         for owned in sorted(owners, key=lambda owned: owned.imaged_at_s):
@@ -74,11 +74,12 @@ class Storage:
 
     def spill_while_tight(self, shards: list[Shard], least_bytes: int = _FEW_BYTES) -> None:
         """The largest first. One that has outgrown its room goes in any case."""
+        is_tight = True
         for shard in sorted(shards, key=lambda shard: -shard.units.size_bytes):
             size_bytes = shard.units.size_bytes
             if size_bytes < least_bytes:
                 break
-            if shard.is_over_its_room or self._memory.is_tight(size_bytes):
+            if (is_tight := is_tight and self._memory.is_tight(size_bytes)) or shard.is_over_its_room:
                 shard.spill()
 
     def has_work(self, owners: Collection[OwnedShard]) -> bool:
