@@ -29,7 +29,7 @@ from load.harness.progress import following
 _MIB = 1 << 20
 
 
-def _gauge(worker: LocalWorker, name: str) -> float:
+def gauge(worker: LocalWorker, name: str) -> float:
     with build_opener(ProxyHandler({})).open(f"{worker.url}/metrics", timeout=30) as reply:
         lines = re.findall(rf"^(?:betastream_)?{name}(?:{{.*}})? (.*)", reply.read().decode(), re.MULTILINE)
     return sum(map(float, lines))
@@ -44,8 +44,8 @@ async def size(bench: Bench, scale: float) -> None:
                 await progress.reach(expected, worker.check)
                 await asyncio.sleep(10)
                 facts, resident = (
-                    _gauge(worker, "state_facts"),
-                    _gauge(worker, "process_resident_memory_bytes"),
+                    gauge(worker, "state_facts"),
+                    gauge(worker, "process_resident_memory_bytes"),
                 )
                 print(
                     f"size: {facts:,.0f} facts in {resident / _MIB:,.0f} MiB resident "
@@ -59,8 +59,8 @@ async def size(bench: Bench, scale: float) -> None:
             print(f"size: {early:,.0f} events a second around a tenth of the way, {late:,.0f} near the end")
         with bench.worker(name) as worker:
             await ready(worker)
-            took_s = _gauge(worker, "recovery_seconds")
-            if _gauge(worker, "state_facts") != facts or _gauge(worker, "facts_total"):
+            took_s = gauge(worker, "recovery_seconds")
+            if gauge(worker, "state_facts") != facts or gauge(worker, "facts_total"):
                 raise click.ClickException("the restart did not get every fact from the changelog alone")
             print(f"recovery: {took_s:.1f} s, {facts / took_s:,.0f} facts a second")
 
@@ -84,8 +84,8 @@ async def soak(bench: Bench, scale: float) -> None:
                 for window in range(1, 13):
                     await asyncio.sleep(window_s)
                     print(
-                        f"soak: window {window}: {_gauge(worker, 'state_facts'):,.0f} facts, "
-                        f"{_gauge(worker, 'process_resident_memory_bytes') / _MIB:.0f} MiB resident, "
+                        f"soak: window {window}: {gauge(worker, 'state_facts'):,.0f} facts, "
+                        f"{gauge(worker, 'process_resident_memory_bytes') / _MIB:.0f} MiB resident, "
                         f"{sum(sizes.values()) / _MIB:.0f} MiB of changelog that compaction would keep"
                     )
                 await feeding
@@ -142,7 +142,7 @@ async def bot(bench: Bench, scale: float) -> None:
                     await fill.send(producer, TopicPartition(topic, 0), _records(field, units, times))
                 began_s = cpu_s(worker)
                 worker.process.send_signal(signal.SIGCONT)
-                while _gauge(worker, "facts_total") < 2 * count:
+                while gauge(worker, "facts_total") < 2 * count:
                     worker.check()
                     await asyncio.sleep(0.1)
                 print(

@@ -1,6 +1,7 @@
 """Every fault of the chaos run. Each returns once it is over, and may overlap with any other."""
 
 import asyncio
+import functools
 import sys
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
@@ -19,7 +20,7 @@ from betastream.errors import BetastreamError
 from betastream.kafka.admin.topics import Topics
 from betastream.kafka.connect.cluster import Cluster
 from betastream.kafka.local import LocalKafka
-from load.chaos import events
+from load.chaos import disks, events
 from load.chaos.fleet import Seat, stopped
 from load.chaos.sender import BROKER_TROUBLE, send_latin1_header
 from load.harness import admin
@@ -292,6 +293,21 @@ async def split_sources(stage: Stage, random: Random) -> None:
             await asyncio.sleep(4)
 
 
+async def share_folder(stage: Stage, random: Random) -> None:
+    """From now on, two workers are given one folder."""
+    seat, other = random.sample(stage.seats, 2)
+    async with stopped([seat]):
+        seat.data = other.data
+
+
+def _on_a_seat(strike: Callable[[Seat, Random], Awaitable[None]]) -> Fault:
+    @functools.wraps(strike)
+    async def fault(stage: Stage, random: Random) -> None:
+        await strike(await stage.victim(random), random)
+
+    return fault
+
+
 @contextmanager
 def _slowed(seat: Seat, delay_s: float) -> Iterator[None]:
     seat.link.delay_s += delay_s
@@ -314,7 +330,7 @@ async def _has_gap(cluster: Cluster, topic: str) -> bool:
 
 Fault = Callable[[Stage, Random], Coroutine[Any, Any, None]]
 
-# About how many of each there are in a hundred faults.
+# How often each comes, beside the others.
 _SHARES: dict[Fault, float] = {
     kill: 11,
     kill_in_recovery: 6,
@@ -337,7 +353,18 @@ _SHARES: dict[Fault, float] = {
     edit: 10,
     split_sources: 3,
 }
+_DISK_SHARES: dict[Fault, float] = {
+    _on_a_seat(disks.kill_in_write): 6,
+    _on_a_seat(disks.delete_folder): 2,
+    _on_a_seat(disks.stale_folder): 2,
+    _on_a_seat(disks.foreign_folder): 2,
+    _on_a_seat(disks.spoil_files): 5,
+    _on_a_seat(disks.full_disk): 4,
+    share_folder: 1,
+}
+_SHARES |= _DISK_SHARES
 FAULTS = {fault.__name__.replace("_", "-"): fault for fault in _SHARES}
+DISK_FAULTS = {name for name, fault in FAULTS.items() if fault in _DISK_SHARES}
 
 
 def schedule(random: Random, count: int, names: Sequence[str]) -> list[str]:

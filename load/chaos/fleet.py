@@ -20,12 +20,14 @@ _STOP_S = 30
 
 
 class Seat:
-    """The place of one worker, with its own link to the brokers and its own copy of the definitions."""
+    """The place of one worker, with its own link to the brokers, copy of the definitions and folder."""
 
     def __init__(self, name: str, folder: Path, link: Link) -> None:
         folder.mkdir(exist_ok=True)
         self.link = link
         self.config = folder / "betastream.toml"
+        self.data = folder / "data"
+        self.budget_bytes: int | None = None
         self.worker: LocalWorker | None = None
         self.paused = False
         self.restarts: Counter[str] = Counter()
@@ -41,7 +43,11 @@ class Seat:
                 if self.worker:
                     await self._probe(self.worker)
                 elif not self._holds:
-                    self.worker = LocalWorker(self.link.brokers, self._name, self.config, self._log)
+                    arguments = [f"--data={self.data}"]
+                    arguments += [f"--memory-budget={self.budget_bytes}"] if self.budget_bytes else []
+                    self.worker = LocalWorker(
+                        self.link.brokers, self._name, self.config, self._log, arguments
+                    )
                     self._live_by = time.time() + _START_S
         finally:
             self.kill()

@@ -10,17 +10,20 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 from random import Random
 
+import psutil
+
 from betastream.errors import BetastreamError
 from betastream.kafka.admin.topics import Topics
 from betastream.kafka.connect.cluster import Cluster
 from betastream.kafka.local import LocalKafka
 from load.chaos import events
-from load.chaos.faults import FAULTS, Stage, compact_eagerly, patiently
+from load.chaos.faults import DISK_FAULTS, FAULTS, Stage, compact_eagerly, patiently
 from load.chaos.fleet import Seat, stopped
 from load.chaos.judge import Judge, read_events
 from load.chaos.link import Link
 from load.chaos.sender import Sender
 from load.harness import admin
+from load.state import gauge
 
 _WORKERS = 3
 _GAP_S = 0.5, 2.5
@@ -30,6 +33,7 @@ _MOST_BEHIND_S = 13
 _CATCH_UP_S = 100
 _EXPLAIN_S = 25
 _SETTLE_S = 45
+_WORKING_BYTES = 110 << 20
 
 
 class Chaos:
@@ -57,6 +61,8 @@ class Chaos:
             tasks = await stack.enter_async_context(asyncio.TaskGroup())
             background = [tasks.create_task(seat.supervise()) for seat in stage.seats]
             await self._all_ready()
+            if DISK_FAULTS.intersection(faults):
+                await self._tighten_budgets()
             await compact_eagerly(stage)
             background.append(tasks.create_task(self._judge.watch(stage.cluster.brokers, topics.snapshots)))
             sending = tasks.create_task(self._sender.run())
@@ -64,6 +70,8 @@ class Chaos:
             self._sender.enrolling = False
             await sending
             await self._verdict()
+            on_disk = sum(gauge(seat.worker, "disk_bytes") for seat in stage.seats if seat.worker)
+            self._say(f"the workers have {on_disk:,.0f} bytes of units on disk")
             await self._plant()
             for task in background:
                 task.cancel()
@@ -78,6 +86,18 @@ class Chaos:
                 fault = FAULTS[name](self._stage, Random(self._random.getrandbits(64)))
                 self._faults.append(striking.create_task(fault))
                 await asyncio.sleep(self._random.uniform(*_GAP_S))
+
+    async def _tighten_budgets(self) -> None:
+        """To working room alone, so that each worker sends all its units to disk every second."""
+        seats = self._stage.seats
+        idle_bytes = min(
+            psutil.Process(seat.worker.process.pid).memory_info().rss for seat in seats if seat.worker
+        )
+        async with stopped(seats):
+            for seat in seats:
+                seat.budget_bytes = idle_bytes + _WORKING_BYTES
+        await self._all_ready()
+        self._say(f"each worker has a budget of {idle_bytes + _WORKING_BYTES >> 20} MiB")
 
     async def _all_ready(self) -> None:
         deadline = time.time() + _CATCH_UP_S
