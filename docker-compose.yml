@@ -27,8 +27,11 @@ x-worker: &worker
     BETASTREAM_HTTP: 0.0.0.0:8040
     # The results are made up, and the port is published on loopback only. Use a token for real ones.
     BETASTREAM_HTTP_OPEN: "true"
-  # The folder, because a mounted file would not follow an editor that saves by renaming.
-  volumes: [./stream/betastream/demo:/etc/betastream:ro]
+  volumes:
+    # The folder, because a mounted file would not follow an editor that saves by renaming.
+    - ./stream/betastream/demo:/etc/betastream:ro
+    # For units that do not fit in memory. Workers can share one.
+    - units:/var/lib/betastream
   mem_limit: 2g
   stop_grace_period: 45s
   depends_on:
@@ -139,3 +142,4 @@ services:
 volumes:
   kafka:
   prometheus:
+  units:

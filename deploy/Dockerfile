@@ -16,7 +16,9 @@ RUN NUMBA_CACHE_DIR=/opt/betastream/kernels python -c 'from betastream.worker.wa
 
 FROM base
 COPY --from=build /opt/betastream /opt/betastream
-ENV NUMBA_CACHE_DIR=/tmp/kernels
+# A new named volume takes the owner of the folder that it is mounted on.
+RUN install -d -o 10001 -g 10001 -m 700 /var/lib/betastream
+ENV NUMBA_CACHE_DIR=/tmp/kernels BETASTREAM_DATA=/var/lib/betastream
 USER 10001:10001
 EXPOSE 8040
 ENTRYPOINT ["/opt/betastream/bin/entrypoint"]

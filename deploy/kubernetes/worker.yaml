@@ -25,13 +25,16 @@ spec:
           args: [run, --config, /etc/betastream/betastream.toml]
           resources:
             # The memory limit is also the worker's budget.
-            requests: { cpu: "1", memory: 2Gi }
+            requests: { cpu: "1", memory: 2Gi, ephemeral-storage: 20Gi }
             limits: { cpu: "2", memory: 2Gi }
           volumeMounts:
             # With no subPath, which would never see an edit.
             - { name: definitions, mountPath: /etc/betastream, readOnly: true }
+            - { name: units, mountPath: /var/lib/betastream }
       volumes:
         - { name: definitions, configMap: { name: betastream-definitions } }
+        # For units that do not fit in memory. Past a sizeLimit the pod would be evicted, and not wait for room.
+        - { name: units, emptyDir: {} }
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

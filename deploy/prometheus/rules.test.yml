@@ -14,8 +14,11 @@ tests:
       - { series: 'betastream_late_units{job="b"}', values: 0+1x120 }
       - { series: 'betastream_dead_letters_total{job="b", reason="malformed"}', values: 0x120 }
       - { series: 'betastream_check_warnings{job="b", check="drift"}', values: 1x120 }
-      - { series: 'process_resident_memory_bytes{job="b"}', values: 500x120 }
-      - { series: 'betastream_memory_budget_bytes{job="b"}', values: 1000x120 }
+      - { series: 'process_resident_memory_bytes{job="b"}', values: 850000000x120 }
+      - { series: 'betastream_disk_bytes{job="b"}', values: 1000x120 }
+      - { series: 'betastream_disk_free_bytes{job="b"}', values: 600x120 }
+      - { series: 'betastream_returning_experiments{job="b"}', values: 0x120 }
+      - { series: 'betastream_memory_budget_bytes{job="b"}', values: 1000000000x120 }
       - { series: 'betastream_definitions_valid{job="b"}', values: 1x120 }
     promql_expr_test:
       - expr: count_over_time(ALERTS{alertstate="firing"}[2h])
@@ -38,8 +41,11 @@ tests:
       - { series: 'betastream_check_warnings{job="b", check="guardrails"}', values: 1x120 }
       - { series: 'betastream_check_warnings{job="b", check="late"}', values: 1x120 }
       - { series: 'betastream_check_warnings{job="b", check="strays"}', values: 1x120 }
-      - { series: 'process_resident_memory_bytes{job="b"}', values: 800x120 }
-      - { series: 'betastream_memory_budget_bytes{job="b"}', values: 1000x120 }
+      - { series: 'process_resident_memory_bytes{job="b"}', values: 950000000x120 }
+      - { series: 'betastream_disk_bytes{job="b"}', values: 1000x120 }
+      - { series: 'betastream_disk_free_bytes{job="b"}', values: 400x120 }
+      - { series: 'betastream_returning_experiments{job="b"}', values: 1x120 }
+      - { series: 'betastream_memory_budget_bytes{job="b"}', values: 1000000000x120 }
       - { series: 'betastream_definitions_valid{job="b"}', values: 0x120 }
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
@@ -57,6 +63,8 @@ tests:
           - { labels: '{alertname="BetastreamLateSuccesses"}', value: 1 }
           - { labels: '{alertname="BetastreamStrays"}', value: 1 }
           - { labels: '{alertname="BetastreamMemory"}', value: 1 }
+          - { labels: '{alertname="BetastreamDisk"}', value: 1 }
+          - { labels: '{alertname="BetastreamForgottenUnitsReturn"}', value: 1 }
           - { labels: '{alertname="BetastreamDefinitionsRefused"}', value: 1 }
 
   - name: one burst of dead letters raises an alert that then clears

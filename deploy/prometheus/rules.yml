@@ -110,12 +110,30 @@ groups:
           runbook: docs/runbook.md#betastreamstrays
 
       - alert: BetastreamMemory
-        expr: process_resident_memory_bytes / betastream_memory_budget_bytes > 0.7
+        # Units go to disk well before this, so what is left cannot.
+        expr: betastream_memory_budget_bytes - process_resident_memory_bytes < 100 * 2 ^ 20
         for: 10m
         labels: { severity: warning }
         annotations:
-          summary: "{{ $labels.instance }} uses {{ $value | humanizePercentage }} of its memory budget."
+          summary: "{{ $labels.instance }} has {{ $value | humanize1024 }}B of its memory budget left."
           runbook: docs/runbook.md#betastreammemory
+
+      - alert: BetastreamDisk
+        # A merge or a sweep writes its files before it deletes those that they replace.
+        expr: betastream_disk_free_bytes < betastream_disk_bytes / 2
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} has {{ $value | humanize1024 }}B of disk left for its units."
+          runbook: docs/runbook.md#betastreamdisk
+
+      - alert: BetastreamForgottenUnitsReturn
+        expr: max by (job) (betastream_returning_experiments) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "Forgotten units come back, and count again, in {{ $value }} experiments."
+          runbook: docs/runbook.md#betastreamforgottenunitsreturn
 
       - alert: BetastreamDefinitionsRefused
         expr: betastream_definitions_valid == 0
