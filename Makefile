@@ -13,8 +13,9 @@ KERNEL_TESTS := tests/runtime tests/model tests/join tests/posterior tests/kafka
 demo: .venv/installed
 	@exec $(BIN)/betastream demo $(if $(SECONDS),--seconds $(SECONDS))
 
+# Tests that use Kafka mostly wait for it, so three run at once.
 test: .venv/installed-dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --durations 15
 
 # The tests that reach the compiled loops with no broker, with every index checked.
 test-bounds: .venv/installed-dev
