@@ -25,7 +25,7 @@ from load.harness.workloads import Counts, arm_name, experiment_name
 _EXPERIMENTS, _ARMS, _SHARDS = 20, 3, 8
 _NAMES = ["", "default", *map(arm_name, range(_ARMS)), *map(experiment_name, range(_EXPERIMENTS))]
 _BLOCK_UNITS, _COLD_BLOCKS = 40_000, 5
-_START_MS, _SPAN_MS = 1_780_000_000_000, 29 * 86_400_000
+_START_MS = 1_780_000_000_000
 
 
 def _mixed(numbers: NDArray[np.uint64]) -> NDArray[np.uint64]:
@@ -38,14 +38,15 @@ def _mixed(numbers: NDArray[np.uint64]) -> NDArray[np.uint64]:
 class Stream:
     """Nine units in ten report at once. Of old units, those are assigned again, and the rest report late."""
 
-    def __init__(self, units: int, seed: int) -> None:
+    def __init__(self, units: int, span_ms: int, seed: int) -> None:
+        self._span_ms = span_ms
         self._units, self._random, self._enrolled = units, np.random.default_rng(seed), 0
         self._came_back = np.zeros(units // 10 + 1, bool)
         self._tallies = np.zeros((3, len(_NAMES), len(_NAMES)), np.int64)
 
     @property
     def now_ms(self) -> int:
-        return _START_MS + _SPAN_MS * self._enrolled // self._units
+        return _START_MS + self._span_ms * self._enrolled // self._units
 
     def block(self) -> Block:
         new = np.arange(self._enrolled, self._enrolled + _BLOCK_UNITS, dtype=np.uint64)
@@ -68,7 +69,7 @@ class Stream:
         facts, drawn = np.zeros(len(units), FACT), _mixed(units + (1 << 62))
         facts["unit_low"], facts["unit_high"] = _mixed(units), _mixed(units + (1 << 63))
         facts["arm"], facts["experiment"] = 2 + drawn % _ARMS, 2 + _ARMS + (drawn >> 20) % _EXPERIMENTS
-        facts["time_ms"] = _START_MS + units * (_SPAN_MS / self._units) + 1_000 * outcomes
+        facts["time_ms"] = _START_MS + units * (self._span_ms / self._units) + 1_000 * outcomes
         facts["read_s"], facts["probability"] = self.now_ms // 1000, 1 / _ARMS
         if outcomes:
             facts["label"], facts["kind"] = 1, OUTCOME | SUCCESS * ((drawn >> 40) % 4 == 0)
@@ -91,11 +92,12 @@ class Stream:
 
 @click.command(cls=Script)
 @click.option("--facts", type=click.IntRange(1_000_000), default=500_000_000)
-@click.option("--window", default="30d", help="Units enrol over 29 days, so by default all stay open.")
+@click.option("--hours", type=click.IntRange(1), default=2, help="That the events' dates span.")
+@click.option("--window", default="30d")
 @click.option("--shard-mib", type=click.IntRange(1), default=96, help="For each of eight shards' units.")
 @click.option("--folder", type=click.Path(file_okay=False, exists=True, path_type=Path), default=".")
 @click.option("--seed", default=1)
-def main(facts: int, window: str, shard_mib: int, folder: Path, seed: int) -> None:
+def main(facts: int, hours: int, window: str, shard_mib: int, folder: Path, seed: int) -> None:
     """Time each tenth of the facts, and then some more with the files out of the page cache."""
     files: list[BinaryIO] = []
 
@@ -108,21 +110,22 @@ def main(facts: int, window: str, shard_mib: int, folder: Path, seed: int) -> No
         for file in [each for each in files if cold and not each.closed]:
             os.fdatasync(file.fileno())
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-        began_s = time.perf_counter()
+        clock = time.perf_counter if cold else time.process_time
+        began_s = clock()
         engine.add(block)
         engine.advance(stream.now_ms)
-        return len(block.facts), time.perf_counter() - began_s
+        return len(block.facts), clock() - began_s
 
     warm_up()
     blocks = max(int(facts / 1.9 / _BLOCK_UNITS / 10), 1)
-    stream = Stream((10 * blocks + _COLD_BLOCKS) * _BLOCK_UNITS, seed)
+    stream = Stream((10 * blocks + _COLD_BLOCKS) * _BLOCK_UNITS, hours * 3_600_000, seed)
     definitions = parse_definitions(f'[defaults]\nwindow = "{window}"\n')
     engine = Engine(definitions, shards=_SHARDS, room=Room(shard_mib << 20, new_file))
     for tenth in range(1, 11):
         events, took_s = np.sum([take() for _ in range(blocks)], axis=0)
         disk_bytes = sum(os.fstat(file.fileno()).st_size for file in files if not file.closed)
         print(
-            f"tenth {tenth}: {events / took_s:,.0f} events a second; {stream.facts:,} facts, "
+            f"tenth {tenth}: {events / took_s:,.0f} events a CPU-second; {stream.facts:,} facts, "
             f"{disk_bytes / stream.facts:.1f} bytes each on disk, "
             f"peak {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10:,} MiB",
             flush=True,

@@ -17,7 +17,7 @@ from betastream.worker.changelog.recovery import READ_OPTIONS, log_of
 from load.disk.history import EXPERIMENTS, History
 from load.harness.bench import Bench, benchmark
 from load.harness.drive import drive
-from load.harness.processes import peak_bytes, ready
+from load.harness.processes import cpu_s, peak_bytes, ready
 from load.harness.progress import Progress, following, middle_rate
 from load.harness.traffic import Mix, Traffic
 from load.harness.workloads import Counts
@@ -33,7 +33,11 @@ def _definitions(first_window: str = "30d") -> str:
 
 
 def _say(line: str, worker: LocalWorker | None = None) -> None:
-    print(line + (f"; peak {peak_bytes(worker) >> 20:,} MiB" if worker else ""), flush=True)
+    print(
+        line
+        + (f"; peak {peak_bytes(worker) >> 20:,} MiB, {cpu_s(worker):.0f} s of CPU so far" if worker else ""),
+        flush=True,
+    )
 
 
 @benchmark
@@ -51,10 +55,10 @@ async def main(bench: Bench, facts: int, memory_budget: str, seconds: int) -> No
         async with following(bench.cluster, topics.snapshots) as progress:
             with bench.worker(topics.name, _definitions(), arguments) as worker:
                 await ready(worker)
-                began_s = time.time()
+                began_s = cpu_s(worker)
                 await progress.reach(expected, worker.check, _STALL_S)
-                rates = middle_rate(progress.curve, events), events / (time.time() - began_s)
-                _say("backlog: {:,.0f} events a second, {:,.0f} overall".format(*rates), worker)
+                rates = middle_rate(progress.curve, events), events / (cpu_s(worker) - began_s)
+                _say("backlog: {:,.0f} events a second, {:,.0f} a CPU-second".format(*rates), worker)
                 await _edit(worker, progress, expected)
             on_disk = sum(path.stat().st_size for path in data.glob("*/*"))
             in_kafka = await _changelog_bytes(bench, topics)
