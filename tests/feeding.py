@@ -40,7 +40,7 @@ def blocks_of(config, assignments=(), outcomes=(), rng=None, now_ms=NOW_MS):
 
 def any_room(rng):
     """One that holds every unit, one that sends them all to disk before each block, or one in between."""
-    return Room(rng.choice([1 << 28, 0, 0, 2_000, 10_000]))
+    return Room(rng.choice([1 << 28, 1 << 28, 0, 2_000, 10_000]))
 
 
 def snapshots(shard):

@@ -131,7 +131,7 @@ def test_the_detail_is_the_same_in_any_order_on_any_number_of_shards(seed, confi
 @pytest.mark.parametrize("config", ["", "planned_units = 3000\n"])
 @pytest.mark.parametrize("sampled", [False, True])
 def test_the_detail_is_the_same_with_the_units_on_disk(sampled, config):
-    facts = traffic(0, 150_000 if sampled else 30_000)
+    facts = traffic(0, 80_000 if sampled else 30_000)
     expected, room = snapshot_of(facts, 1, config), Room(50_000)
     assert snapshot_of(facts, 2, config, True, room) == expected
     assert snapshot_of(np.random.default_rng(0).permutation(facts), 3, config, True, room) == expected

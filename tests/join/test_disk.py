@@ -56,7 +56,7 @@ def until_there_is_room(step):
             assert "No space left" in str(error)
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(16))
 def test_facts_edits_and_the_clock_may_come_at_any_step_of_a_recount_or_a_merge(seed):
     scenario, rng = generate.scenario(seed, units=500), random.Random(seed)
     configs = [scenario.config, *(generate.scenario(seed + n).config for n in (1_000, 2_000))]

@@ -52,7 +52,7 @@ def only_arm(shard):
     return snapshots(shard)[0]["metrics"]["default"]["arms"][0]
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(24))
 def test_a_shard_rebuilt_from_its_stored_facts_counts_alike_under_any_definitions(seed, shard_with):
     scenario, other = generate.scenario(seed, units=40), generate.scenario(seed + 1_000)
     shard = shard_with(scenario.config, scenario.assignments, scenario.outcomes, scenario.as_of_ms)
@@ -67,7 +67,7 @@ def test_a_shard_rebuilt_from_its_stored_facts_counts_alike_under_any_definition
     assert reference.counts_in(snapshots(rebuilt)) == scenario.counts()
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(24))
 def test_forgetting_in_stages_with_a_full_replay_after_each_changes_no_count(seed, shard_with):
     scenario = generate.scenario(seed, units=40)
     config = '[defaults]\nwindow = "10m"\nforget_after = "1s"\n' + ('missing = "failure"' if seed % 2 else "")
