@@ -129,9 +129,12 @@ def judge(t0, arm, outcomes, rules, as_of_ms):
 def is_early(outcome, t0):
     if outcome.get("correction"):
         return False
+    latest = time_of(outcome)
+    if re.fullmatch(r"\d{4}-\d\d-\d\d", str(outcome.get("timestamp"))):
+        latest += duration_ms("1d") - 1
     if text(outcome, "experiment") is None:
-        return time_of(outcome) < t0
-    return outcome.get("timestamp") is not None and time_of(outcome) < t0 - SKEW_MS
+        return latest < t0
+    return outcome.get("timestamp") is not None and latest < t0 - SKEW_MS
 
 
 def received(outcome):

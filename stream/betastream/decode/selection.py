@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from datetime import date, timedelta
 from itertools import compress
 from operator import not_
 from typing import Any
@@ -14,7 +15,8 @@ from betastream.decode.rejections import Rejection, quote
 from betastream.definitions.mapping import Condition, Field, Path, Source, as_text
 from betastream.definitions.paths import spell_path
 
-_DAY_SECONDS = 86_400
+_EPOCH = date(1970, 1, 1)
+_FEWEST_DAYS = (date.min - _EPOCH).days
 _MOST_DAYS = 1_000_000  # as seconds or less, no more than twelve days into 1970
 _FIELD = re.compile(r"`(\w+)`")
 _are_texts = all_are(str | None)
@@ -93,7 +95,10 @@ class Candidates:
         if field.default is not None:
             column = [field.default if value is None else value for value in column]
         if field.days:
-            column = [v * _DAY_SECONDS if type(v) is int and abs(v) < _MOST_DAYS else v for v in column]
+            column = [
+                _EPOCH + timedelta(v) if type(v) is int and _FEWEST_DAYS <= v < _MOST_DAYS else v
+                for v in column
+            ]
         return column
 
     def _at(self, path: Path, rows: Sequence[int]) -> list[Any]:

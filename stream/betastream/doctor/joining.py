@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from betastream.join.rules import is_early
-from betastream.model.facts import CORRECTION, OUTCOME, SUCCESS, UNSTATED, WITHDRAWN, Block
+from betastream.model.facts import CORRECTION, DAY_ALONE, OUTCOME, SUCCESS, UNSTATED, WITHDRAWN, Block
 
 
 class Event(NamedTuple):
@@ -69,7 +69,7 @@ def join(written_ms: dict[Event, int], since_ms: int | None) -> Joined:
         belongs = False
         for experiment in experiments:
             delay_ms = time_ms - of_unit[experiment].time_ms
-            if named and not kind & (UNSTATED | CORRECTION) and delay_ms < 0:
+            if named and not kind & (UNSTATED | CORRECTION | DAY_ALONE) and delay_ms < 0:
                 joined.leads_ms.append(-delay_ms)
             if is_early(kind, time_ms, of_unit[experiment].time_ms, bool(named)):
                 continue

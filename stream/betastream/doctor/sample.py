@@ -16,6 +16,7 @@ from betastream.kafka.admin.topics import Topics
 from betastream.kafka.connect.cluster import Cluster
 from betastream.kafka.fetch.batches import Chunk
 from betastream.kafka.read.browse import browser
+from betastream.model.facts import DAY_ALONE
 from betastream.registry.client import decode_now
 
 
@@ -47,7 +48,9 @@ class TopicSample:
         for block, origins in zip(decoded.blocks, decoded.origins, strict=True):
             written_ms = np.array([record_time_ms(records[origin]) for origin in origins])
             self.events.update(zip(events_of(block), written_ms.tolist(), strict=True))
-            lags_ms = (written_ms - block.facts["time_ms"])[written_ms != NO_RECORD_TIME]
+            lags_ms = (written_ms - block.facts["time_ms"])[
+                (written_ms != NO_RECORD_TIME) & (block.facts["kind"] & DAY_ALONE == 0)
+            ]
             # With no lag at all, one time was taken from the other, which says nothing of clocks.
             self.lags_ms += lags_ms[lags_ms != 0].tolist()
 

@@ -7,7 +7,7 @@ from betastream.join.cells.tallying import count_enrolment, count_metric
 from betastream.join.store.index import unnamed_entry
 from betastream.join.store.layout import MATCHED, NEVER, UNCOUNTED, Array, Store
 from betastream.join.store.outcomes import insert, remove, search
-from betastream.model.facts import ABSENT, CORRECTION, SUCCESS, UNSTATED, WITHDRAWN
+from betastream.model.facts import ABSENT, CORRECTION, DAY_ALONE, SUCCESS, UNSTATED, WITHDRAWN
 from betastream.runtime.jit import inlined, subroutine, widened
 
 FEW_EXPERIMENTS = 16
@@ -19,7 +19,7 @@ def fill(node: Any, row: int, fact: Any, arm: int, metric: int) -> None:
     named = fact["experiment"] != ABSENT
     node["time_ms"], node["read_s"] = fact["time_ms"], fact["read_s"]
     node["entry"], node["metric"], node["arm"] = row, metric, arm if named else ABSENT
-    node["kind"] = fact["kind"] & (SUCCESS | CORRECTION | UNSTATED if named else SUCCESS)
+    node["kind"] = fact["kind"] & (SUCCESS | DAY_ALONE | (CORRECTION | UNSTATED if named else 0))
 
 
 @inlined

@@ -5,7 +5,7 @@ from typing import Any
 from betastream.join.store.layout import NEVER, Array
 from betastream.join.store.names import sorts_before
 from betastream.join.store.outcomes import first_from, neighbours
-from betastream.model.facts import ABSENT, CORRECTION, SUCCESS, UNSTATED
+from betastream.model.facts import ABSENT, CORRECTION, DAY_ALONE, SUCCESS, UNSTATED
 from betastream.model.tallies import (
     CLOSED,
     CROSSOVERS,
@@ -23,6 +23,7 @@ from betastream.model.tallies import (
 from betastream.runtime.jit import inlined, subroutine, widened
 
 SKEW_MS = 60_000
+_DAY_MS = 86_400_000
 
 Classification = tuple[int, int, int]
 """The counts that a unit adds one to, as a bit for each field; their arm; and the deciding node, or 0."""
@@ -37,12 +38,13 @@ def is_closed(entry: Any, rule: Any, clock_ms: int) -> bool:
 def is_early(kind: int, time_ms: int, enrolled_ms: int, names_experiment: bool) -> bool:
     """Whether an outcome is dated too soon to belong to an enrolment."""
     exempt = names_experiment and kind & (CORRECTION | UNSTATED) != 0
-    return not exempt and time_ms < _earliest_ms(enrolled_ms, names_experiment)
+    return not exempt and time_ms < _earliest_ms(kind, enrolled_ms, names_experiment)
 
 
 @inlined
-def _earliest_ms(enrolled_ms: int, names_experiment: bool) -> int:
-    return enrolled_ms - SKEW_MS * names_experiment
+def _earliest_ms(kind: int, enrolled_ms: int, names_experiment: bool) -> int:
+    earliest_ms = enrolled_ms - SKEW_MS * names_experiment
+    return earliest_ms - earliest_ms % _DAY_MS if kind & DAY_ALONE else earliest_ms
 
 
 @inlined
@@ -102,7 +104,9 @@ def _deciding(
             elif not is_early(kind, nodes[last]["time_ms"], entry["time_ms"], tree == 0):
                 notes |= heard
                 if early:
-                    at = first_from(nodes, root, metric, kind, _earliest_ms(entry["time_ms"], tree == 0))
+                    at = first_from(
+                        nodes, root, metric, kind, _earliest_ms(kind, entry["time_ms"], tree == 0)
+                    )
                 if (kind & SUCCESS or not successes_only) and (
                     first == 0 or _precedes(names, text, nodes[at], nodes[first])
                 ):

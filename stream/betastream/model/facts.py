@@ -15,7 +15,8 @@ CORRECTION = 2
 UNSTATED = 4  # an outcome that states no time of its own
 OUTCOME = 8
 WITHDRAWN = 16
-CONFLICT = 32  # only in stored state: the unit was assigned to another arm too
+CONFLICT = 32  # only in a stored assignment: the unit was assigned to another arm too
+DAY_ALONE = 32  # with OUTCOME: it is dated by a day alone, and has that day's midnight as its time
 ROW = 64  # with OUTCOME, a version of a table's row; alone, only word that the row has this version
 UNTRACED = 128  # an earlier version of the row may have named another unit
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from betastream.decode.fields.codes import NOT_A_NAME
 from betastream.decode.fields.placeholders import placeholder_rows
 from betastream.decode.fields.repeats import Repeats, read_column
-from betastream.decode.fields.times import NO_TIME, NOT_A_TIME, read_times
+from betastream.decode.fields.times import NO_TIME, NOT_A_TIME, are_days, read_times
 from betastream.decode.fields.typing import all_are
 from betastream.decode.names import Names
 from betastream.decode.records import NO_RECORD_TIME
@@ -79,6 +79,7 @@ def _read_outcomes(rows: _Draft, record_times_ms: RecordTimes, now_ms: int) -> N
         rows.facts["arm"] = rows.names("arm", where=experiment != ABSENT)
     unstated = rows.read_times(record_times_ms, now_ms)
     kind = fact.OUTCOME | success * fact.SUCCESS | unstated * np.uint8(fact.UNSTATED)
+    kind = kind | rows.days() * np.uint8(fact.DAY_ALONE)
     if rows.has("correction"):
         correction = rows.flags("correction") == _YES
         rows.require(correction & (experiment == ABSENT), "experiment", " in a correction")
@@ -157,6 +158,10 @@ class _Draft:
         self.facts["time_ms"] = times_ms
         return unstated
 
+    def days(self) -> _Mask:
+        """Which rows are dated by a day alone, once the times are read."""
+        return are_days(self._column("timestamp"), self.facts["time_ms"])
+
     def read_probabilities(self) -> None:
         if not self.has("probability"):
             self.facts["probability"] = fact.NO_PROBABILITY
@@ -195,7 +200,7 @@ class _Draft:
             codes.confirm(admitted[new])
 
     def _column(self, field: str) -> Any:
-        return self._columns.get(field) or [None] * self.count
+        return self._columns[field] if self.has(field) else [None] * self.count
 
     def _expect(self, wrong: _Mask, field: str, expected: str) -> None:
         for row in wrong.nonzero()[0].tolist():

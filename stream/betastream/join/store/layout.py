@@ -42,7 +42,7 @@ NODE = np.dtype(
         ("entry", "i4"),
         ("left", "i4"),
         ("right", "i4"),
-        ("kind", "u1"),  # SUCCESS, CORRECTION and UNSTATED as in a fact, and OF_ROW
+        ("kind", "u1"),  # SUCCESS, CORRECTION, UNSTATED and DAY_ALONE as in a fact, and OF_ROW
     ]
 )
 OF_ROW = 8  # a later version of its row may take it back, so it equals no other node

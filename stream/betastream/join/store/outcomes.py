@@ -8,6 +8,8 @@ from betastream.join.store.layout import OF_ROW, Array
 from betastream.join.store.names import sorts_before
 from betastream.runtime.jit import inlined, subroutine, widened
 
+_KINDS = 256  # every value of the byte
+
 
 @inlined
 def first_from(nodes: Array, root: int, metric: int, kind: int, time_ms: int) -> int:
@@ -19,11 +21,11 @@ def first_from(nodes: Array, root: int, metric: int, kind: int, time_ms: int) ->
 def neighbours(nodes: Array, root: int, metric: int, kind: int, time_ms: int) -> tuple[int, int]:
     """The last node before this place in the order, and the first at or after it."""
     before = after = 0
-    series = metric * 16 + kind
+    series = metric * _KINDS + kind
     at = widened(root)
     while at != 0:
         node = nodes[at]
-        its_series = node["metric"] * 16 + node["kind"]
+        its_series = node["metric"] * _KINDS + node["kind"]
         if its_series < series or (its_series == series and node["time_ms"] < time_ms):
             before, at = at, node["right"]
         else:
@@ -114,7 +116,7 @@ def _priority(row: int) -> int:
 @inlined
 def _compare(nodes: Array, names: Array, text: Array, one: int, other: int) -> int:
     a, b = nodes[one], nodes[other]
-    order: int = (a["metric"] - b["metric"]) * 16 + a["kind"] - b["kind"]
+    order: int = (a["metric"] - b["metric"]) * _KINDS + a["kind"] - b["kind"]
     if order == 0:
         order = a["time_ms"] - b["time_ms"]
     if order == 0 and a["arm"] != b["arm"]:

@@ -10,9 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from betastream.decode.fields.times import NO_TIME, NOT_A_TIME, are_days, read_times
-from betastream.definitions.model import DAY_MS
 from betastream.errors import BetastreamError
-from betastream.model.instants import iso
 from betastream.replay.read import cells
 from betastream.replay.read.headings import TableRows
 from betastream.replay.read.spellings import Order, Spelling, read_day, spelling_of
@@ -84,8 +82,6 @@ class Dates:
         respelled = {text: spelling.iso(self._order) or text for text, spelling in spelled.items()}
         for role, row in odd:
             columns[role][row] = respelled.get(columns[role][row], columns[role][row])
-        if columns.keys() >= _ROLES:
-            columns["outcome_time"] = _not_before(columns["outcome_time"], columns["time"])
         return columns
 
     def _read_texts(self, role: str, rows: TableRows) -> tuple[list[Any], NDArray[np.int64]]:
@@ -150,12 +146,3 @@ def _milliseconds(column: pa.Array, may_be_days: bool) -> NDArray[np.int64] | li
         texts: list[str | None] = pa.array(days).cast(pa.string()).to_pylist()
         return texts
     return np.where(np.isnat(times), NO_TIME, times.view(np.int64))
-
-
-def _not_before(outcome_times: Any, times: Any) -> Any:
-    """An outcome that is dated by the day of its row's enrolment alone is moved up to that enrolment."""
-    outcomes_ms, times_ms = read_times(outcome_times), read_times(times)
-    same_day = are_days(outcome_times, outcomes_ms) & (times_ms - times_ms % DAY_MS == outcomes_ms)
-    for row in np.flatnonzero(same_day & (times_ms > outcomes_ms)).tolist():
-        outcome_times[row] = iso(int(times_ms[row]))
-    return outcome_times
