@@ -1,4 +1,4 @@
-# From the repository's root: docker build -f deploy/Dockerfile -t betastream:0.1.0 .
+# From the repository's root: docker build -f deploy/Dockerfile -t betastream:0.2.0 .
 FROM python:3.14.8-slim-bookworm AS base
 # Numba keys its cache by CPU, and the image will run on others than the one that built it.
 ENV PATH=/opt/betastream/bin:$PATH NUMBA_CPU_NAME=generic PYTHONUNBUFFERED=1

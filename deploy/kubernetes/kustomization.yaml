@@ -11,7 +11,7 @@ labels:
     includeSelectors: true
 
 images:
-  - { name: betastream, newTag: 0.1.0 }
+  - { name: betastream, newTag: 0.2.0 }
 
 configMapGenerator:
   - name: betastream-settings

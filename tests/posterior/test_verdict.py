@@ -28,7 +28,11 @@ def test_the_evidence_is_the_stratified_bet():
         return effect * (s - share * (s + t)) - (n + m) / (n + m - 1) * cost
 
     bets = [sum(log_bet(effect, *s, *n) for s, n in zip(wins, units, strict=True)) for effect in EFFECTS]
-    assert evidence(units, wins) == approx(math.log(np.exp(bets).mean()))
+    assert evidence(units, wins) == approx(math.log(np.exp(bets).mean()), abs=0.02)
+
+
+def test_enough_units_show_a_tiny_lift():
+    assert evidence([[4e7, 4e7]], [[2.012e6, 2e6]]) > math.log(40)
 
 
 @pytest.mark.parametrize(("n", "m", "hits"), [(20, 20, 20), (2, 38, 4), (38, 2, 4), (5, 95, 50), (1, 1, 1)])

@@ -12,7 +12,7 @@ from rich.progress import Progress
 from betastream.cli.options import config_option, duration
 from betastream.definitions.reader import load_definitions
 from betastream.simulation.design import EVERY_ARM, choose_experiment, for_each_arm
-from betastream.simulation.run import run, until_verdict
+from betastream.simulation.run import Snapshot, run, until_verdict
 from betastream.simulation.sizing import MOST_UNITS, solve
 from betastream.simulation.summary import Result, follow, summarise
 from betastream.simulation.terminal import render
@@ -102,9 +102,7 @@ def _of_arm(read: Callable[[str], float]) -> Callable[[str], tuple[str, float]]:
 @click.option("--runs", type=click.IntRange(1, 100_000), default=100, help="How many runs.")
 @click.option("--seed", type=click.IntRange(0), default=0, help="The same seed gives the same report.")
 @click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
-def command(
-    looks: int, runs: int, seed: int, power: float | None, stop: bool, as_json: bool, **design: Any
-) -> None:
+def command(as_json: bool, **options: Any) -> None:
     """Try a design on simulated traffic, through the engine that `run` uses.
 
     Reports regret, power, false winners and the time to a verdict. Give equal rates for an A/A test.
@@ -114,20 +112,40 @@ def command(
       betastream simulate --config betastream.toml --rate 0.1 --delay 2h --drift 1.5
       betastream simulate --rate control=0.10 --rate blue=0.13 --power 0.8 --stop
     """
+    console = Console(stderr=True)
+    summary, _, _ = simulate(
+        lambda: Progress(console=console, transient=True, disable=not console.is_terminal), **options
+    )
+    click.echo(orjson.dumps(summary) if as_json else render(summary))
+
+
+def simulate(
+    progress_bar: Callable[[], Progress],
+    looks: int,
+    runs: int,
+    seed: int,
+    power: float | None,
+    stop: bool,
+    **design: Any,
+) -> tuple[dict[str, Any], list[Result], list[Snapshot]]:
+    """From the command's options: the report, each run's result, and the last snapshot of all."""
     if power is not None and design["units"] is not None:
         raise click.UsageError("--power finds the number of units, so leave out --units.")
-    world, console = _world(solving=power is not None, **design), Console(stderr=True)
+    world = _world(solving=power is not None, **design)
+    last: list[Snapshot] = []
 
     def results_of(world: World, stop: bool = True) -> Iterator[Result]:
-        with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
+        with progress_bar() as progress:
             for number in progress.track(range(runs), description=f"Simulating {world.units:,} units"):
                 course = run(world, looks, [seed, number])
-                yield follow(world, until_verdict(course) if stop else course)
+                seen = list(until_verdict(course) if stop else course)
+                last[:] = [seen[-1].snapshot]
+                yield follow(world, seen)
 
     if power is not None:
         world = solve(world, power, runs, results_of)
-    summary = summarise(world, list(results_of(world, stop))) | {"stopped": stop, "wanted_power": power}
-    click.echo(orjson.dumps(summary) if as_json else render(summary))
+    results = list(results_of(world, stop))
+    return summarise(world, results) | {"stopped": stop, "wanted_power": power}, results, last
 
 
 def _world(

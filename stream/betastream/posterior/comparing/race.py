@@ -10,9 +10,13 @@ from betastream.posterior.evidence.counts import Ints
 from betastream.posterior.evidence.strata import Table
 from betastream.posterior.maths.beta import Floats
 from betastream.posterior.maths.evalues import EFFECTS
-from betastream.runtime.jit import kernel
+from betastream.runtime.jit import kernel, subroutine
 
 _EVIDENCE, _SCORE, _VARIANCE = range(3)
+# A bet on over twice the true effect loses however long it runs. So a sliver goes on ever smaller ones.
+TINY_EFFECTS, TINY_STAKE = 0.025 / 4.0 ** np.arange(1, 5), 0.004
+_LOG_TINY_STAKE = math.log(TINY_STAKE)
+_LOG_STAKE = math.log((1 - TINY_STAKE * len(TINY_EFFECTS)) / len(EFFECTS))
 # Adaptive weights gather their information early, which would take the error past its bound.
 _ADAPTIVE_MARGIN = 1.04
 
@@ -106,11 +110,17 @@ def _bet(
                     continue
                 out[_SCORE, period, at], out[_VARIANCE, period, at] = score, variance
                 peak = max(peak, max(score, 0.0) ** 2 / (variance + 1e-12))
-                top, total = -math.inf, 0.0
-                for size in range(len(bets) if is_betting else 0):
-                    top = max(top, bets[size] + EFFECTS[size] * score)
-                for size in range(len(bets) if is_betting else 0):
-                    total += math.exp(bets[size] + EFFECTS[size] * score - top)
-                out[_EVIDENCE, period, at] = top + math.log(total / len(bets)) if is_betting else -math.inf
+                out[_EVIDENCE, period, at] = _mixed(bets, score, variance) if is_betting else -math.inf
             if peak < least:  # the evidence is at most about this much
                 break
+
+
+@subroutine
+def _mixed(bets: Floats, score: float, variance: float) -> float:
+    """The whole return. A tiny effect takes so many units that its bet is the normal one."""
+    total = -math.inf
+    for size in range(len(bets)):
+        total = np.logaddexp(total, bets[size] + EFFECTS[size] * score + _LOG_STAKE)
+    for effect in TINY_EFFECTS:
+        total = np.logaddexp(total, effect * (score - effect * variance / 2) + _LOG_TINY_STAKE)
+    return total

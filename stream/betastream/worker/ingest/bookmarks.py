@@ -104,7 +104,9 @@ def resume_at(bookmark: Bookmark | None, committed: int | None, start: int, is_a
 
 
 def stamp_of(sources: Iterable[Source]) -> str:
-    return xxh3_64_hexdigest(repr(_ordered(tuple(sources))).encode())
+    """Without the filters as the user worded them, which only `doctor` reads."""
+    unworded = [msgspec.structs.replace(source, filters={}) for source in sources]
+    return xxh3_64_hexdigest(repr(_ordered(unworded)).encode())
 
 
 def _ordered(value: object) -> object:
