@@ -9,7 +9,7 @@ from load.statistics.worlds import WORLDS, measure
 
 @click.command()
 @click.argument("names", nargs=-1, type=click.Choice(list(WORLDS)), metavar="[WORLD]...")
-@click.option("--runs", type=click.IntRange(1), help="[default: 400 with a world's fewest arms, else 50]")
+@click.option("--runs", type=click.IntRange(1), default=400, show_default=True)
 @click.option(
     "--arms", type=click.Choice([2, 3, 10]), multiple=True, help="Only with this many arms. Repeat it."
 )
@@ -22,8 +22,7 @@ def main(names, runs, arms, seed):
         for count in WORLDS[name].arms:
             if arms and count not in arms:
                 continue
-            usual = 400 if count == WORLDS[name].arms[0] else 50
-            for figure, values in measure(name, count, runs or usual, seed):
+            for figure, values in measure(name, count, runs, seed):
                 value, mark = figure.judge(values)
                 missed |= mark == "MISS"
                 got = f"{figure.label:<46}{len(values):>5}{figure.show(value):>8}"

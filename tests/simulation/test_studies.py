@@ -23,8 +23,6 @@ def test_the_live_interval_holds_the_rate_at_one_window():
 
 @pytest.mark.parametrize("name", [name for name in worlds.WORLDS if name.split("-")[-1] not in worlds.RATES])
 def test_no_figure_of_a_world_is_far_from_its_target(name):
-    if name == "slow-winner":
-        pytest.xfail("the quicker arm is named before enough late successes have come")
     figures = worlds.measure(name, worlds.WORLDS[name].arms[0], runs=4)
     assert [figure.label for figure, values in figures if figure.judge(values, 0.002)[1] == "MISS"] == []
 
