@@ -32,7 +32,7 @@ class _Notice(event.Listener):  # type: ignore[misc]
 
     def on_start(self, _: object) -> None:
         if not self.given and sys.stderr.isatty():
-            print("Compiling for this machine. It takes some seconds, this once.", file=sys.stderr)
+            print("Compiling for this machine. It takes a minute or more, this once.", file=sys.stderr)
         self.given = True
 
     def on_end(self, _: object) -> None:
