@@ -5,7 +5,7 @@ PYTHON ?= $(shell for python in python$$(cat .python-version) python3; do \
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.lock
 KERNEL_TESTS := tests/runtime tests/model tests/join tests/posterior tests/kafka/test_batches.py \
-	$(addprefix tests/decode/,test_lines.py test_times.py test_avro.py test_protobuf.py)
+	$(addprefix tests/decode/,test_lines.py test_avro.py test_protobuf.py)
 
 .PHONY: demo test test-bounds lint setup lock
 

@@ -230,7 +230,7 @@ def _dump(text: str, definitions: Definitions) -> tuple[str, Path]:
 
 
 def as_of_ms(options: dict[str, Any], now_ms: int) -> int:
-    from betastream.decode.fields.times import NOT_A_TIME, read_times
+    from betastream.model.times import NOT_A_TIME, read_times
 
     if (text := options["as_of"]) is None:
         return now_ms

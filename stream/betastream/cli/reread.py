@@ -7,13 +7,13 @@ import click
 from aiokafka.errors import KafkaError
 
 from betastream.cli.options import cluster_options
-from betastream.decode.fields.times import NOT_A_TIME, read_times
 from betastream.definitions.settings import duration_ms
 from betastream.errors import BetastreamError
 from betastream.kafka.admin.topics import Topics
 from betastream.kafka.connect.cluster import Cluster
 from betastream.kafka.read.scan import visible_partitions
 from betastream.model.instants import iso
+from betastream.model.times import NOT_A_TIME, read_times
 from betastream.worker.cluster.control import post
 from betastream.worker.ingest.bookmarks import Reread
 from betastream.worker.pacing import now_ms

@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
-from betastream.decode.fields.times import NO_TIME, NOT_A_TIME, read_times
 from betastream.decode.records import Record
 from betastream.decode.rejections import Rejection
 from betastream.definitions.mapping import Source
@@ -27,6 +26,7 @@ from betastream.model.facts import (
     hash_units,
     with_versions,
 )
+from betastream.model.times import NO_TIME, NOT_A_TIME, read_times
 
 NO_ROW = (
     "an update must say which row it changes, and this has no key and no `after.id`: "

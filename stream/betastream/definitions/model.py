@@ -42,6 +42,17 @@ class Allocation(msgspec.Struct, frozen=True):
     """Another tool splits the traffic, and the user wrote no `policy`."""
 
 
+class Ignored(msgspec.Struct, frozen=True):
+    """A stretch of time that is taken back. It includes `from_ms`, and not `to_ms`."""
+
+    from_ms: int
+    to_ms: int
+    kind: Literal["assignment", "outcome"] | None = None
+    """None is both."""
+    metric: str | None = None
+    """None is all."""
+
+
 class Experiment(msgspec.Struct, frozen=True):
     arms: tuple[str, ...] = ()
     groups: tuple[str, ...] = ()
@@ -58,6 +69,9 @@ class Experiment(msgspec.Struct, frozen=True):
     error_rate: float = 0.05
     planned_units: int | None = None
     margin: float | None = None
+    start_ms: int | None = None
+    end_ms: int | None = None
+    ignored: tuple[Ignored, ...] = ()
 
     def metric(self, name: str) -> Metric:
         return self.metrics.get(name) or self.implied.get(name, self.other_metrics)

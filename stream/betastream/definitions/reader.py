@@ -12,6 +12,7 @@ from betastream.definitions.model import Allocation, Definitions, Experiment, Me
 from betastream.definitions.presets import TRACKERS
 from betastream.definitions.settings import KeyPath, Name, SettingError, Table
 from betastream.definitions.sources import read_sources
+from betastream.definitions.stretches import read_ignored, read_start_and_end
 from betastream.errors import BetastreamError
 
 _Shape = Annotated[float, msgspec.Meta(ge=1e-6, le=1e12)]
@@ -89,6 +90,7 @@ def _inherited(table: Table, outer: Experiment) -> Experiment:
         margin=table.take(
             "margin", _Margin, outer.margin, "a relative lift above 0 and below 1, such as 0.02"
         ),
+        ignored=outer.ignored + read_ignored(table),
     )
 
 
@@ -112,8 +114,11 @@ def _experiment(table: Table, defaults: Experiment) -> Experiment:
         if any(not metric.guardrail for metric in metrics.values()) and primary != "default":
             raise table.error("primary", f"{primary!r} is not one of the metrics: {', '.join(metrics)}")
         metrics[primary] = inherited.other_metrics
+    start_ms, end_ms = read_start_and_end(table)
     experiment = msgspec.structs.replace(
         inherited,
+        start_ms=start_ms,
+        end_ms=end_ms,
         arms=arms,
         groups=_names(table, "groups"),
         primary=primary,

@@ -12,10 +12,13 @@ from betastream.model import limits
 # Bits of `kind`. With none set, the fact is an assignment.
 SUCCESS = 1
 CORRECTION = 2
+ERASED = 2  # with WITHDRAWN from no experiment: the unit's facts are to be deleted
 UNSTATED = 4  # an outcome that states no time of its own
+AGAIN = 4  # in a stored assignment: it says only that the unit was assigned again, up to its time
 OUTCOME = 8
 WITHDRAWN = 16
-CONFLICT = 32  # only in a stored assignment: the unit was assigned to another arm too
+LINKED = 16  # with OUTCOME: it was passed along a link, or with no metric is about one. See `links`
+CONFLICT = 32  # in a stored assignment: the unit was assigned to another arm too, which was not kept
 DAY_ALONE = 32  # with OUTCOME: it is dated by a day alone, and has that day's midnight as its time
 ROW = 64  # with OUTCOME, a version of a table's row; alone, only word that the row has this version
 UNTRACED = 128  # an earlier version of the row may have named another unit
@@ -41,10 +44,10 @@ FACT = np.dtype(
 )
 NAME_FIELDS = ("experiment", "arm", "label")
 
-# Which row of a table, and then what puts its versions in order. Only blocks that need them have them.
-VERSION = np.dtype(
-    [("row", "<u8"), *((field, "<i8") for field in ("changed_ms", "log", "position", "step", "offset"))]
-)
+# What few facts need, so only the blocks that hold such a fact have it. For one of a ROW, which row of a
+# table, and what puts its versions in order. For one that is LINKED, the `source`.
+_ORDER = ("changed_ms", "log", "position", "step", "offset")
+VERSION = np.dtype([("row", "<u8"), *((field, "<i8") for field in (*_ORDER, "source"))])
 VERSIONED_FACT = np.dtype([*FACT.descr, ("version", VERSION)])
 NO_VERSIONS = np.zeros(0, VERSION)
 
@@ -60,6 +63,10 @@ class Block:
 
     facts: Facts
     names: list[str]
+
+
+def are_linked(facts: Facts) -> NDArray[np.bool_]:
+    return np.asarray(facts["kind"] & (OUTCOME | LINKED) == OUTCOME | LINKED)
 
 
 def with_versions(facts: Facts, versions: NDArray[Any]) -> Facts:

@@ -7,7 +7,17 @@ import numpy as np
 
 from betastream.errors import BetastreamError
 from betastream.model import stored
-from betastream.model.facts import FACT, NAME_FIELDS, ROW, VERSION, Block, apart, with_versions
+from betastream.model.facts import (
+    FACT,
+    NAME_FIELDS,
+    ROW,
+    VERSION,
+    Block,
+    Facts,
+    apart,
+    are_linked,
+    with_versions,
+)
 from betastream.model.routing import select
 
 
@@ -26,14 +36,19 @@ class FactsRecord(msgspec.Struct):
     read_ms: int = 0
     tick: Tick | None = None
     versions: memoryview = memoryview(b"")
-    """One for each of the facts that is of a row."""
+    """One for each of the facts that is of a row, without its last field."""
+    sources: memoryview = memoryview(b"")
+    """That field, for each of the facts that is LINKED."""
 
     @classmethod
     def of(cls, block: Block, read_ms: int = 0, tick: Tick | None = None) -> FactsRecord:
         facts, versions = apart(block.facts)
+        record = cls(block.names, facts.view(np.uint8).data, read_ms, tick)
         if len(versions):
-            versions = versions.compress(facts["kind"] & ROW)
-        return cls(block.names, facts.view(np.uint8).data, read_ms, tick, versions.view(np.uint8).data)
+            words = _words(versions)
+            record.versions = memoryview(words[facts["kind"] & ROW != 0, :-1].tobytes())
+            record.sources = memoryview(words[are_linked(facts), -1].tobytes())
+        return record
 
     @property
     def block(self) -> Block:
@@ -41,9 +56,11 @@ class FactsRecord(msgspec.Struct):
         facts = np.frombuffer(self.facts, FACT)
         if any(facts[field].view("<u4").max(initial=0) >= max(len(self.names), 1) for field in NAME_FIELDS):
             raise BetastreamError("a block of facts uses a name that it lacks: betastream did not write it")
-        if self.versions:
-            versions = np.zeros(len(facts), VERSION)
-            versions[facts["kind"] & ROW != 0] = np.frombuffer(self.versions, VERSION)
+        if self.versions or self.sources:
+            words = _words(versions := np.zeros(len(facts), VERSION))
+            of_rows = np.frombuffer(self.versions, "<i8").reshape(-1, words.shape[1] - 1)
+            words[facts["kind"] & ROW != 0, :-1] = of_rows
+            words[are_linked(facts), -1] = np.frombuffer(self.sources, "<i8")
             facts = with_versions(facts, versions)
         return Block(facts, self.names)
 
@@ -52,6 +69,10 @@ class FactsRecord(msgspec.Struct):
         old = np.frombuffer(self.facts, np.uint8).reshape(-1, FACT.fields["kind"][1] + 1)  # type: ignore[index]
         facts = np.pad(old, ((0, 0), (0, FACT.itemsize - old.shape[1])))
         return msgspec.structs.replace(self, facts=facts.ravel().data)
+
+
+def _words(versions: Facts) -> Facts:
+    return versions.view("<i8").reshape(len(versions), -1)
 
 
 def encode_block(block: Block, read_ms: int, tick: Tick | None) -> Iterator[bytearray]:

@@ -9,10 +9,10 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from betastream.decode.fields.times import are_days
 from betastream.definitions.mapping import FIELDS, Kind
 from betastream.errors import BetastreamError
 from betastream.model.facts import OUTCOME, ROW, TIMELESS, WITHDRAWN, apart
+from betastream.model.times import are_days
 from betastream.replay.batch import Batch, Part, unit_keys
 
 _encode_lines = msgspec.json.Encoder(enc_hook=lambda _: None).encode_lines

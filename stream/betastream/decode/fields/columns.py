@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from betastream.decode.fields.codes import NOT_A_NAME
 from betastream.decode.fields.placeholders import placeholder_rows
 from betastream.decode.fields.repeats import Repeats, read_column
-from betastream.decode.fields.times import NO_TIME, NOT_A_TIME, are_days, read_times
 from betastream.decode.fields.typing import all_are
 from betastream.decode.names import Names
 from betastream.decode.records import NO_RECORD_TIME
@@ -21,6 +20,7 @@ from betastream.definitions.mapping import Kind
 from betastream.model import facts as fact
 from betastream.model import limits
 from betastream.model.facts import ABSENT, FACT, Block, hash_units
+from betastream.model.times import NO_TIME, NOT_A_TIME, are_days, read_times
 
 RecordTimes = Callable[[list[int]], NDArray[np.int64] | int]
 

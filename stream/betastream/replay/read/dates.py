@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from betastream.decode.fields.times import NO_TIME, NOT_A_TIME, are_days, read_times
 from betastream.errors import BetastreamError
+from betastream.model.times import NO_TIME, NOT_A_TIME, are_days, read_times
 from betastream.replay.read import cells
 from betastream.replay.read.headings import TableRows
 from betastream.replay.read.spellings import Order, Spelling, read_day, spelling_of

@@ -9,10 +9,10 @@ import pyarrow as pa
 from betastream.decode.fields.columns import build_block
 from betastream.decode.fields.originals import Originals, take
 from betastream.decode.fields.repeats import Repeats
-from betastream.decode.fields.times import NO_TIME, read_times
 from betastream.decode.names import Names
 from betastream.definitions.mapping import Kind
 from betastream.model.facts import TIMELESS
+from betastream.model.times import NO_TIME, read_times
 from betastream.replay.batch import Batch, Part
 from betastream.replay.read import cells
 from betastream.replay.read.dates import Dates

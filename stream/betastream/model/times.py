@@ -1,4 +1,4 @@
-"""Reads a column of times, each ISO 8601 or an epoch number, as milliseconds.
+"""Reads a column of times from events or definitions, each ISO 8601 or an epoch number, as milliseconds.
 
 The column is first written out as lines of JSON. Text, integers, floats and datetime objects then
 all take one path, and a float is read from its shortest decimal form, so 1.001 is not 1.000999.

@@ -5,7 +5,7 @@ from fractions import Fraction
 
 import pytest
 
-from betastream.decode.fields.times import NO_TIME, NOT_A_TIME, read_times
+from betastream.model.times import NO_TIME, NOT_A_TIME, read_times
 
 TEN = 1_767_607_200_000  # 2026-01-05T10:00:00Z
 MIDNIGHT = TEN - 36_000_000
