@@ -67,6 +67,6 @@ class Engine:
 
     def _snapshot(self, name: str) -> dict[str, Any]:
         body = self._ledger.body(name, self._weights.get(name))
-        self._weights[name] = weights_of(body)
+        self._weights[name] = weights_of(body, self._weights.get(name))
         incomplete = omits(body) or (self._names is not None and self._names.incomplete(name))
         return self._ledger.head(name, self._version, incomplete) | body

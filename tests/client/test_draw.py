@@ -16,7 +16,7 @@ UNITS = [str(number).encode() for number in range(40_000)]
 
 def arms_under(weights, experiment="checkout"):
     lottery = Lottery(experiment, weights)
-    return [lottery.draw(unit)[0].arm for unit in UNITS]
+    return [lottery.draw(unit).arm for unit in UNITS]
 
 
 def documented_hash(experiment, arm, unit):
@@ -45,7 +45,7 @@ def test_the_documented_vectors_hold():
         assert documented_hash(experiment, "blue", unit.encode()) == int(blue, 16)
         assert documented_hash(experiment, "control", unit.encode()) == int(control, 16)
         lotteries = [Lottery(experiment, {"blue": w, "control": 1 - w}) for w in (0.1, 0.5, 0.9)]
-        assert [lottery.draw(unit.encode())[0].arm for lottery in lotteries] == arms
+        assert [lottery.draw(unit.encode()).arm for lottery in lotteries] == arms
 
 
 @pytest.mark.parametrize("weights", [[0.5, 0.5], [0.2, 0.75, 0.05], [0.02] * 50])

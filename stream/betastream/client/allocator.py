@@ -109,7 +109,7 @@ class Allocator:
             if kept is not None:
                 arm, probability, split = kept, None, None
             elif lottery is not None:
-                assignment, arm, probability, split = lottery.draw(key)
+                arm, probability, split, _, assignment = lottery.draw(key)
             else:
                 self._outbox.drop(self._weights.why_none(experiment))
                 return assignment

@@ -21,9 +21,28 @@ class Assignment(NamedTuple):
     probability: float | None
     """The chance that the arm had. None if it was not drawn."""
 
+    @property
+    def enrolled(self) -> bool:
+        """False under `serve` and outside `traffic`. Such an arm must not come back as `earlier`."""
+        return self.arm is not None
 
-Ticket = tuple[Assignment, str, float, str]
-"""What the caller gets, and then the arm, probability and split to log."""
+
+class Unenrolled(Assignment):
+    __slots__ = ()
+
+    @property
+    def enrolled(self) -> bool:
+        return False
+
+
+class Choice(NamedTuple):
+    arm: str
+    probability: float | None
+    split: str | None
+    enrolled: bool
+    """Whether to log it."""
+    assignment: Assignment
+    """What the Python allocator returns, made ahead of time."""
 
 
 def shares_of(weights: Mapping[str, float]) -> dict[str, float]:
@@ -63,18 +82,18 @@ class Lottery:
             (
                 xxh64_intdigest(f"{experiment}\0{arm}".encode()),
                 share,
-                (Assignment(typed(arm), share), arm, share, split),
+                Choice(arm, share, split, True, Assignment(typed(arm), share)),
             )
             for arm, share in sorted(shares.items(), key=lambda item: (-item[1], item[0]))
             if share > 0
         ]
 
-    def draw(self, unit: bytes) -> Ticket:
+    def draw(self, unit: bytes) -> Choice:
         earliest = inf
-        for seed, weight, ticket in self._entrants:
+        for seed, weight, choice in self._entrants:
             uniform = xxh64_intdigest(unit, seed) * _TO_UNIFORM
             # -log(1 - u) is never below u.
             if uniform < earliest * weight and (time := -log1p(-uniform) / weight) < earliest:
                 earliest = time
-                winner = ticket
+                winner = choice
         return winner

@@ -20,6 +20,9 @@ class ArmWeight(msgspec.Struct):
 class Allocation(msgspec.Struct, frozen=True):
     declared: bool = True
     basis: str = "equal"
+    serve: str | None = None
+    traffic: float = 1.0
+    control: str | None = None
 
 
 class Snapshot(msgspec.Struct):
@@ -31,6 +34,11 @@ class Snapshot(msgspec.Struct):
     allocation: Allocation = Allocation()
     founded: int | None = None
     schema: Literal[1] = 1
+
+    @property
+    def barred(self) -> set[str]:
+        """The arms that even a returning unit must leave."""
+        return {row.arm for row in self.arms if row.status in ("harmful", "retired")}
 
 
 class Fallback:
@@ -53,7 +61,7 @@ class Fallback:
         Its snapshot holds whichever arms anyone has logged, so it may lack ours and hold others.
         """
         rows = {row.arm: row for row in snapshot.arms}
-        barred = {arm for arm, row in rows.items() if row.status in ("harmful", "retired")}
+        barred = snapshot.barred
         weights = {arm: 0.0 if arm in barred else share for arm, share in self.shares.items()}
         rivals = {arm: row.weight for arm, row in rows.items() if arm not in barred and row.status != "stray"}
         ours = {arm: weight for arm, weight in rivals.items() if arm in weights}

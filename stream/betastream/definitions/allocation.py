@@ -6,7 +6,7 @@ from typing import Annotated
 import msgspec
 
 from betastream.definitions.model import Allocation
-from betastream.definitions.settings import Table
+from betastream.definitions.settings import Name, Table
 
 Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
 _ROUNDING = 1e-9
@@ -15,6 +15,7 @@ _ROUNDING = 1e-9
 def read_allocation(table: Table, outer: Allocation) -> Allocation:
     share = "a share from 0 to 1"
     weights, is_open = _weights(table), outer.fixed_unless_logged and "policy" not in table.values
+    serve = table.take("serve", Name, outer.serve, "the name of an arm")
     return Allocation(
         policy=table.choice(
             "policy", ("thompson", "top-two", "fixed"), "fixed" if weights and is_open else outer.policy
@@ -26,6 +27,9 @@ def read_allocation(table: Table, outer: Allocation) -> Allocation:
         tempering=table.take("tempering", Share, outer.tempering, "a number from 0 to 1"),
         weights=weights,
         drop_beaten=table.take("drop_beaten", bool, outer.drop_beaten, "true or false"),
+        serve=None if serve is None else str(serve),
+        serve_winner=table.take("serve_winner", bool, outer.serve_winner, "true or false"),
+        traffic=table.take("traffic", Share, outer.traffic, share),
         fixed_unless_logged=is_open and not weights,
     )
 
@@ -39,11 +43,12 @@ def check_allocation(
     if floor > cap:
         raise table.error("floor", f"{floor:g} is above the cap of {cap:g}")
     if control_share is not None:
-        if control is None:
-            raise table.error("control_share", "needs `control` to name an arm")
-        if arms and control not in arms:
-            raise table.error("control_share", f"the control {control!r} is not one of the arms")
+        _check_control(table, "control_share", control, arms)
         _check_within(table, "control_share", control_share, allocation)
+    if allocation.traffic < 1:
+        _check_control(table, "traffic", control, arms)
+    if arms and allocation.serve not in (None, *arms):
+        raise table.error("serve", f"{allocation.serve!r} is not one of the arms: {', '.join(arms)}")
     if allocation.weights:
         _check_weights(table, allocation, arms)
 
@@ -56,6 +61,13 @@ def check_allocation(
     if arms and free * cap < room - _ROUNDING:
         key = "cap" if free else "control_share"
         raise table.error(key, f"{among} at a cap of {cap:g} cannot take {room:g} of the traffic")
+
+
+def _check_control(table: Table, key: str, control: str | None, arms: tuple[str, ...]) -> None:
+    if control is None:
+        raise table.error(key, "needs `control` to name an arm")
+    if arms and control not in arms:
+        raise table.error(key, f"the control {control!r} is not one of the arms")
 
 
 def _weights(table: Table) -> dict[str, float]:

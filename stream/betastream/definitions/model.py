@@ -38,6 +38,9 @@ class Allocation(msgspec.Struct, frozen=True):
     weights: dict[str, float] = {}
     """Shares under the fixed policy. Empty means equal."""
     drop_beaten: bool = False
+    serve: str | None = None
+    serve_winner: bool = False
+    traffic: float = 1.0
     fixed_unless_logged: bool = False
     """Another tool splits the traffic, and the user wrote no `policy`."""
 

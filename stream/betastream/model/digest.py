@@ -8,6 +8,9 @@ import orjson
 
 Json = dict[str, Any]
 
+# `mab` makes its own weights, so `serve` can reach it only through these.
+_SURE_TO_WIN, _SURE_TO_LOSE = {"alpha": 1000.0, "beta": 1.0}, {"alpha": 1.0, "beta": 1000.0}
+
 
 def compact(value: Json) -> bytes:
     """JSON to keep. The copy sheds the kilobytes of spare room that orjson leaves in its buffer."""
@@ -26,17 +29,28 @@ def freshest_arms(snapshot: Json) -> list[Json]:
     return arms
 
 
+def served(snapshot: Json) -> str | None:
+    arm: str | None = snapshot["allocation"].get("serve")
+    return arm
+
+
 def running(snapshot: Json) -> set[str]:
     """The arms that may lead, or get traffic."""
+    is_served = served(snapshot) is not None
     return {
         arm["arm"]
         for arm in snapshot["arms"]
-        if arm.get("status", "competing") == "competing" or (arm["status"] == "beaten" and arm["weight"] > 0)
+        if arm.get("status", "competing") == "competing"
+        or (arm["status"] == "beaten" and (arm["weight"] > 0 or is_served))
     }.difference(snapshot["allocation"]["undeclared"])
 
 
 def mab_shapes(snapshot: Json, estimates: list[Json]) -> dict[str, dict[str, float]]:
     """By arm. `mab` always seeks the highest rate, and refuses a shape below 1."""
+    if (chosen := served(snapshot)) is not None:
+        return {
+            arm["arm"]: _SURE_TO_WIN if arm["arm"] == chosen else _SURE_TO_LOSE for arm in snapshot["arms"]
+        }
     lower = snapshot["metrics"][snapshot["primary"]]["better"] == "lower"
     good, bad = ("beta", "alpha") if lower else ("alpha", "beta")
     betas = {arm["arm"]: arm.get("compared", arm) for arm in estimates}
@@ -75,6 +89,9 @@ def summary(snapshot: Json) -> Json:
         "message": verdict.get("message", ""),
         "units_to_go": verdict.get("units_to_go"),
         "winner": snapshot.get("winner"),
+        "serve": served(snapshot),
+        "traffic": snapshot["allocation"].get("traffic", 1),
+        "ignored": len(snapshot.get("ignored", ())),
         "warnings": [name for name, check in checks.items() if check["state"] == "warning"],
         "incomplete": snapshot.get("incomplete", False),
         "archived": snapshot.get("archived", False),

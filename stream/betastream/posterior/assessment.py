@@ -34,6 +34,7 @@ from betastream.posterior.comparing.race import Race
 from betastream.posterior.deciding.allocation import Split
 from betastream.posterior.deciding.claims import Claims, basis_of
 from betastream.posterior.deciding.guardrails import guard
+from betastream.posterior.deciding.serving import shipped
 from betastream.posterior.deciding.verdict import Verdict, reach_verdict
 from betastream.posterior.evidence.counts import Counts, Detail
 from betastream.posterior.evidence.gather import Facets, by_facet, enrolments, gather_detail
@@ -137,7 +138,9 @@ def assess(
         claims = msgspec.structs.replace(claims, winner=None, field=[], beats_control=[], equivalent=False)
         found.verdict = Verdict("withheld", f"{found.withheld}, so there is no verdict.", claims)
     assessor.mark_beaten(found.verdict.claims)
-    found.to_remember = new = found.verdict.claims
+    served = shipped(experiment, found.primary, old, found.verdict.claims)
+    found.to_remember = new = msgspec.structs.replace(found.verdict.claims, served=served)
+    found.verdict = replace(found.verdict, claims=new)
     if any(assessor.may_be_loading(name, old) for name in (lead, *guardrails)):
         found.to_remember = old.common_to(new)
     if found.live:

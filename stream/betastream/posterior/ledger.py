@@ -168,7 +168,10 @@ class Ledger:
             self._pages.get(oldest, Pages()).put_away()
 
 
-def weights_of(body: dict[str, Any]) -> dict[str, float]:
+def weights_of(body: dict[str, Any], before: dict[str, float] | None) -> dict[str, float]:
+    """Those to hold if outcomes stop. A served arm's weight of 1 must not outlast `serve`."""
+    if body["allocation"]["serve"] is not None:
+        return before or {}
     return {arm["arm"]: arm["weight"] for arm in body["arms"]}
 
 

@@ -4,6 +4,7 @@ from collections.abc import Generator
 from typing import Any
 
 from betastream.definitions.model import Experiment
+from betastream.model.instants import iso
 from betastream.model.tallies import (
     ASSIGNED,
     CONFLICTS,
@@ -62,7 +63,16 @@ def describe(
             "message": decision.message,
             "declared": bool(experiment.arms),
             "undeclared": [counts.arms[arm] for arm in assessment.having("retired")],
+            "serve": decision.serve,
+            "traffic": experiment.allocation.traffic,
+            "control": experiment.control,
         },
+        "start": None if experiment.start_ms is None else iso(experiment.start_ms),
+        "end": None if experiment.end_ms is None else iso(experiment.end_ms),
+        "ignored": [
+            {"from": iso(each.from_ms), "to": iso(each.to_ms), "kind": each.kind, "metric": each.metric}
+            for each in experiment.ignored
+        ],
         "winner": verdict["leader"] if verdict["state"] == "winner" else None,
         "verdict": verdict,
         "checks": assessment.checks,

@@ -8,6 +8,7 @@ from rich.cells import cell_len
 _PROSE_WIDTH = 100
 _ALWAYS = ("units", "successes", "failures")
 _IF_ANY = ("pending", "pending_successes", "missing", "late", "early", "crossovers")
+_IGNORED = {"assignment": "enrolments", "outcome": "outcomes", None: "enrolments and outcomes"}
 _LIKE_WITH_LIKE = (
     "P(best) and lift compare like with like: by the arm assigned, among units enrolled at the same time. "
     "So they may differ from what the means suggest."
@@ -129,9 +130,30 @@ def _table(arms: list[dict[str, Any]], columns: dict[str, list[str]]) -> list[st
     return [("  " + "  ".join(row)).rstrip() for row in zip(*padded, strict=True)]
 
 
+def _bounds(snapshot: dict[str, Any]) -> list[str]:
+    """Who and what is left out."""
+    allocation, sentences = snapshot["allocation"], []
+    if (traffic := allocation.get("traffic", 1)) < 1 and allocation["serve"] is None:
+        sentences.append(
+            f"Traffic: {traffic * 100:g}% of units take part. The rest get {allocation['control']}."
+        )
+    ends = [
+        f"{word} {time}"
+        for word, key in (("from", "start"), ("before", "end"))
+        if (time := snapshot.get(key))
+    ]
+    if ends:
+        sentences.append(f"Enrolment: {' and '.join(ends)}.")
+    for each in snapshot.get("ignored", ()):
+        what = _IGNORED[each["kind"]] + (f" of {each['metric']}" if each["metric"] else "")
+        sentences.append(f"Ignored: {what} from {each['from']} to {each['to']}.")
+    return sentences
+
+
 def _remarks(snapshot: dict[str, Any]) -> list[str]:
     remarks = [
         f"Next share: {snapshot['allocation']['message']}",
+        *_bounds(snapshot),
         f"Verdict: {snapshot['verdict']['message']}",
         *beside_verdict(snapshot),
     ]

@@ -137,7 +137,7 @@ class Api:
                 409, "this experiment has no arms or no primary metric: set them in the definitions"
             )
         shapes = digest.mab_shapes(snapshot, estimates)
-        running = digest.running(snapshot)
+        running = digest.running(snapshot) | {digest.served(snapshot)}
         arms = request.query.getall("arm", [arm for arm in shapes if arm in running])
         if unknown := [arm for arm in arms if arm not in shapes]:
             raise Refusal(404, f"this experiment has no arm named {unknown[0]!r}")

@@ -23,6 +23,8 @@ class Claims(msgspec.Struct, frozen=True, omit_defaults=True):
     equivalent: bool = False
     harmful: list[tuple[int, str, int]] = []
     """Each with the stamp of the guardrail that it failed, and when the period began that showed it."""
+    served: tuple[int, str] | None = None
+    """The winner that was shipped, with a stamp of the definitions that keep it so."""
 
     def common_to(self, new: Claims) -> Claims:
         """Those of the new claims that were made before."""
@@ -34,11 +36,17 @@ class Claims(msgspec.Struct, frozen=True, omit_defaults=True):
             beats_control=sorted(set(new.beats_control) & set(old.beats_control)),
             equivalent=new.equivalent and old.equivalent,
             harmful=sorted(set(new.harmful) & set(self.harmful)),
+            served=new.served if new.served == self.served else None,
         )
 
 
 def basis_of(experiment: Experiment, name: str, metric: Metric, *more: object) -> str:
-    rests_on = name, metric.window_ms, metric.missing, metric.wait, metric.better, experiment.error_rate, more
+    rules = metric.window_ms, metric.missing, metric.wait, metric.better
+    rests_on: tuple[object, ...] = name, *rules, experiment.error_rate, more
+    ignored = [each for each in experiment.ignored if each.metric in (None, name)]
+    # Only where they are set, so that claims which were stored before these settings existed still stand.
+    if ignored or experiment.start_ms is not None or experiment.end_ms is not None:
+        rests_on += experiment.start_ms, experiment.end_ms, sorted(map(msgspec.json.encode, ignored))
     return xxh3_64_hexdigest(msgspec.json.encode(rests_on))
 
 

@@ -8,6 +8,7 @@ from betastream.model.tallies import ASSIGNED, LOGGED
 from betastream.posterior.assessment import Assessment
 from betastream.posterior.checks import FEWEST, warns
 from betastream.posterior.deciding.allocation import Split, new_arms
+from betastream.posterior.deciding.serving import serving
 from betastream.posterior.evidence.counts import Counts
 from betastream.posterior.maths.best import compare
 from betastream.posterior.maths.beta import Shapes
@@ -17,6 +18,7 @@ class Decision(NamedTuple):
     weights: list[float]
     basis: str
     message: str
+    serve: str | None = None
 
 
 def decide(
@@ -27,6 +29,9 @@ def decide(
     held_weights: dict[str, float] | None,
 ) -> Decision:
     """`settled` are the counts and the Betas that the primary metric's arms are compared by."""
+    if everyone := serving(experiment, counts.arms, assessment.statuses, assessment.verdict.claims):
+        weights = [float(arm == everyone.arm) for arm in counts.arms]
+        return Decision(weights, "served", everyone.message, everyone.arm)
     settings, running = experiment.allocation, assessment.running
     served = running
     if settings.drop_beaten:

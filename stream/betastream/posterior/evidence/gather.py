@@ -41,7 +41,7 @@ Facets = list[Rows]
 
 def gather_counts(experiment: Experiment, rows: Rows, names: Mapping[int, str]) -> Counts:
     """`names` gives the name of each id in the rows."""
-    declared = {name_id(arm): arm for arm in experiment.arms}
+    declared = {name_id(arm): arm for arm in (*experiment.arms, experiment.allocation.serve) if arm}
     arms = {arm: names[arm] for arm in distinct(rows[:, ARM]).tolist()} | declared
     in_order = sorted(arms.items(), key=itemgetter(1))
     metric_ids = distinct(np.append(rows[:, METRIC], SILENT))

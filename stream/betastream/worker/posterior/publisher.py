@@ -242,7 +242,7 @@ class Publisher:
             assessed_ms=now_ms,
             assess_ms=now_ms + random.randint(*self._pacing.assessment_ms),
             claims=claims,
-            weights=weights_of(body),
+            weights=weights_of(body, held_weights),
             omits=omits(body),
             rest_ms=self._pacing.rest_conversions_ms if only_conversions else 0,
             unstored=last is None or last.unstored or encoded != last.body or has_new_claim,

@@ -1,0 +1,55 @@
+"""What a unit gets, given `serve`, `traffic`, the arms' statuses and the arm that it had before."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from xxhash import xxh64_intdigest
+
+from betastream.client.draw import Assignment, Choice, Lottery, Unenrolled
+from betastream.client.fallback import Snapshot
+
+
+class Offer:
+    """One snapshot's allocation, ready to choose from. It never changes, so threads may share it.
+
+    `weights` stand in for the snapshot's own. Raises ValueError if they are impossible.
+    """
+
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        weights: Mapping[str, float] | None = None,
+        typed: Callable[[str], Any] = str,
+    ) -> None:
+        experiment, allocation = snapshot.experiment, snapshot.allocation
+        if weights is None:
+            weights = {row.arm: row.weight for row in snapshot.arms}
+        if allocation.serve is not None:
+            weights = dict.fromkeys(weights, 0.0) | {allocation.serve: 1.0}
+        self._lottery = Lottery(experiment, weights, typed) if any(weights.values()) else None
+        self.weights = self._lottery.weights if self._lottery else {}
+        self._typed, self._barred = typed, snapshot.barred
+        self._listed = set(weights) if allocation.declared else None
+        self._served = self._unlogged(allocation.serve)
+        self._outside = self._unlogged(allocation.control) if allocation.traffic < 1 else None
+        self._inside_below = int(allocation.traffic * 2**64)
+        # No arm has an empty name, so who takes part has no bearing on which arm they draw.
+        self.seed = xxh64_intdigest(f"{experiment}\0".encode())
+
+    def choose(self, unit: bytes, earlier: str | None = None) -> Choice | None:
+        """A pure function of its arguments. None where no arm has any weight."""
+        if self._served is not None:
+            return self._served
+        if earlier is not None and (
+            earlier in self._barred or (self._listed is not None and earlier not in self._listed)
+        ):
+            earlier = None
+        if self._outside is not None and xxh64_intdigest(unit, self.seed) >= self._inside_below:
+            # A unit that enrolled before `traffic` was lowered is still counted in its arm, so it keeps it.
+            return self._unlogged(earlier) or self._outside
+        if earlier is not None:
+            return Choice(earlier, None, None, True, Assignment(self._typed(earlier), None))
+        return None if self._lottery is None else self._lottery.draw(unit)
+
+    def _unlogged(self, arm: str | None) -> Choice | None:
+        return None if arm is None else Choice(arm, None, None, False, Unenrolled(self._typed(arm), None))

@@ -1,0 +1,33 @@
+"""The arm that everyone gets: the one that `serve` names, or a winner that has been shipped."""
+
+from typing import NamedTuple
+
+from betastream.definitions.model import Experiment
+from betastream.model.tallies import name_id
+from betastream.posterior.deciding.claims import Claims, basis_of
+
+
+class Serving(NamedTuple):
+    arm: str
+    message: str
+
+
+def shipped(experiment: Experiment, primary: str | None, old: Claims, new: Claims) -> tuple[int, str] | None:
+    """`Claims.served`. It outlasts the verdict: users who have been given the winner are not moved back."""
+    if primary is None or not (experiment.allocation.serve_winner or experiment.archived):
+        return None
+    basis = basis_of(experiment, primary, experiment.metric(primary), new.basis, experiment.arms)
+    if old.served and old.served[1] == basis:
+        return old.served
+    return None if new.winner is None else (new.winner, basis)
+
+
+def serving(experiment: Experiment, arms: list[str], statuses: list[str], claims: Claims) -> Serving | None:
+    if (arm := experiment.allocation.serve) is not None:
+        return Serving(arm, f"Everyone gets {arm}, as `serve` says, and nobody is enrolled.")
+    if claims.served is None or claims.served[0] not in (ids := list(map(name_id, arms))):
+        return None
+    winner = ids.index(claims.served[0])
+    if statuses[winner] == "harmful" and (control := experiment.control) is not None:
+        return Serving(control, f"Everyone gets {control}, since the winner, {arms[winner]}, turned harmful.")
+    return Serving(arms[winner], f"Everyone gets {arms[winner]}, since it won, and nobody is enrolled.")
