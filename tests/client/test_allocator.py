@@ -157,7 +157,9 @@ def test_it_works_from_asyncio(log):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"url": "http://127.0.0.1:1"}, "give brokers or a sink"),
+        ({}, "give brokers, a url or a sink"),
+        ({"sink": print, "remember": -1}, "cannot be negative"),
+        ({"sink": print, "store": "redis://"}, "must be a mapping"),
         ({"sink": print, "url": "127.0.0.1:1"}, "url must start with"),
         ({"sink": print, "fallback": {"checkout": "control"}}, "fallback of 'checkout'"),
         ({"sink": print, "fallback": {"checkout": {0: 1, "0": 1}}}, "have one name"),

@@ -2,25 +2,25 @@
 
 import asyncio
 import logging
-from urllib.parse import urlsplit
+from typing import Any
 
 import msgspec
 from aiokafka import ConsumerRecord
 
+from betastream.client.api import Api
 from betastream.client.fallback import Snapshot
 from betastream.client.weights import Weights
-from betastream.errors import BetastreamError
 from betastream.kafka.connect.cluster import Cluster
 from betastream.kafka.read.mirror import mirror
 from betastream.model.versions import is_stale
 
 log = logging.getLogger("betastream.client")
 
-_POLL_S = 1
+_POLL_S = 0.5
+# The client token opens the first, and the results' token the second.
+_ROUTES: tuple[str, ...] = ("/api/allocation", "/api/experiments/")
 # Long, since every process of an application asks, and they all find the topic quiet together.
 _QUIET_S = 15
-_TIMEOUT_S = 5
-_CONNECTIONS = 4
 _decode = msgspec.json.Decoder(Snapshot).decode
 
 
@@ -48,51 +48,35 @@ class TopicFeed:
 
 
 class HttpFeed:
-    def __init__(self, url: str, token: str | None, weights: Weights) -> None:
-        # Only this feed needs it. It is imported on the caller's thread, since a fork while the
-        # background thread held an import lock would hang the child.
-        import aiohttp
-
-        if urlsplit(url).scheme not in ("http", "https"):
-            raise BetastreamError("url must start with http:// or https://")
-        self._aiohttp = aiohttp
-        self._url = url.rstrip("/") + "/api/experiments/"
-        self._headers = {"Authorization": f"Bearer {token.strip()}"} if token else {}
-        self._weights = weights
+    def __init__(self, api: Api, weights: Weights) -> None:
+        self._api, self._weights = api, weights
         self._etags: dict[str, str] = {}
+        self._routes = _ROUTES
 
     async def run(self) -> None:
-        aiohttp = self._aiohttp
-        async with aiohttp.ClientSession(
-            headers=self._headers,
-            timeout=aiohttp.ClientTimeout(sock_connect=_TIMEOUT_S, sock_read=_TIMEOUT_S),
-            connector=aiohttp.TCPConnector(limit=_CONNECTIONS),
-        ) as self._session:
+        async with self._api.session() as session:
             while True:
-                polls = map(self._poll, self._weights.wanted.copy())
+                polls = (self._poll(session, experiment) for experiment in self._weights.wanted.copy())
                 for failure in await asyncio.gather(*polls, return_exceptions=True):
-                    if isinstance(failure, aiohttp.ClientError):
-                        # Its repr would show the request's headers, and so the token.
-                        raise BetastreamError(f"the HTTP API gave no answer ({type(failure).__name__})")
                     if failure:
                         raise failure
                 await asyncio.sleep(_POLL_S)
 
-    async def _poll(self, experiment: str) -> None:
-        etag = self._etags.get(experiment)
-        async with self._session.get(
-            self._url,
-            params={"experiment": experiment},
-            headers={"If-None-Match": etag} if etag else None,
-            allow_redirects=False,
-        ) as reply:
-            if reply.status == 200:
-                if snapshot := _read(await reply.read()):
+    async def _poll(self, session: Any, experiment: str) -> None:
+        headers = {"If-None-Match": etag} if (etag := self._etags.get(experiment)) else None
+        refusals = []
+        for route in (routes := self._routes):
+            query = {"experiment": experiment}
+            reply = await self._api.ask(session, "GET", route, params=query, headers=headers)
+            if reply.status in (200, 304):
+                self._routes = routes if route == routes[0] else routes[::-1]
+                if reply.status == 200 and (snapshot := _read(reply.body)):
                     _take(self._weights, snapshot)
-                self._etags[experiment] = reply.headers.get("ETag", "")
-            elif reply.status not in (304, 404):
-                hint = ": check the token" if reply.status == 401 else ""
-                raise BetastreamError(f"the HTTP API answered {reply.status}{hint}")
+                self._etags[experiment] = reply.etag or etag or ""
+                return
+            refusals.append(reply)
+        if all(reply.status != 404 for reply in refusals):
+            raise refusals[0].refusal()
 
 
 def _read(value: bytes | None) -> Snapshot | None:

@@ -30,8 +30,8 @@ class Offer:
         self.weights = self._lottery.weights if self._lottery else {}
         self._typed, self._barred = typed, snapshot.barred
         self._listed = set(weights) if allocation.declared else None
-        self._served = self._unlogged(allocation.serve)
-        self._outside = self._unlogged(allocation.control) if allocation.traffic < 1 else None
+        self._served = self.unlogged(allocation.serve)
+        self._outside = self.unlogged(allocation.control) if allocation.traffic < 1 else None
         self._inside_below = int(allocation.traffic * 2**64)
         # No arm has an empty name, so who takes part has no bearing on which arm they draw.
         self.seed = xxh64_intdigest(f"{experiment}\0".encode())
@@ -46,10 +46,10 @@ class Offer:
             earlier = None
         if self._outside is not None and xxh64_intdigest(unit, self.seed) >= self._inside_below:
             # A unit that enrolled before `traffic` was lowered is still counted in its arm, so it keeps it.
-            return self._unlogged(earlier) or self._outside
+            return self.unlogged(earlier) or self._outside
         if earlier is not None:
             return Choice(earlier, None, None, True, Assignment(self._typed(earlier), None))
         return None if self._lottery is None else self._lottery.draw(unit)
 
-    def _unlogged(self, arm: str | None) -> Choice | None:
+    def unlogged(self, arm: str | None) -> Choice | None:
         return None if arm is None else Choice(arm, None, None, False, Unenrolled(self._typed(arm), None))

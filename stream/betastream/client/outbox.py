@@ -15,6 +15,7 @@ class Assigned(msgspec.Struct, omit_defaults=True, gc=False):
     probability: float | None = None
     split: str | None = None
     group: str | None = None
+    same_as: str | None = None
 
 
 class Outcome(msgspec.Struct, omit_defaults=True, gc=False):
@@ -24,9 +25,25 @@ class Outcome(msgspec.Struct, omit_defaults=True, gc=False):
     experiment: str | None = None
     metric: str | None = None
     arm: str | None = None
+    same_as: str | None = None
 
 
-Event = Assigned | Outcome
+class Link(msgspec.Struct, gc=False):
+    unit: str
+    same_as: str
+    timestamp: int
+
+
+class Withdrawal(msgspec.Struct, omit_defaults=True, gc=False):
+    unit: str
+    withdrawn: bool
+    timestamp: int
+    experiment: str | None = None
+    erase: bool = False
+
+
+Event = Assigned | Outcome | Link | Withdrawal
+"""All but outcomes go with the assignments."""
 
 # Large, because a busy process gives the sender the interpreter only every few milliseconds.
 _BATCH = 20_000
@@ -49,12 +66,14 @@ class Outbox:
         # Reentrant, as a signal handler may assign while its own thread is counting a drop.
         self._counting = threading.RLock()
 
-    def put(self, event: Event) -> None:
+    def put(self, event: Event) -> bool:
+        """Whether there was room."""
         # No lock: a deque is safe across threads, and a race oversteps the bound by one event a thread.
         if len(self._queue) < self._room:
             self._queue.append(event)
-        else:
-            self.drop("the buffer is full" if self._capacity else "the allocator is closed")
+            return True
+        self.drop("the buffer is full" if self._capacity else "the allocator is closed")
+        return False
 
     def drop(self, why: str, events: int = 1) -> None:
         with self._counting:

@@ -1,4 +1,4 @@
-"""Where events go: the input topics, or a function of the caller's."""
+"""Where events go: the input topics, the HTTP API, or a function of the caller's."""
 
 import asyncio
 import random
@@ -9,7 +9,8 @@ from typing import Any
 import msgspec
 from aiokafka import AIOKafkaProducer, errors
 
-from betastream.client.outbox import Assigned, Event, Outbox, Outcome
+from betastream.client.api import Api
+from betastream.client.outbox import Event, Outbox, Outcome
 from betastream.kafka.admin.topics import Topics
 from betastream.kafka.connect.cluster import Cluster
 
@@ -29,6 +30,7 @@ _INVALID = (
     errors.UnsupportedForMessageFormatError,
 )
 _RETRIES = 2
+_EVENTS_A_POST = 500
 _encode = msgspec.json.Encoder().encode
 
 
@@ -96,6 +98,52 @@ class KafkaSender:
             raise failure
 
 
+class HttpSender:
+    """Posts to /api/events, which answers once Kafka has them."""
+
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        self._most = _EVENTS_A_POST
+
+    async def run(self, outbox: Outbox) -> None:
+        async with self._api.session() as session:
+            while True:
+                events = await _next_events(outbox)
+                delivered = done = 0
+                try:
+                    while batch := events[done : done + self._most]:
+                        if (accepted := await self._post(session, outbox, batch)) is not None:
+                            delivered, done = delivered + accepted, done + len(batch)
+                finally:
+                    outbox.settle(delivered, events[done:])
+
+    async def _post(self, session: Any, outbox: Outbox, batch: list[Event]) -> int | None:
+        """How many were accepted, or None to try again with fewer. Raises where waiting may help."""
+        body = _encode(dict(zip(("assignments", "outcomes"), _by_kind(batch), strict=True)))
+        reply = await self._api.ask(session, "POST", "/api/events", data=body)
+        if reply.status == 413 and len(batch) > 1:
+            self._most = len(batch) // 2
+            return None
+        if reply.status == 413:
+            outbox.drop("one is too large for the HTTP API")
+            return 0
+        if reply.status != 200:
+            raise reply.refusal()
+        receipt = msgspec.json.decode(reply.body, type=_Receipt)
+        if receipt.rejected:
+            outbox.drop(f"the HTTP API refuses them: {receipt.rejected[0].reason}", len(receipt.rejected))
+        return receipt.accepted
+
+
+class _Rejection(msgspec.Struct):
+    reason: str
+
+
+class _Receipt(msgspec.Struct):
+    accepted: int
+    rejected: list[_Rejection]
+
+
 async def _next_events(outbox: Outbox) -> list[Event]:
     await asyncio.sleep(0 if outbox.is_behind() else _LINGER_S)
     while not (events := outbox.next_batch()):
@@ -104,7 +152,8 @@ async def _next_events(outbox: Outbox) -> list[Event]:
 
 
 def _by_kind(events: list[Event]) -> list[list[Event]]:
-    return [[event for event in events if type(event) is kind] for kind in (Assigned, Outcome)]
+    """Those that go with the assignments, and the outcomes."""
+    return [[event for event in events if (type(event) is Outcome) is wanted] for wanted in (False, True)]
 
 
 def _batches(producer: AIOKafkaProducer, events: list[Event]) -> Iterator[tuple[Any, list[Event]]]:

@@ -4,9 +4,9 @@ import threading
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from betastream.client.draw import Lottery
-from betastream.client.fallback import Fallback, Snapshot
-from betastream.client.names import Name, text
+from betastream.client.fallback import Allocation, Fallback, Snapshot
+from betastream.client.names import text
+from betastream.client.offer import Offer
 from betastream.errors import BetastreamError
 from betastream.model.versions import is_stale
 
@@ -22,8 +22,8 @@ class _Taken(NamedTuple):
 
 class Weights:
     def __init__(self, fallback: Mapping[Any, Mapping[Any, float]]) -> None:
-        self.lotteries: dict[str, Lottery] = {}
-        """Request threads read this with no lock, so a lottery is replaced and never changed."""
+        self.offers: dict[str, Offer] = {}
+        """Request threads read this with no lock, so an offer is replaced and never changed."""
         self.changed = threading.Condition()
         self._fallbacks: dict[str, Fallback] = {}
         self._taken: dict[str, _Taken] = {}
@@ -35,7 +35,7 @@ class Weights:
                     f"the fallback of {experiment!r} must map arms to weights of 0 or more, not all 0: "
                     f"{error}"
                 ) from None
-            self._draw_from(text(experiment), own.shares)
+            self.offers[text(experiment)] = Offer(_blank(text(experiment)), own.shares, own.typed)
         self.wanted = set(self._fallbacks)
         """The experiments to ask the HTTP API for."""
 
@@ -46,27 +46,24 @@ class Weights:
     def take(self, snapshot: Snapshot) -> None:
         """Raises ValueError, and changes nothing, if its weights are impossible."""
         experiment, declared = snapshot.experiment, snapshot.allocation.declared
-        if declared:
-            weights = {row.arm: row.weight for row in snapshot.arms}
-        else:
-            fallback = self._fallbacks.get(experiment)
-            weights = fallback.steered_by(snapshot) if fallback else {}
+        fallback = self._fallbacks.get(experiment)
+        weights = None if declared else fallback.steered_by(snapshot) if fallback else {}
+        offer = Offer(snapshot, weights, fallback.typed if fallback else str)
         with self.changed:
             if is_stale(snapshot, self._taken.get(experiment, snapshot)):
                 return
-            if any(weights.values()):
-                self._draw_from(experiment, weights)
-            elif not declared:
-                self.lotteries.pop(experiment, None)
+            if offer.weights or not declared:
+                self.offers[experiment] = offer
             self._taken[experiment] = _Taken(snapshot.founded, snapshot.version, declared)
             self.changed.notify_all()
 
-    def typed(self, experiment: Name, arm: str) -> Any:
-        fallback = self._fallbacks.get(experiment if type(experiment) is str else text(experiment))
-        return fallback.typed(arm) if fallback else arm
+    def offer(self, experiment: str) -> Offer:
+        """Where nothing is known yet, one that only lets a unit keep its arm."""
+        self.want(experiment)
+        return self.offers.get(experiment) or Offer(_blank(experiment))
 
     def why_none(self, experiment: str) -> str:
-        """Why the experiment has no lottery."""
+        """Why the experiment has nothing to draw from."""
         if experiment in self._fallbacks:
             return f"every arm that the fallback of {experiment!r} would serve is harmful"
         if (taken := self._taken.get(experiment)) and not taken.declared:
@@ -78,6 +75,6 @@ class Weights:
         with self.changed:
             return self.changed.wait_for(lambda: experiment in self._taken, timeout_s)
 
-    def _draw_from(self, experiment: str, weights: Mapping[str, float]) -> None:
-        fallback = self._fallbacks.get(experiment)
-        self.lotteries[experiment] = Lottery(experiment, weights, fallback.typed if fallback else str)
+
+def _blank(experiment: str) -> Snapshot:
+    return Snapshot(experiment, 0, [], Allocation(declared=False))
