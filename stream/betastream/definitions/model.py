@@ -6,6 +6,7 @@ import msgspec
 from xxhash import xxh3_64_hexdigest
 
 from betastream.definitions.mapping import Source
+from betastream.definitions.webhooks import Webhook
 from betastream.model.facts import DEFAULT_METRIC
 
 DAY_MS = 86_400_000
@@ -80,6 +81,17 @@ class Experiment(msgspec.Struct, frozen=True):
         return self.metrics.get(name) or self.implied.get(name, self.other_metrics)
 
     @property
+    def steering(self) -> tuple[str | None, float]:
+        return self.allocation.serve, self.allocation.traffic
+
+    def unsteered(self) -> Experiment:
+        """Without `serve` and `traffic`."""
+        if self.steering == (None, 1):
+            return self
+        allocation = msgspec.structs.replace(self.allocation, serve=None, traffic=1.0)
+        return msgspec.structs.replace(self, allocation=allocation)
+
+    @property
     def all_metrics(self) -> tuple[Metric, ...]:
         return self.other_metrics, *self.metrics.values(), *self.implied.values()
 
@@ -108,6 +120,7 @@ class Definitions(msgspec.Struct, frozen=True):
     sources: tuple[Source, ...] = ()
     hold_ms: int = 7 * DAY_MS
     grace_ms: int = 5_000
+    webhooks: tuple[Webhook, ...] = ()
 
     def experiment(self, name: str) -> Experiment:
         return self.experiments.get(name, self.other_experiments)
@@ -117,6 +130,15 @@ class Definitions(msgspec.Struct, frozen=True):
         return self.other_experiments, *self.experiments.values()
 
     def stamp(self) -> str:
-        """Equal for two files that count and decide alike, however they are laid out."""
-        counted = msgspec.structs.replace(self, sources=())
+        """Equal for two files that count and decide alike, however they are laid out.
+
+        `serve` and `traffic` are left out, so that the kill switch waits for no other worker.
+        """
+        counted = msgspec.structs.replace(
+            self,
+            experiments={name: each.unsteered() for name, each in self.experiments.items()},
+            other_experiments=self.other_experiments.unsteered(),
+            sources=(),
+            webhooks=(),
+        )
         return xxh3_64_hexdigest(msgspec.json.encode(counted, order="sorted"))

@@ -13,6 +13,7 @@ from betastream.definitions.presets import TRACKERS
 from betastream.definitions.settings import KeyPath, Name, SettingError, Table
 from betastream.definitions.sources import read_sources
 from betastream.definitions.stretches import read_ignored, read_start_and_end
+from betastream.definitions.webhooks import read_webhooks
 from betastream.errors import BetastreamError
 
 _Shape = Annotated[float, msgspec.Meta(ge=1e-6, le=1e12)]
@@ -70,8 +71,9 @@ def _definitions(root: Table) -> Definitions:
     experiments = {
         name: _experiment(table, other) for name, table in root.named_tables("experiments").items()
     }
+    webhooks = read_webhooks(root)
     root.finish()
-    return with_conversions(Definitions(experiments, other, sources, hold_ms, grace_ms))
+    return with_conversions(Definitions(experiments, other, sources, hold_ms, grace_ms, webhooks))
 
 
 def _inherited(table: Table, outer: Experiment) -> Experiment:

@@ -34,9 +34,8 @@ def choose_experiment(definitions: Definitions, name: str | None, arms: list[str
             f"the control {control!r} is not one of the arms: {', '.join(map(repr, served))}"
         )
     # What steers or bounds the real run would leave a simulated one with nobody to compare.
-    allocation = msgspec.structs.replace(experiment.allocation, serve=None, traffic=1.0)
     unbounded = msgspec.structs.replace(experiment, archived=False, start_ms=None, end_ms=None, ignored=())
-    return msgspec.structs.replace(unbounded, arms=served, control=control, allocation=allocation)
+    return msgspec.structs.replace(unbounded.unsteered(), arms=served, control=control)
 
 
 def for_each_arm(option: str, given: dict[str, float], arms: tuple[str, ...]) -> tuple[float, ...]:

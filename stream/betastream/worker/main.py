@@ -19,6 +19,7 @@ from betastream.worker import metrics
 from betastream.worker.cluster.outages import find_outage, passes
 from betastream.worker.health import Health
 from betastream.worker.session import Session, Settings
+from betastream.worker.webhooks.receivers import check_receivers
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +32,7 @@ class Worker:
         self._settings, self._pacing = settings, settings.pacing
         self._watch = Watch(settings.config) if settings.config else None
         self._definitions = self._watch.first if self._watch else Definitions()
+        check_receivers(self._definitions.webhooks)
         self._health = Health(settings.pacing)
         self._session: Session | None = None
         self._has_connected = False
@@ -124,9 +126,10 @@ class Worker:
     async def _follow_edits(self) -> None:
         edited = None
         while True:
-            await asyncio.sleep(self._pacing.chores_s)
+            await asyncio.sleep(self._pacing.chores_s if edited else self._pacing.edits_s)
             try:
                 if edited := (self._watch and self._watch.poll()) or edited:
+                    check_receivers(edited.webhooks)
                     if edited.sources != self._definitions.sources:
                         await self._check_sources(edited)
                     self._definitions = edited

@@ -63,6 +63,9 @@ LATE = _gauge("late_units", "Units whose outcome is dated after their window.")
 EXPERIMENTS = _gauge("experiments", "Experiments that this worker publishes.")
 WARNINGS = _gauge("check_warnings", "Experiments whose check is in the warning state.", "check")
 SNAPSHOTS = _counter("snapshots", "Snapshots published.")
+WEBHOOKS = _counter(
+    "webhooks", "Posts to webhooks (delivered, failed), and notices given up (dropped).", "fate"
+)
 SNAPSHOT_LATENCY = Histogram(
     "betastream_snapshot_latency_seconds",
     "From reading an event to publishing a snapshot that holds it.",

@@ -54,6 +54,10 @@ class Session:
 
     def define(self, definitions: Definitions) -> None:
         self._names.definitions = definitions
+        # A new snapshot needs a new version, which in a quiet deployment only the clock gives.
+        for stage, _ in self._stages:
+            if isinstance(stage, Ingest):
+                stage.ticks.sound_now()
 
     async def run(self, provisioned: Provisioned) -> None:
         """Ends only with an error, or by being cancelled. Either way the stages are left as they are."""

@@ -260,3 +260,19 @@ def test_a_snapshot_at_the_limits_fits_in_a_record_and_says_what_it_left_out(pad
     assert snapshot["incomplete"]
     assert "default" in snapshot["metrics"]
     assert len(snapshot["metrics"]) + len(snapshot["omitted_metrics"]) == limits.METRICS
+
+
+def test_serve_waits_neither_for_other_workers_nor_for_a_recount():
+    config = '[experiments.e]\narms = ["a", "b"]\n'
+    pipeline = Pipeline(config)
+    (before,) = pipeline.turn(0, [assigned(1)])
+    pipeline.publisher.define(parse_definitions(config + 'serve = "b"'))
+    assert orjson.loads(pipeline.turn(1)[0].snapshot)["allocation"]["serve"] == "b"
+
+    pipeline.publisher.define(parse_definitions(config + 'serve = "a"'))
+    pipeline.shard.advance(NOW_MS + 5_000)
+    pipeline.publisher.take(*pipeline.reporter.report(9, pipeline.shard.definitions.stamp()), None, ["e"])
+    (made,) = pipeline.publisher.changes(NOW_MS + 2)
+    snapshot = orjson.loads(made.snapshot)
+    assert (snapshot["allocation"]["serve"], [arm["weight"] for arm in snapshot["arms"]]) == ("a", [1, 0])
+    assert snapshot["as_of"] == orjson.loads(before.snapshot)["as_of"]

@@ -1,6 +1,6 @@
 """The arm that everyone gets: the one that `serve` names, or a winner that has been shipped."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from betastream.definitions.model import Experiment
 from betastream.model.tallies import name_id
@@ -22,9 +22,27 @@ def shipped(experiment: Experiment, primary: str | None, old: Claims, new: Claim
     return None if new.winner is None else (new.winner, basis)
 
 
+def by_order(experiment: Experiment) -> Serving | None:
+    arm = experiment.allocation.serve
+    return (
+        None
+        if arm is None
+        else Serving(arm, f"Everyone gets {arm}, as `serve` says, and nobody is enrolled.")
+    )
+
+
+def imposed(body: dict[str, Any], everyone: Serving) -> dict[str, Any]:
+    """A snapshot's body with this arm served, and all its figures as they were."""
+    return body | {
+        "arms": [row | {"weight": float(row["arm"] == everyone.arm)} for row in body["arms"]],
+        "allocation": body["allocation"]
+        | {"basis": "served", "message": everyone.message, "serve": everyone.arm},
+    }
+
+
 def serving(experiment: Experiment, arms: list[str], statuses: list[str], claims: Claims) -> Serving | None:
-    if (arm := experiment.allocation.serve) is not None:
-        return Serving(arm, f"Everyone gets {arm}, as `serve` says, and nobody is enrolled.")
+    if ordered := by_order(experiment):
+        return ordered
     if claims.served is None or claims.served[0] not in (ids := list(map(name_id, arms))):
         return None
     winner = ids.index(claims.served[0])

@@ -43,6 +43,9 @@ class Ticks:
         self._waiting = {partition: deque() for partition in owned}
         self._wake.set()
 
+    def sound_now(self) -> None:
+        self._wake.set()
+
     def passed(self, positions: dict[TopicPartition, int]) -> Tick | None:
         """News for the shards, if any. Send it behind the facts of everything before these positions."""
         tick = Tick({}, {}, 0)

@@ -2,7 +2,7 @@
 
 import random
 from collections import Counter
-from collections.abc import Collection, Generator, Iterator, Mapping
+from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -15,10 +15,12 @@ from betastream.definitions.model import Definitions
 from betastream.model import stored
 from betastream.model.reports import Report, partition_of
 from betastream.posterior.deciding.claims import Claims
+from betastream.posterior.deciding.serving import by_order, imposed
 from betastream.posterior.ledger import Ledger, omits, weights_of
 from betastream.worker.cluster.control import Manifest
 from betastream.worker.pacing import Pacing
 from betastream.worker.posterior.agenda import Agenda
+from betastream.worker.webhooks.notices import Notice, Told
 
 Row = dict[str, Any]
 """An experiment's value in the `arms` table."""
@@ -26,6 +28,8 @@ _Body = dict[str, Any]
 
 _COUNTED = ("units", "pending", "missing", "late")
 _counted = itemgetter(*_COUNTED)
+_FIRST = 1 << 40
+"""As a number of changes: ahead of every other experiment."""
 
 
 class Publication(NamedTuple):
@@ -36,6 +40,7 @@ class Publication(NamedTuple):
     row: Row | None
     """If the table is due for it."""
     read_ms: int | None
+    notices: Sequence[Notice] = ()
 
 
 @dataclass(slots=True)
@@ -48,11 +53,13 @@ class _Published:
     assess_ms: int
     """When it may next be assessed."""
     claims: Claims
+    told: Told
     weights: dict[str, float]
     omits: bool
     rest_ms: int
     unstored: bool
     figures: tuple[tuple[str, int], ...]
+    as_of: str | None = None
 
 
 class Publisher:
@@ -92,14 +99,22 @@ class Publisher:
         return len(self.agenda) + len(self._put_off) + len(self._making)
 
     def define(self, definitions: Definitions) -> None:
+        before = self.ledger.definitions
         self.ledger.define(definitions)
         partitions = self._manifest.tally_partitions
         declared = [
             name for name in definitions.experiments if partition_of(name, partitions) == self._partition
         ]
         for name in (*declared, *self._published, *self._making):
-            self.agenda.add(name, self._pacing.head_start)
+            is_steered = before.experiment(name).steering != definitions.experiment(name).steering
+            self.agenda.add(name, _FIRST if is_steered else self._pacing.head_start)
         self._making, self._paused_ms = {}, {}
+
+    def settle(self, notice: Notice) -> None:
+        """It need not be posted again."""
+        if (last := self._published.get(notice.experiment)) and notice in last.told.pending:
+            last.told.pending.remove(notice)
+            last.unstored = True
 
     def take(self, report: Report, read_ms: int | None, withheld: Collection[str] = ()) -> None:
         """`withheld` are the experiments that the shard is recounting, which get no snapshot meanwhile."""
@@ -137,8 +152,9 @@ class Publisher:
             is_put_off = bool(self._put_off) and (not self.agenda or turns % pacing.put_off_every == 0)
             if agenda := self._put_off if is_put_off else self.agenda:
                 name, changes = agenda.pop(now_ms)
-                if name in self._withheld:
-                    pass  # `take` brings it back
+                if name in self._withheld:  # `take` brings it back
+                    if changes >= _FIRST:
+                        yield from self._serve_meanwhile(name, now_ms)
                 elif self._must_wait(name, is_put_off, now_ms):
                     agenda.add(name, changes)
                     passed_over += 1
@@ -148,6 +164,18 @@ class Publisher:
                     self._making[name] = self._remake(name, now_ms, is_crowded_out)
                     yield self._step(name)
             turns -= 1
+
+    def _serve_meanwhile(self, name: str, now_ms: int) -> Iterator[Publication]:
+        """The kill switch does not wait for a recount: the old figures go out again, with the served arm."""
+        last, everyone = self._published.get(name), by_order(self.ledger.definitions.experiment(name))
+        if last is None or everyone is None:
+            return
+        if not self._is_ahead_of(name):
+            self.agenda.add(name, _FIRST)
+            return
+        body = imposed(orjson.loads(last.body), everyone)
+        last.body = orjson.dumps(body)
+        yield self._publish(name, self._head(name) | {"as_of": last.as_of}, last, body, None, now_ms)
 
     def _must_wait(self, name: str, is_put_off: bool, now_ms: int) -> bool:
         if name in self._making or not self._is_ahead_of(name):
@@ -213,6 +241,7 @@ class Publisher:
     def _remake(self, name: str, now_ms: int, is_crowded_out: bool) -> Generator[None, None, Publication]:
         last, head, read_ms = self._published.get(name), self._head(name), self._read_ms.pop(name, None)
         held_weights = last.weights if last else None
+        told = last.told if last else msgspec.convert(self._table.get(name, {}).get("told", {}), Told)
         if last is None and name in self._table:
             held_weights = self._table[name]["weights"]
             self.ledger.claims[name] = msgspec.convert(self._table[name].get("claims", {}), Claims)
@@ -233,7 +262,12 @@ class Publisher:
             self.figures[figure] += count
         encoded, claims = orjson.dumps(body), self.ledger.claims.get(name, Claims())
         only_conversions = all(metric["missing"] == "failure" for metric in body["metrics"].values())
-        has_new_claim = last is None or last.claims != claims  # which is stored at once
+        flips = told.flips.copy()
+        news = told.follow(head | body, self.ledger.definitions.webhooks, now_ms)
+        notices = news if last else [each for each in told.pending if each not in news] + news
+        # Stored at once. Where nobody listens, a check that comes and goes is not worth a write.
+        is_told = flips != told.flips and bool(self.ledger.definitions.webhooks)
+        has_new_claim = last is None or last.claims != claims or is_told
         fresh = _Published(
             body=bytes(memoryview(encoded)),  # a copy, as orjson's own has spare room at its end
             version=0,
@@ -242,6 +276,7 @@ class Publisher:
             assessed_ms=now_ms,
             assess_ms=now_ms + random.randint(*self._pacing.assessment_ms),
             claims=claims,
+            told=told,
             weights=weights_of(body, held_weights),
             omits=omits(body),
             rest_ms=self._pacing.rest_conversions_ms if only_conversions else 0,
@@ -257,7 +292,7 @@ class Publisher:
         changed = body if last is None or encoded != last.body else None
         return self._publish(
             name, head, fresh, changed, None if is_crowded_out and not is_assessed else body, now_ms
-        )._replace(read_ms=read_ms)
+        )._replace(read_ms=read_ms, notices=notices)
 
     def _publish(
         self,
@@ -269,7 +304,7 @@ class Publisher:
         now_ms: int,
     ) -> Publication:
         head["incomplete"] |= published.omits
-        published.version, published.sent_ms = head["version"], now_ms
+        published.version, published.as_of, published.sent_ms = head["version"], head["as_of"], now_ms
         self._published.pop(name, None)
         self._published[name] = published
         row = None
@@ -292,7 +327,9 @@ def _row(published: _Published, body: dict[str, Any]) -> Row:
         name: {arm["arm"]: {"alpha": arm["alpha"], "beta": arm["beta"]} for arm in metric["arms"]}
         for name, metric in body["metrics"].items()
     }
-    remembered = {"weights": published.weights, "claims": msgspec.to_builtins(published.claims)}
+    remembered: Row = msgspec.to_builtins(
+        {"weights": published.weights, "claims": published.claims, "told": published.told}
+    )
     return {"format": stored.FORMAT, "version": published.version, "metrics": shapes} | remembered
 
 

@@ -25,6 +25,8 @@ from betastream.worker.pacing import Allowance, Every, now_ms
 from betastream.worker.posterior.faust_app import arms_table, make_app, tallies_topic
 from betastream.worker.posterior.publisher import Publication, Publisher, Row
 from betastream.worker.posterior.schedule import Listening
+from betastream.worker.webhooks.delivery import Notifier
+from betastream.worker.webhooks.notices import Notice
 
 
 @dataclass
@@ -49,6 +51,7 @@ class Posterior:
         self._partitions: dict[int, _Partition] = {}
         self._generation: int | None = None
         self._thinner = Thinner()
+        self._notifier = Notifier(topics.name, lambda: context.definitions.webhooks, self._settle)
         self._released: list[tuple[str, bytes]] = []
         """Points of the history, from partitions that may no longer be ours."""
         self._wake = asyncio.Event()
@@ -113,6 +116,7 @@ class Posterior:
             )
         finally:
             starting.cancel()
+            self._notifier.abandon()
             await self.app.stop()
 
     def stop(self) -> None:
@@ -183,7 +187,7 @@ class Posterior:
 
     async def _send(self, publications: list[tuple[int, Publication]]) -> None:
         producer, topics, sends, reads_ms = self._context.producer, self._context.topics, [], []
-        for number, (experiment, snapshot, changed, row, read_ms) in publications:
+        for number, (experiment, snapshot, changed, row, read_ms, _) in publications:
             key = experiment.encode()
             sends.append(await producer.send(topics.snapshots, snapshot, key))
             metrics.SNAPSHOTS.inc()
@@ -194,8 +198,15 @@ class Posterior:
             if read_ms is not None:
                 reads_ms.append(read_ms)
         await acknowledged(sends)
+        for _, publication in publications:
+            for notice in publication.notices:
+                self._notifier.post(notice)
         for read_ms in reads_ms:
             metrics.SNAPSHOT_LATENCY.observe(max(now_ms() - read_ms, 0) / 1000)
+
+    def _settle(self, notice: Notice) -> None:
+        for partition in self._partitions.values():
+            partition.publisher.settle(notice)
 
     def _store(self, partition: int, experiment: str, row: Row) -> Awaitable[Any]:
         """Plain assignment to the table would only log a failed write."""
