@@ -59,6 +59,15 @@ def outcome(unit, success, experiment=None, metric="default", time_ms=None, arm=
     return ("outcome", _digest(unit), success, experiment, metric, when, arm, correction)
 
 
+def link(unit, other):
+    """Its two ends."""
+    return [("link", _digest(one), _digest(two)) for one, two in ((unit, other), (other, unit))]
+
+
+def erasure(unit):
+    return ("erasure", _digest(unit))
+
+
 def _digest(unit):
     return xxh3_128_digest(unit.encode())
 
@@ -70,6 +79,10 @@ def _plain(row, names):
         row["kind"],
         int(row["time_ms"]),
     )
+    if kind == fact.OUTCOME | fact.LINKED:
+        return ("link", unit, row["time_ms"].tobytes() + row["version"]["source"].tobytes())
+    if kind == fact.WITHDRAWN | fact.ERASED and not experiment:
+        return ("erasure", unit)
     if kind & fact.OUTCOME:
         when = ("record" if kind & fact.UNSTATED else "own", time_ms)
         success, correction = bool(kind & fact.SUCCESS), bool(kind & fact.CORRECTION)

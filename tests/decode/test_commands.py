@@ -120,7 +120,7 @@ def test_doctor_says_why_outcomes_are_lost_and_which_filters_find_nothing(broker
     text = run("doctor", config=config)
     assert "5 of 20 (25.0%) outcomes match an assignment" in text
     assert "10 of 20 (50.0%) outcomes would be dead letters" in text
-    assert "`unit` is required (looked for at userId)" in text
+    assert "`unit` is required (looked for at userId and anonymousId)" in text
     assert "differ only in letter case" in text
     assert json.loads(run("doctor", "--json", config=config))["topics"][0][
         "filters_that_matched_nothing"

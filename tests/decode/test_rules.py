@@ -214,7 +214,7 @@ def reference(topic, value):
     probability = read("probability", lambda v: type(v) in (int, float) and 0 <= v <= 1)
     time_ms = RECORD_MS if time_ms is None else time_ms
     return assignment(
-        name("experiment", True), name("unit", True), arm, time_ms, probability, group, withdrawn
+        name("experiment", not withdrawn), name("unit", True), arm, time_ms, probability, group, withdrawn
     )
 
 

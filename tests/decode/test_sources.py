@@ -13,7 +13,9 @@ from tests.decode.decoding import (
     assignment,
     decode,
     decoder_for,
+    erasure,
     facts_in,
+    link,
     outcome,
     reasons,
     record,
@@ -30,18 +32,25 @@ EXAMPLES = {
         assignment("checkout", "17", "blue", TEN, group="web"),
         outcome("17", True, metric="purchase", time_ms=TEN + HOUR),
     ],
+    "Logins and deleted accounts": [*link("c1", "17"), erasure("18")],
     "Patterns": [assignment("checkout", "u1", "blue", TEN)],
     "Segment": [
-        assignment("checkout", "u1", "blue", TEN),
-        assignment("checkout", "u2", "control", TEN),
+        assignment("checkout", "v1", "blue", TEN),
+        assignment("checkout", "v2", "control", TEN),
         outcome("u1", True, metric="purchase", time_ms=TEN + HOUR),
+        *link("v1", "u1"),
     ],
-    "GrowthBook": [assignment("checkout", "d1", "1"), outcome("d1", True, metric="Signed Up")],
+    "GrowthBook": [
+        assignment("checkout", "d1", "1"),
+        *(outcome(unit, True, metric="Signed Up") for unit in ("d1", "u1")),
+        *link("d1", "u1") * 2,
+    ],
     "PostHog": [
         assignment("checkout", "u1", "blue", TEN),
         assignment("checkout", "u2", "control", TEN),
         assignment("pricing", "u3", "control", TEN),
-        outcome("u1", True, metric="purchase", time_ms=TEN + HOUR),
+        outcome("account-1", True, metric="purchase", time_ms=TEN + HOUR),
+        *link("account-1", "u1"),
     ],
     "Unleash": [assignment("checkout", "u1", "blue")],
     "CloudEvents": [assignment("checkout", "u1", "blue", TEN), assignment("checkout", "u2", "control", TEN)],
@@ -148,8 +157,9 @@ def test_a_source_on_one_of_our_topics_replaces_our_format_there_only():
     assert reasons(decode("elsewhere", [ASSIGNMENT], decoder=decoder)) == {0: "unknown_source"}
 
 
-def test_a_tracker_never_falls_back_to_the_other_id():
-    event = {"event": "Order Completed", "userId": None, "anonymousId": "a1"}
+def test_a_tracker_never_enrols_under_the_other_id():
+    shown = {"experiment_id": "e", "variation_id": "a"}
+    event = {"event": "Experiment Viewed", "userId": None, "anonymousId": "a1", "properties": shown}
     assert reasons(decode("t", [event], SOURCE + 'preset = "segment"\nunit = "userId"')) == {
         0: "missing_field"
     }

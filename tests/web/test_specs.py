@@ -68,7 +68,7 @@ def test_a_worker_reads_and_writes_what_asyncapi_describes(brokers, name, start_
     topic = {channel: described["address"].format(name=name) for channel, described in channels.items()}
     start_worker()
     for channel, message in (("assignments", "assignment"), ("outcomes", "outcome")):
-        (example,) = channels[channel]["messages"][message]["examples"]
+        example, *_ = channels[channel]["messages"][message]["examples"]
         check(example["payload"], f"asyncapi.yaml#/channels/{channel}/messages/{message}/payload")
         send(brokers, topic[channel], [example["payload"], b"garbage"])
 

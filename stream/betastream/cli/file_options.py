@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 _COLUMNS = {
     "unit": "The participant's or user's id. Without one, each row of a --table is a unit.",
+    "same_as": "A second id of the same person.",
     "arm": "The arm assigned.",
     "outcome": "The outcome.",
     "time": "When the unit was assigned.",
@@ -70,6 +71,7 @@ def _prior(text: str) -> tuple[float, ...]:
 _READING = [
     click.option("--assignments", type=_FILE, multiple=True, help="A file of assignments. May be repeated."),
     click.option("--outcomes", type=_FILE, multiple=True, help="A file of outcomes. May be repeated."),
+    click.option("--links", type=_FILE, multiple=True, help="A file of pairs of ids. May be repeated."),
     click.option("--table", type=_FILE, help="One table with a row for each unit, or for each total."),
     click.option(
         "--events",
@@ -156,7 +158,8 @@ def replay_as_told(
 def files_of(options: dict[str, Any], definitions: Definitions, title: str | None = None) -> Files:
     from betastream.replay.reading import Files
 
-    tables: list[Any] = [(holds, path) for holds in ("assignments", "outcomes") for path in options[holds]]
+    kinds = ("assignments", "outcomes", "links")
+    tables: list[Any] = [(holds, path) for holds in kinds for path in options[holds]]
     tables += [("table", options["table"])] * (options["table"] is not None)
     dumps = [_dump(text, definitions) for text in options["events"]]
     return Files(tables, dumps, _layout(options, definitions, title), options["encoding"])

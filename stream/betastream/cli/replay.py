@@ -41,7 +41,7 @@ def command(config: Path | None, as_json: bool, as_csv: bool, html: Path | None,
         raise click.UsageError("Name the files: --assignments and --outcomes, or --table, or --events.")
     if as_json + as_csv + (str(html) == "-") > 1:
         raise click.UsageError("Only one of --json, --csv and --html can be printed.")
-    inputs = [config, options["table"], *options["assignments"], *options["outcomes"]]
+    inputs = [config, options["table"], *options["assignments"], *options["outcomes"], *options["links"]]
     inputs += [Path(name) for text in options["events"] for name in (text, text.partition("=")[2])]
     if html and html.is_file() and any(path and path.exists() and path.samefile(html) for path in inputs):
         raise click.UsageError(f"--html would write over {html}, which is an input.")

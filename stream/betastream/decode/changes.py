@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import compress
 from operator import attrgetter
@@ -11,9 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
+from betastream.decode.fields.events import Events, Rows
 from betastream.decode.records import Record
 from betastream.decode.rejections import Rejection
-from betastream.definitions.mapping import Source
+from betastream.definitions.mapping import IDS, Source
 from betastream.model.facts import (
     FACT,
     OUTCOME,
@@ -52,11 +54,11 @@ class Changes:
         records: Sequence[Record] | None,
         first_line: int,
     ) -> None:
-        self._columns, self._owners = columns, np.array(owners, np.int64)
+        self._columns = columns
         self._versions = versions = np.zeros(len(owners), VERSION)
         ids = columns["id"]
         if records is None:
-            versions["offset"] = first_line + self._owners
+            versions["offset"] = first_line + np.array(owners, np.int64)
         else:
             own = list(map(records.__getitem__, owners))
             versions["offset"] = list(map(attrgetter("offset"), own))
@@ -75,32 +77,40 @@ class Changes:
         self._untraced = self._replacing & ~_present(columns["former_unit"])
         self._read = np.zeros(len(owners), bool)
 
-    def versioned(self, block: Block, bad: list[Rejection], places: Any) -> tuple[Block, list[Rejection]]:
-        """What `build_block` made of the changes at these places, as versions.
+    def versioned(self, events: Events, places: Any) -> Events:
+        """What `read_events` made of the changes at these places, as versions.
 
         Where no row is known an insert is a plain outcome, and an update is rejected.
         """
-        good = np.delete(np.arange(len(places)), [rejection.index for rejection in bad])
-        orphaned = self._orphaned[places[good]]
-        bad = sorted(bad + [Rejection(row, "missing_field", NO_ROW) for row in good[orphaned].tolist()])
-        facts, places = block.facts.compress(~orphaned), places[good[~orphaned]]
-        self._read[places] = True
-        return Block(self._versioned(facts, places), block.names), bad
+        orphaned = self._orphaned[places[events.rows]]
+        rows, refused, links = events.rows[~orphaned], events.rows[orphaned], events.links
+        bad = sorted(
+            events.rejections + [Rejection(row, "missing_field", NO_ROW) for row in refused.tolist()]
+        )
+        self._read[places[rows]] = True
+        block = Block(
+            self._versioned(events.block.facts.compress(~orphaned), places[rows]), events.block.names
+        )
+        links = links and links.keep(~np.isin(links.rows, refused))
+        return replace(events, block=block, rows=rows, rejections=bad, links=links)
 
-    def voids(self, now_ms: int) -> list[tuple[Block, list[int]]]:
-        """Versions with no outcome, which still replace earlier ones, and the records that they came from.
+    def voids(self, now_ms: int) -> list[tuple[Block, Rows]]:
+        """Versions with no outcome, which still replace earlier ones, and the changes that they came from.
 
-        There is one for a change that gave no outcome, and one for the unit that a row was taken from.
+        There is one for each id of a change that gave no outcome, and for each that a row was taken from.
         """
-        units, former = self._columns["unit"], self._columns["former_unit"]
-        moved = np.array([was is not None and was != now for was, now in zip(former, units, strict=True)])
+        wanted = []
+        for field in IDS:
+            ids, former = self._columns[field], self._columns[f"former_{field}"]
+            moved = np.array([was is not None and was != now for was, now in zip(former, ids, strict=True)])
+            wanted += [(ids, ~self._read & (_present(ids) | (field == "unit"))), (former, moved)]
         return [
-            self._void(column, chosen, now_ms)
-            for column, chosen in ((units, self._replacing & ~self._read), (former, self._replacing & moved))
-            if chosen.any()
+            self._void(ids, chosen, now_ms)
+            for ids, mask in wanted
+            if (chosen := mask & self._replacing).any()
         ]
 
-    def _void(self, units: list[Any], chosen: Mask, now_ms: int) -> tuple[Block, list[int]]:
+    def _void(self, units: list[Any], chosen: Mask, now_ms: int) -> tuple[Block, Rows]:
         places = np.flatnonzero(chosen)
         facts = np.zeros(len(places), FACT)
         texts = [f"{unit}" if type(unit) in (str, int) else "" for unit in compress(units, chosen)]
@@ -110,7 +120,7 @@ class Changes:
         otherwise_ms = np.where(changed_ms > 0, changed_ms, TIMELESS)
         facts["time_ms"] = np.where(np.isin(own_ms, (NO_TIME, NOT_A_TIME)), otherwise_ms, own_ms)
         facts["kind"], facts["read_s"] = OUTCOME, now_ms // 1000
-        return Block(self._versioned(facts, places), [""]), self._owners[places].tolist()
+        return Block(self._versioned(facts, places), [""]), places
 
     def _versioned(self, facts: Facts, places: NDArray[np.int64]) -> Facts:
         facts["kind"] |= self._known[places] * np.uint8(ROW) | self._untraced[places] * np.uint8(UNTRACED)

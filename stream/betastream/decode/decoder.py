@@ -1,19 +1,20 @@
 """Records in, blocks out. Our own format is the default source, and takes the same path as any other."""
 
 import logging
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from betastream.decode.binary.schemas import Schemas, SchemasNeeded
 from betastream.decode.changes import Changes
+from betastream.decode.decoded import Decoded
 from betastream.decode.doubts import Doubts
 from betastream.decode.fields import decimals
-from betastream.decode.fields.columns import RecordTimes, build_block
-from betastream.decode.fields.originals import Originals
+from betastream.decode.fields.columns import read_events
+from betastream.decode.fields.draft import RecordTimes
 from betastream.decode.json.lines import count_joined
 from betastream.decode.json.parsing import Parsed, parse, parse_joined, screen
 from betastream.decode.json.shapes import Keys, Shape
@@ -24,56 +25,11 @@ from betastream.decode.rejections import Rejection, quote
 from betastream.decode.selection import Candidates, paths_of, with_paths
 from betastream.definitions.mapping import Source, own_format
 from betastream.definitions.model import Definitions
-from betastream.model.facts import TIMELESS, Block
+from betastream.model.facts import TIMELESS
 
 __all__ = ["Decoded", "Decoder", "SchemasNeeded"]
 
 log = logging.getLogger(__name__)
-
-
-@dataclass
-class Decoded:
-    blocks: list[Block] = field(default_factory=list)
-    origins: list[Sequence[int]] = field(default_factory=list)
-    """For each block, the index of the record that each fact came from."""
-    originals: list[Originals | None] = field(default_factory=list)
-    """For each block, if it holds events from lines or `explain` was asked for."""
-    rejections: list[Rejection] = field(default_factory=list)
-    """In order, and one for a record however many of its events are bad. Its good events still count."""
-    tally: Counter[tuple[str, str]] = field(default_factory=Counter)
-    """Events by kind and fate."""
-    skips: Counter[str] = field(default_factory=Counter)
-    """Why events matched no source, if that was asked for."""
-    filters: Counter[str] = field(default_factory=Counter)
-    """And how many each of the sources' filters matched, none included."""
-
-    def count(self, kind: str, fate: str, events: int) -> None:
-        if events:
-            self.tally[kind, fate] += events
-
-    def reject(self, kind: str, rejections: list[Rejection]) -> None:
-        self.count(kind, "rejected", len(rejections))
-        self.rejections += rejections
-
-    def add(
-        self,
-        kind: str,
-        block: Block,
-        bad: list[Rejection],
-        owners: Sequence[int],
-        originals: Originals | None,
-    ) -> None:
-        """Take in what `build_block` made of rows that came from the records `owners`."""
-        if bad:
-            self.reject(kind, [Rejection(owners[row], reason, detail) for row, reason, detail in bad])
-            owners = list(owners)
-            for rejection in reversed(bad):
-                del owners[rejection.index]
-        if owners:
-            self.count(kind, "accepted", len(owners))
-            self.blocks.append(block)
-            self.origins.append(owners)
-            self.originals.append(originals)
 
 
 @dataclass
@@ -98,7 +54,7 @@ class _Topic:
         self.arrays = any(source.arrays for source in sources)
         registry = next((source.registry for source in sources if source.registry), None)
         self.schemas = Schemas(registry, sources) if registry else None
-        kinds = {source.kind for source in sources}
+        kinds = {source.kind for source in _foremost(sources)}
         self.kind = kinds.pop() if len(kinds) == 1 else "unknown"
 
     def read_joined(self, text: bytes | bytearray, count: int) -> list[_Found] | None:
@@ -225,7 +181,7 @@ class Decoder:
         decoded.count("unknown", "skipped", len(found.owners) - matched)
         if explain:
             skipped = set(range(len(found.owners))).difference(*matches)
-            decoded.skips.update(candidates.why_skipped(topic.sources, row) for row in skipped)
+            decoded.skips.update(candidates.why_skipped(_foremost(topic.sources), row) for row in skipped)
             for source in topic.sources:
                 decoded.filters.update(
                     {words: len(candidates.matching([test])) for words, test in source.filters.items()}
@@ -250,16 +206,20 @@ class Decoder:
                     columns = decimals.with_numbers(columns)
                     topic.doubts.see_units(source, columns["unit"])
                 times = _times_of(records, owners)
-                block, bad = build_block(source.kind, columns, times, now_ms, self._names)
+                events = read_events(source.kind, columns, times, now_ms, self._names)
                 if changes:
-                    block, bad = changes.versioned(block, bad, np.searchsorted(changed, rows))
-                originals = Originals.of_block(columns, bad) if explain or records is None else None
-                bad = with_paths(decimals.advised(bad) if source.connect else bad, source)
-                decoded.add(source.kind, block, bad, owners, originals)
-            for block, origins in changes.voids(now_ms) if changes and not explain else ():
-                decoded.blocks.append(block)
-                decoded.origins.append(origins)
-                decoded.originals.append(None)
+                    events = changes.versioned(events, np.searchsorted(changed, rows))
+                if bad := events.rejections:
+                    bad = with_paths(decimals.advised(bad) if source.connect else bad, source)
+                    events = replace(events, rejections=bad)
+                decoded.add(source.kind, events, owners, columns if explain or records is None else None)
+            for block, places in changes.voids(now_ms) if changes and not explain else ():
+                decoded.append(block, places, _pick(found.owners, changed))
+
+
+def _foremost(sources: list[Source]) -> list[Source]:
+    """Those that say what a topic is for. A preset adds sources of links beside them."""
+    return [source for source in sources if source.kind != "link"] or sources
 
 
 def _pick(owners: Sequence[int], rows: Sequence[int]) -> Sequence[int]:
@@ -271,4 +231,4 @@ def _pick(owners: Sequence[int], rows: Sequence[int]) -> Sequence[int]:
 def _times_of(records: Sequence[Record] | None, owners: Sequence[int]) -> RecordTimes:
     if records is None:
         return lambda _: TIMELESS
-    return lambda rows: np.array([record_time_ms(records[owners[row]]) for row in rows], np.int64)
+    return lambda rows: np.array([record_time_ms(records[owners[row]]) for row in rows.tolist()], np.int64)

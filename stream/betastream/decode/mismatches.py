@@ -9,7 +9,8 @@ import numpy as np
 
 from betastream.decode.fields.originals import Originals
 from betastream.decode.rejections import quote
-from betastream.model.facts import OUTCOME, Block
+from betastream.definitions.mapping import IDS
+from betastream.model.facts import OUTCOME, Block, are_linked
 
 # Two samples of this size, from ten million units in any order, have some 40 in common.
 _MOST_IDS = 20_000
@@ -32,15 +33,20 @@ _SHAPES = {
 
 class IdSample:
     def __init__(self, most: int = _MOST_IDS) -> None:
-        self._most = most
+        self._most, self._most_linked = most, 4 * most
         self._assigned: dict[str, None] = {}
         self._answered: dict[str, None] = {}
+        self._linked: set[str] = set()
         self._enrolling: set[str] = set()
         self._named: set[str] = set()
 
     def see(self, block: Block, originals: Originals | None) -> None:
         """The block's facts are of one kind."""
         if not (originals and len(block.facts)):
+            return
+        if are_linked(block.facts[:1]).any():
+            for field in IDS if len(self._linked) < self._most_linked else ():
+                self._linked.update(map(str, originals.values(field)))
             return
         are_outcomes = block.facts["kind"][0] & OUTCOME
         ids = self._answered if are_outcomes else self._assigned
@@ -54,6 +60,9 @@ class IdSample:
         if not self._assigned:
             return []
         strangers = [each for each in self._answered if each not in self._assigned]
+        if len(self._linked) >= self._most_linked:
+            strangers = []  # any of them may have a link that was not sampled
+        strangers = [each for each in strangers if each not in self._linked]
         causes = self._near_misses(strangers) if strangers else []
         if not causes and strangers and len(strangers) == len(self._answered):
             causes = self._other_kind(strangers)
@@ -91,7 +100,8 @@ class IdSample:
             return []
         return [
             f"Assignments and outcomes seem to use different kinds of id: {ours} such as "
-            f"{quote(next(iter(self._assigned)))}, and {theirs} such as {quote(strangers[0])}."
+            f"{quote(next(iter(self._assigned)))}, and {theirs} such as {quote(strangers[0])}. "
+            "If they are the same people's, link them with `same_as`."
         ]
 
 

@@ -7,7 +7,8 @@ from itertools import compress
 from operator import not_
 from typing import Any
 
-from betastream.decode.fields.columns import is_empty
+from betastream.decode.fields.draft import is_empty
+from betastream.decode.fields.placeholders import without_placeholders
 from betastream.decode.fields.typing import all_are
 from betastream.decode.json.shapes import Keys
 from betastream.decode.records import Record, header
@@ -86,7 +87,10 @@ class Candidates:
             if is_empty(column):
                 column = found
             elif not is_empty(found):
-                column = [other if one is None else one for one, other in zip(column, found, strict=True)]
+                each = zip(
+                    without_placeholders(column) if field.is_id else column, column, found, strict=True
+                )
+                column = [other if real is None and other is not None else one for real, one, other in each]
         if not column:
             return [field.default] * len(rows)
         if field.translations:
@@ -116,6 +120,7 @@ class Candidates:
 
 
 def _passing(condition: Condition, column: list[Any], rows: Sequence[int]) -> Sequence[int]:
+    column = without_placeholders(column) if condition.field.is_id else column
     texts = (
         column if _are_texts(column) else [v if v is None or type(v) is str else as_text(v) for v in column]
     )

@@ -3,15 +3,21 @@
 from typing import Literal
 
 import msgspec
+from msgspec.structs import replace
 
-Kind = Literal["assignment", "outcome"]
+Kind = Literal["assignment", "outcome", "link"]
 Scalar = str | bool | int | float
 
 FIELDS: dict[Kind, tuple[str, ...]] = {
-    "assignment": ("experiment", "unit", "arm", "timestamp", "probability", "split", "group", "withdrawn"),
-    "outcome": ("unit", "success", "experiment", "metric", "timestamp", "arm", "correction"),
+    "assignment": (
+        *("experiment", "unit", "arm", "timestamp", "probability", "split", "group"),
+        *("same_as", "withdrawn", "erase"),
+    ),
+    "outcome": ("unit", "success", "experiment", "metric", "timestamp", "arm", "same_as", "correction"),
+    "link": ("unit", "same_as"),
 }
-FLAGS = ("success", "correction", "withdrawn")
+FLAGS = ("success", "correction", "withdrawn", "erase")
+IDS = ("unit", "same_as")
 
 
 class Path(msgspec.Struct, frozen=True):
@@ -30,6 +36,8 @@ class Field(msgspec.Struct, frozen=True):
     """Replacements, by the text of the value found."""
     days: bool = False
     """A small integer is a date, in days since 1970."""
+    is_id: bool = False
+    """A placeholder gives way to a later path's value, and a condition sees it as absent."""
 
 
 class Condition(msgspec.Struct, frozen=True):
@@ -61,7 +69,16 @@ class Source(msgspec.Struct, frozen=True):
 
 
 def own_format(topic: str, kind: Kind) -> Source:
-    return Source(topic, kind, {name: Field((Path((name,)),)) for name in FIELDS[kind]}, arrays=False)
+    """`success` is read on both topics, so that an outcome on the wrong one does not pass for a link."""
+    names = (*FIELDS[kind], "success")
+    return Source(topic, kind, {name: Field((Path((name,)),)) for name in names}, arrays=False)
+
+
+def link_source(source: Source, unit: Field, same_as: Field, *conditions: Condition) -> Source:
+    """Under the filters of `source`. It skips a record that lacks either id, as a guest's do."""
+    fields = {"same_as": replace(same_as, is_id=True), "unit": replace(unit, is_id=True)}
+    both = tuple(Condition(field, frozenset([None]), wanted=False) for field in fields.values())
+    return replace(source, kind="link", fields=fields, conditions=(*source.conditions, *conditions, *both))
 
 
 def as_text(value: object) -> str | None:

@@ -5,7 +5,17 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from betastream.definitions.mapping import FIELDS, Condition, Field, Kind, Path, Scalar, Source
+from betastream.definitions.mapping import (
+    FIELDS,
+    IDS,
+    Condition,
+    Field,
+    Kind,
+    Path,
+    Scalar,
+    Source,
+    link_source,
+)
 from betastream.definitions.paths import read_path
 
 _MAPPED = "mapped"
@@ -45,7 +55,11 @@ class Tracker:
     not_conversions: tuple[str, ...] = ()
     """The tool's own housekeeping."""
     ids: tuple[str, ...] = ()
-    """Where there are two, the user must choose."""
+    """Where there are two, the user must choose the one that enrols."""
+    same_as: Field | None = None
+    """Where there is one, the id that its user had before."""
+    alias: tuple[Field, Field, *tuple[Condition, ...]] | None = None
+    """The two ids of a call that joins them, and what marks such a call."""
     kinds: tuple[Kind, ...] = ("assignment", "outcome")
     project: Field | None = None
 
@@ -67,6 +81,28 @@ class Tracker:
                 f"conversions: {self.event} = {each!r}": _is(self.event, each) for each in conversions or ()
             }
         return Source(topic, kind, self.shared | fields, conditions, project=self.project, filters=filters)
+
+    def linked(self, sources: list[Source], filtered: Source) -> list[Source]:
+        """With a source for each way that the tool links ids. `filtered` has only the user's conditions.
+
+        A `unit` that is none of the tool's ids, such as a company's, is not a person to link by default.
+        """
+        unit, ids = sources[0].fields["unit"], [*map(_at, self.ids)] or [self.shared["unit"]]
+        is_ours = any(unit.paths == each.paths for each in ids)
+        default = next((each for each in ids if each.paths != unit.paths), self.same_as) if is_ours else None
+        other = sources[0].fields.get("same_as", default)
+        if not (other and other.paths):
+            return sources
+        # An outcome counts under whichever id it has. An assignment must have the one that drew its arm.
+        either = {"unit": replace(unit, paths=unit.paths + other.paths), "same_as": other}
+        return [
+            *(
+                replace(each, fields=each.fields | either) if each.kind == "outcome" else each
+                for each in sources
+            ),
+            link_source(filtered, unit, other),
+            *([link_source(filtered, *self.alias)] if self.alias and is_ours else []),
+        ]
 
     def expand(self, source: Source) -> list[Source]:
         """Leaves out users who are outside the experiment, unless `arm` maps their variant to an arm."""
@@ -94,6 +130,7 @@ TRACKERS = {
         {"timestamp": _at("timestamp")},
         enrols=(_is_not("properties.isInCampaignHoldback", "true"),),
         ids=("userId", "anonymousId"),
+        alias=(_at("userId", "anonymousId"), _at("previousId")),
     ),
     "growthbook": Tracker(
         "event_name",
@@ -118,6 +155,9 @@ TRACKERS = {
         not_arms=(None, "", "false"),
         holdout=r"holdout-\d+",
         not_conversions=("$identify", "$groupidentify", "$create_alias", "$merge_dangerously", "$set"),
+        # Not `$device_id`, which outlasts a logout. PostHog joins nobody by it either.
+        same_as=_properties("$anon_distinct_id"),
+        alias=(_at("distinct_id"), _properties("alias"), _is("event", "$create_alias", "$merge_dangerously")),
         project=_at("team_id"),
     ),
     "unleash": Tracker(
@@ -170,7 +210,7 @@ def _cloudevents(source: Source) -> list[Source]:
 
 def _connect(source: Source) -> list[Source]:
     """The converter wraps a record in `payload` only where it is set to send schemas."""
-    fields = source.fields | {"timestamp": replace(source.fields["timestamp"], days=True)}
+    fields = {name: replace(field, days=name == "timestamp") for name, field in source.fields.items()}
     return [
         _moved(
             replace(source, fields=fields, connect=True),
@@ -195,11 +235,14 @@ _VERSION = {
 def _debezium(source: Source) -> list[Source]:
     leaves_a_row = _is("op", "c", "r", "u")
     if source.kind == "outcome":
-        unit = source.fields["unit"]
-        former = tuple(Path(("before", *path.keys[1:])) for path in unit.paths if path.keys[0] == "after")
-        fields = _VERSION | source.fields | {"former_unit": Field(former, None, unit.translations)}
+        fields = _VERSION | source.fields | {f"former_{name}": _before(source.fields[name]) for name in IDS}
         source = replace(source, fields=fields, changes=leaves_a_row)
     return _connect(_only(source, leaves_a_row))
+
+
+def _before(field: Field) -> Field:
+    paths = tuple(Path(("before", *path.keys[1:])) for path in field.paths if path.keys[0] == "after")
+    return replace(field, paths=paths, default=None)
 
 
 def _only(source: Source, *conditions: Condition) -> Source:

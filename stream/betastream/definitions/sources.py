@@ -9,14 +9,25 @@ from typing import Annotated, Any
 import msgspec
 from msgspec.structs import replace
 
-from betastream.definitions.mapping import FIELDS, FLAGS, Condition, Field, Path, Scalar, Source, as_text
+from betastream.definitions.mapping import (
+    FIELDS,
+    FLAGS,
+    IDS,
+    Condition,
+    Field,
+    Path,
+    Scalar,
+    Source,
+    as_text,
+    link_source,
+)
 from betastream.definitions.paths import read_path, spell_path
 from betastream.definitions.presets import ENVELOPES, PLAIN, TRACKERS, Tracker
 from betastream.definitions.settings import Name, SettingError, Table
 from betastream.model import limits
 
 _Topic = Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z0-9._-]{1,249}\Z")]
-_REQUIRED = {"assignment": ("experiment", "unit"), "outcome": ("unit", "success")}
+_REQUIRED = {"assignment": ("experiment", "unit"), "outcome": ("unit", "success"), "link": IDS}
 _Pattern = Annotated[str, msgspec.Meta(max_length=limits.NAME_CHARACTERS)]
 _PATHS = "a path, or a list of paths to try in turn"
 
@@ -31,7 +42,7 @@ def read_sources(table: Table) -> list[Source]:
     elif kind := table.choice("kind", tuple(FIELDS), None):
         bases = [envelope.source(topic, kind)]
     else:
-        raise SettingError(table.path, '`kind` is required: "assignment" or "outcome"')
+        raise SettingError(table.path, '`kind` is required: "assignment", "outcome" or "link"')
     written = list(_conditions(table))
     conditions = tuple(condition for _, condition in written)
     # What `unless` finds is what it keeps out. `has` is the one test for a value other than None.
@@ -51,8 +62,16 @@ def read_sources(table: Table) -> list[Source]:
         for base in bases
     ]
     table.finish()
+    if preset in TRACKERS:
+        sources = TRACKERS[preset].linked(sources, Source(topic, "link", {}, conditions, registry=registry))
+    elif (only := sources[0]).kind == "link":
+        sources = [link_source(only, only.fields["unit"], only.fields["same_as"])]
     expand = TRACKERS[preset].expand if preset in TRACKERS else envelope.expand
-    return [expanded for source in sources for expanded in expand(source)]
+    return [expanded for source in sources for expanded in expand(_with_ids(source))]
+
+
+def _with_ids(source: Source) -> Source:
+    return replace(source, fields={name: replace(f, is_id=name in IDS) for name, f in source.fields.items()})
 
 
 def _chosen(field: Field | None, conditions: tuple[Condition, ...]) -> bool:
@@ -95,7 +114,8 @@ def _field(table: Table, base: Source, name: str) -> Field | None:
         constant, expected = Annotated[float, msgspec.Meta(ge=0, le=1)], "a number from 0 to 1"
     if isinstance(written, bool | int | float) and constant is not Name:
         return Field(default=table.take(name, constant, expected=f"a path, or {expected}"))
-    if written == [] and name in _REQUIRED[base.kind]:
+    may_withdraw = name == "experiment" and "withdrawn" in table.values
+    if written == [] and name in _REQUIRED[base.kind] and not may_withdraw:
         raise table.error(name, "needs a path, since every event must have it")
     if not isinstance(written, dict):
         return Field(_paths(table, name))

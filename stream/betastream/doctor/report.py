@@ -11,6 +11,7 @@ from betastream.definitions.model import Definitions
 from betastream.definitions.settings import duration_ms
 from betastream.doctor.joining import Answers, Joined, join
 from betastream.doctor.sample import Sample, TopicSample
+from betastream.model.links import MOST_LINKS
 
 _WINDOWS = ("1m", "5m", "15m", "30m", "1h", "2h", "6h", "12h", "24h", "48h", "72h", "7d", "14d", "30d", "90d")
 _MOST_SKIPS = 10
@@ -21,7 +22,7 @@ _SKEW_MS = 5_000
 
 def diagnose(sample: Sample, definitions: Definitions, now_ms: int) -> dict[str, Any]:
     events = {event: at_ms for topic in sample.topics.values() for event, at_ms in topic.events.items()}
-    joined = join(events, sample.since_ms)
+    joined = join(events, set().union(*(topic.links for topic in sample.topics.values())), sample.since_ms)
     by_metric: defaultdict[str, dict[str, Answers]] = defaultdict(dict)
     for (experiment, metric), answers in joined.answers.items():
         by_metric[metric][experiment] = answers
@@ -46,6 +47,7 @@ def _topic(name: str, topic: TopicSample) -> dict[str, Any]:
         "whole": topic.whole,
         "assignments": topic.tally["assignment", "accepted"],
         "outcomes": topic.tally["outcome", "accepted"],
+        "links": topic.tally["link", "accepted"],
         "tombstones": total("tombstone"),
         "skipped": total("skipped"),
         "skipped_because": dict(topic.skips.most_common(_MOST_SKIPS)),
@@ -68,6 +70,9 @@ def _join(joined: Joined, topics: list[TopicSample]) -> dict[str, Any]:
         "outcomes": joined.outcomes + rejected,
         "outcomes_rejected": rejected,
         "outcomes_with_assignment": joined.matched,
+        "outcomes_through_links": joined.through_links,
+        "links": joined.links,
+        "shared_ids": joined.shared_ids,
         "early": joined.early,
         "before_assignment": len(joined.leads_ms),
         "before_assignment_ms": _percentiles(joined.leads_ms, 50, 100),
@@ -115,7 +120,7 @@ def _findings(report: dict[str, Any]) -> Iterator[str]:
         name, lag_ms = topic["topic"], topic["record_time_less_event_time_ms"]
         if topic["rejected"]:
             yield f"{topic['rejected']:,} of {topic['records']:,} records of {name} would be dead letters."
-        elif topic["skipped"] and not topic["assignments"] + topic["outcomes"]:
+        elif topic["skipped"] and not topic["assignments"] + topic["outcomes"] + topic["links"]:
             yield f"No record of {name} matches a source. Compare its filter with what was skipped."
         for words in topic["filters_that_matched_nothing"]:
             yield f"A filter matched no record of {name} ({words}). Check its path and its spelling."
@@ -144,8 +149,14 @@ def _join_findings(report: dict[str, Any]) -> Iterator[str]:
         yield f"The sample holds no {' and no '.join(absent)}."
     elif not joined["outcomes_with_assignment"]:
         yield (
-            "No outcome matches an assignment. Both must use the same id for the unit, and spell the "
-            "experiment alike." + ("" if joined["whole"] else " If they do, sample more with --records.")
+            "No outcome matches an assignment. Both must use the same id for the unit, or ids that "
+            "`same_as` links, and spell the experiment alike."
+            + ("" if joined["whole"] else " If they do, sample more with --records.")
+        )
+    if joined["shared_ids"]:
+        yield (
+            f"Ids with more than {MOST_LINKS} links, which pass no outcome along them: "
+            f"{joined['shared_ids']:,}. Such an id is shared, as a till's is, or is a placeholder."
         )
     # Outcomes that name no experiment often come before it, and prove nothing about clocks.
     leads_ms = joined["before_assignment_ms"]

@@ -10,13 +10,13 @@ from betastream.decode.mismatches import IdSample
 from betastream.decode.names import Names
 from betastream.decode.records import NO_RECORD_TIME, record_time_ms
 from betastream.definitions.model import Definitions
-from betastream.doctor.joining import Event, events_of
+from betastream.doctor.joining import Event, events_of, ids_of
 from betastream.errors import BetastreamError
 from betastream.kafka.admin.topics import Topics
 from betastream.kafka.connect.cluster import Cluster
 from betastream.kafka.fetch.batches import Chunk
 from betastream.kafka.read.browse import browser
-from betastream.model.facts import DAY_ALONE
+from betastream.model.facts import DAY_ALONE, are_linked
 from betastream.registry.client import decode_now
 
 
@@ -33,6 +33,7 @@ class TopicSample:
     """The first rejection for each reason, and where it is."""
     events: dict[Event, int] = field(default_factory=dict)
     """With the time of the record that each came in."""
+    links: set[tuple[int, int]] = field(default_factory=set)
     lags_ms: list[int] = field(default_factory=list)
     """Each record's time less its event's, where the event states one."""
 
@@ -45,9 +46,14 @@ class TopicSample:
         for record, reason, detail in rejected + [each[:3] for each in records.unreadable]:
             self.rejections[reason] += 1
             self.examples.setdefault(reason, f"{detail} (partition {partition}, offset {record.offset})")
-        for block, origins in zip(decoded.blocks, decoded.origins, strict=True):
-            written_ms = np.array([record_time_ms(records[origin]) for origin in origins])
-            self.events.update(zip(events_of(block), written_ms.tolist(), strict=True))
+        for block, origins, originals in zip(decoded.blocks, decoded.origins, decoded.originals, strict=True):
+            if not originals:
+                continue
+            if are_linked(block.facts).any():
+                self.links.update(ids_of(originals))
+                continue
+            written_ms = np.array([record_time_ms(records[origin]) for origin in origins.tolist()])
+            self.events.update(zip(events_of(block, originals), written_ms.tolist(), strict=True))
             lags_ms = (written_ms - block.facts["time_ms"])[
                 (written_ms != NO_RECORD_TIME) & (block.facts["kind"] & DAY_ALONE == 0)
             ]

@@ -18,7 +18,7 @@ def render(report: dict[str, Any]) -> str:
 
 def _topic(topic: dict[str, Any]) -> Iterator[str]:
     yield f"Topic {topic['topic']}: {'all' if topic['whole'] else 'the latest'} {topic['records']:,} records"
-    for fate in ("assignments", "outcomes", "tombstones", "skipped"):
+    for fate in ("assignments", "outcomes", "links", "tombstones", "skipped"):
         if topic[fate]:
             yield f"  {topic[fate]:>9,} {fate}"
     for cause, count in topic["skipped_because"].items():
@@ -34,6 +34,8 @@ def _topic(topic: dict[str, Any]) -> Iterator[str]:
 def _join(joined: dict[str, Any]) -> Iterator[str]:
     yield "Join rate" + ("" if joined["whole"] else " (an assignment from before the sample is not seen)")
     yield f"  {_share(joined['outcomes_with_assignment'], joined['outcomes'])} outcomes match an assignment"
+    if joined["links"]:
+        yield f"  {joined['outcomes_through_links']:,} of those through one of {joined['links']:,} links"
     if rejected := joined["outcomes_rejected"]:
         yield f"  {_share(rejected, joined['outcomes'])} outcomes would be dead letters"
     yield f"  {_share(joined['enrolments_with_outcome'], joined['enrolments'])} enrolments have an outcome"

@@ -20,7 +20,7 @@ from betastream.notebook.results import Analysis
 from betastream.replay.row_report import counted
 
 _OPTIONS = click.command("analyse")(config_option(file_options(lambda **_: None)))
-_FILES = ("table", "assignments", "outcomes", "events")
+_FILES = ("table", "assignments", "outcomes", "links", "events")
 
 
 def analyse(table: Any, **options: Any) -> Analysis:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from betastream.decode.fields.originals import Originals
 from betastream.decode.rejections import Rejection
-from betastream.model.facts import Block
+from betastream.model.facts import Block, are_linked
 from betastream.model.tallies import name_id
 from betastream.replay.read.headings import Lines
 from betastream.replay.row_report import UNMAPPED, RowReport
@@ -23,6 +23,13 @@ class Part:
     originals: Originals | None = None
     counts: NDArray[np.int64] | None = None
     """How many units each stands for, where that is not one."""
+    is_echo: bool = False
+    """Its facts only follow from those of another part, as an outcome under its second id does."""
+
+    @property
+    def is_links(self) -> bool:
+        """Links have no time: their facts hold something else in its place."""
+        return bool(are_linked(self.block.facts[:1]).any())
 
     def keep(self, mask: NDArray[np.bool_]) -> Part:
         if mask.all():
@@ -32,6 +39,7 @@ class Part:
             self.rows[mask],
             self.originals and self.originals.keep(mask),
             None if self.counts is None else self.counts[mask],
+            self.is_echo,
         )
 
 
@@ -45,7 +53,9 @@ class Batch:
     factless: str = UNMAPPED
     """The fate of a row that gave no fact and no rejection."""
     paired: bool = False
-    """Each row counts whole or not at all. The first part holds assignments, and the last outcomes."""
+    """Each row counts whole or not at all. The first part holds assignments, and the last two outcomes:
+    their echoes, and then their own facts.
+    """
     ids: pa.Array | None = None
     """Each row's unit, where rows are paired and the file names their units."""
 

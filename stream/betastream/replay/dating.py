@@ -6,12 +6,13 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from betastream.model.facts import ABSENT, OUTCOME, SUCCESS, TIMELESS, Facts
+from betastream.model.facts import ABSENT, OUTCOME, SUCCESS, TIMELESS, WITHDRAWN, Facts
 from betastream.replay.batch import Batch, Part
 from betastream.replay.row_report import COUNTED, LEFT_OUT
 
 _UNDATED = (
-    "it has no time, while other rows have one (only an outcome that names its experiment may go without)"
+    "it has no time, while other rows have one "
+    "(only a link, a withdrawal or an outcome that names its experiment may go without)"
 )
 
 
@@ -34,20 +35,20 @@ class Dating:
         for batch in batches:
             self.dated = (
                 self.dated
-                or any((part.block.facts["time_ms"] != TIMELESS).any() for part in batch.parts)
+                or any((facts["time_ms"] != TIMELESS).any() for facts in _timed(batch))
                 or any(rejection.reason == "future_time" for rejection in batch.rejections)
             )
             while self.dated and waiting:
                 yield self._date(waiting.pop(0))
-            if self.dated or not any(len(part.rows) for part in batch.parts):
+            if self.dated or not any(map(len, _timed(batch))):
                 yield self._date(batch)
             else:
                 waiting.append(batch)
         self.timeless = bool(waiting)
         while waiting:
             batch = waiting.pop(0)
-            for part in batch.parts:
-                part.block.facts["time_ms"] = self._timeless_ms
+            for facts in _timed(batch):
+                facts["time_ms"] = self._timeless_ms
             yield self._date(batch)
 
     def remarks(self) -> list[str]:
@@ -75,14 +76,15 @@ class Dating:
         bad[list(faults)] = True
         parts = []
         for index, part in enumerate(batch.parts):
-            keep = (part.block.facts["time_ms"] <= self._as_of_ms) & ~lacking[index]
+            keep = ((part.block.facts["time_ms"] <= self._as_of_ms) & ~lacking[index]) | part.is_links
             if batch.paired:
                 standing = counted[part.rows] if index else ~bad[part.rows]
-                self._later_outcomes += int((standing & ~keep).sum()) if index else 0
+                self._later_outcomes += int((standing & ~keep).sum()) if part is batch.parts[-1] else 0
                 keep &= standing
             parts.append(part.keep(keep))
             counted[parts[-1].rows] = True
-            self._note_undated(parts[-1], batch)
+            if not (part.is_links or part.is_echo):
+                self._note_undated(parts[-1], batch)
         for row in sorted(faults):
             batch.report.reject(int(batch.lines[row]), faults[row])
         fates = {COUNTED: counted & ~bad, LEFT_OUT: has_event & ~counted & ~bad, batch.factless: ~has_event}
@@ -91,7 +93,7 @@ class Dating:
 
     def _note_undated(self, part: Part, batch: Batch) -> None:
         facts = part.block.facts
-        undated = facts["time_ms"] == TIMELESS
+        undated = (facts["time_ms"] == TIMELESS) & (facts["kind"] & OUTCOME != 0)
         for result, bit in (("successes", SUCCESS), ("failures", 0)) if undated.any() else ():
             if len((found := part.keep(undated & (facts["kind"] & SUCCESS == bit))).rows):
                 count, first = self.undated.get(result, (0, batch.report.where(batch.lines[found.rows[0]])))
@@ -99,8 +101,13 @@ class Dating:
                 self.undated[result] = count, first
 
 
+def _timed(batch: Batch) -> list[Facts]:
+    return [part.block.facts for part in batch.parts if not part.is_links]
+
+
 def _needs_time(facts: Facts) -> NDArray[np.bool_]:
     undated: NDArray[np.bool_] = facts["time_ms"] == TIMELESS
     if undated.any():
         undated &= (facts["kind"] & OUTCOME == 0) | (facts["experiment"] == ABSENT)
+        undated &= facts["kind"] & WITHDRAWN == 0
     return undated

@@ -88,7 +88,7 @@ class Reading:
         own_format = Decoder(Definitions(), names, "assignments", "outcomes")
         for holds, path in self._files.tables:
             with self._opened(path) as file:
-                if file.format == "jsonl" and holds != "table" and layout == Layout():
+                if file.format == "jsonl" and holds in ("assignments", "outcomes") and layout == Layout():
                     yield from record_batches(file, own_format, holds, now_ms)
                 else:
                     rows = _TABLE_READERS[file.format](file, layout.wanted(holds))

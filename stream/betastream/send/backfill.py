@@ -9,7 +9,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from betastream.definitions.mapping import FIELDS, Kind
+from betastream.decode.fields.originals import Originals
+from betastream.definitions.mapping import FIELDS, IDS, Kind
 from betastream.errors import BetastreamError
 from betastream.model.facts import OUTCOME, ROW, TIMELESS, WITHDRAWN, apart
 from betastream.model.times import are_days
@@ -31,6 +32,8 @@ class Spool:
     edges_ms: list[int] = field(default_factory=list)
     """The first time and the last."""
     undated: int = 0
+    links: int = 0
+    """Those of `events` that are only a link."""
 
     def write(self, kind: Kind, part: Part) -> None:
         facts, names = part.block.facts, part.block.names
@@ -40,6 +43,8 @@ class Spool:
         columns = {
             name: part.originals.values(name) for name in FIELDS[kind] if name in part.originals.columns
         }
+        if "same_as" in columns and kind == "assignment":
+            del columns["same_as"]  # its link is sent by itself
         columns["timestamp"] = _spelt(times_ms, part.originals.values("timestamp"))
         rows = zip(*columns.values(), strict=True)
         events = [
@@ -53,7 +58,13 @@ class Spool:
             self.by_names[names[codes[0]], names[codes[1]], names[codes[2]], bits] += count
         stated = [*self.edges_ms, *times_ms[times_ms != TIMELESS].tolist()]
         self.edges_ms = [min(stated), max(stated)] if stated else []
-        self.undated += int(np.count_nonzero(times_ms == TIMELESS))
+        self.undated += int(np.count_nonzero(times_ms == TIMELESS) * (kind == "outcome"))
+
+    def write_links(self, originals: Originals) -> None:
+        pairs = dict.fromkeys(zip(*map(originals.values, IDS), strict=True))
+        self.file.write(_encode_lines([dict(zip(IDS, pair, strict=True)) for pair in pairs]))
+        self.events += len(pairs)
+        self.links += len(pairs)
 
 
 def gather(batches: Iterable[Batch], spools: dict[Kind, Spool]) -> None:
@@ -71,7 +82,9 @@ def gather(batches: Iterable[Batch], spools: dict[Kind, Spool]) -> None:
             )
         for part in batch.parts:
             facts = part.block.facts
-            if not (facts["kind"] & OUTCOME).any():
+            if part.is_links and part.originals:
+                spools["assignment"].write_links(part.originals)
+            elif not (facts["kind"] & OUTCOME).any():
                 spools["assignment"].write("assignment", part)
                 enrolling = facts["kind"] & WITHDRAWN == 0
                 keys.append(unit_keys(part.block)[enrolling])

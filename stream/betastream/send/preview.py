@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from betastream.model.facts import CORRECTION, OUTCOME, SUCCESS, WITHDRAWN
+from betastream.model.facts import CORRECTION, ERASED, OUTCOME, SUCCESS, WITHDRAWN
 from betastream.model.instants import iso
 from betastream.replay.row_report import counted
 from betastream.send.backfill import Spool
@@ -13,7 +13,8 @@ _MOST_LINES = 20
 
 def preview(kind: str, topic: str, spool: Spool) -> Iterator[str]:
     dates = ", dated {} to {}".format(*map(iso, spool.edges_ms)) if spool.edges_ms else ""
-    yield f"{counted(spool.events, kind)} to {topic}{dates}"
+    links = f" and {counted(spool.links, 'link')}" if spool.links else ""
+    yield f"{counted(spool.events - spool.links, kind)}{links} to {topic}{dates}"
     totals: Counter[str] = Counter()
     for names, count in spool.by_names.items():
         totals[_title(*names)] += count
@@ -29,6 +30,8 @@ def preview(kind: str, topic: str, spool: Spool) -> Iterator[str]:
 
 def _title(experiment: str, arm: str, label: str, kind: int) -> str:
     where = f"experiment {experiment!r}" if experiment else "every experiment"
+    if kind == WITHDRAWN | ERASED:
+        return f"{where}, erased for good"
     if not kind & OUTCOME:
         return f"{where}, {'withdrawn' if kind & WITHDRAWN else f'arm {arm!r}'}"
     result = ("successes" if kind & SUCCESS else "failures") + " as corrections" * bool(kind & CORRECTION)

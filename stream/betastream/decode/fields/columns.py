@@ -1,79 +1,98 @@
 """The rules for an event's fields, applied to whole columns. Records and files both pass through here."""
 
-import struct
-from collections.abc import Callable, Mapping
-from operator import itemgetter
-from typing import Annotated, Any
+from collections.abc import Mapping
+from typing import Any
 
-import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
-from betastream.decode.fields.codes import NOT_A_NAME
-from betastream.decode.fields.placeholders import placeholder_rows
-from betastream.decode.fields.repeats import Repeats, read_column
-from betastream.decode.fields.typing import all_are
+from betastream.decode.fields.draft import NO, UNSET, YES, Draft, Hashes, RecordTimes
+from betastream.decode.fields.events import Events, Links
 from betastream.decode.names import Names
-from betastream.decode.records import NO_RECORD_TIME
-from betastream.decode.rejections import Reason, Rejection, quote
+from betastream.decode.rejections import Rejection
 from betastream.definitions.mapping import Kind
 from betastream.model import facts as fact
-from betastream.model import limits
-from betastream.model.facts import ABSENT, FACT, Block, hash_units
-from betastream.model.times import NO_TIME, NOT_A_TIME, are_days, read_times
+from betastream.model.facts import ABSENT, Block
+from betastream.model.routing import concatenate
 
-RecordTimes = Callable[[list[int]], NDArray[np.int64] | int]
+_ERASES_ALL = "`experiment` must be left out of an erasure, which takes the unit out of every experiment"
 
-_Mask = NDArray[np.bool_]
-_are_units = all_are(Annotated[str, msgspec.Meta(min_length=1, max_length=limits.UNIT_CHARACTERS)])
-_are_probabilities = all_are(Annotated[float, msgspec.Meta(ge=0, le=1)])
-_are_spellings = all_are(str | int | None)
-_NO, _YES, _UNSET, _NOT_A_FLAG = range(4)
-_FLAGS = {False: _NO, True: _YES, None: _UNSET}  # as keys, 0 and 1 equal false and true
+
+def read_events(
+    kind: Kind, columns: Mapping[str, Any], record_times_ms: RecordTimes, now_ms: int, names: Names
+) -> Events:
+    """`columns` holds a list of plain values for each field, with None for absent; a column may be left out.
+
+    Times may be an array of milliseconds instead, and the other fields but the ids may be Repeats.
+    `record_times_ms` dates the rows that it is given, which state no time.
+    """
+    rows = Draft(columns, names)
+    units = rows.read_units()
+    links = _read_links(rows, units, now_ms) if rows.has("same_as") else None
+    if kind == "link":
+        rows.wanted[:] = False
+    else:
+        (_read_assignments if kind == "assignment" else _read_outcomes)(rows, record_times_ms, now_ms)
+        rows.admit("group" if kind == "assignment" else "metric")
+    facts, good = rows.facts, rows.good()
+    facts["read_s"] = now_ms // 1000
+    if links:
+        # An erasure leaves no link behind, and erases only its `unit`.
+        erased = facts["kind"] == fact.WITHDRAWN | fact.ERASED
+        links = links.keep((good & ~erased)[links.rows])
+    places = (good & rows.wanted).nonzero()[0]
+    block = Block(facts if len(places) == len(facts) else facts.take(places), rows.codes.names)
+    bare = int(np.count_nonzero(good)) - len(places)
+    return Events(block, places, sorted(rows.faults.values()), links, bare)
 
 
 def build_block(
     kind: Kind, columns: Mapping[str, Any], record_times_ms: RecordTimes, now_ms: int, names: Names
 ) -> tuple[Block, list[Rejection]]:
-    """The good rows in order, and the first fault of each other row.
-
-    `columns` holds a list of plain values for each field, with None for absent; a column may be left out.
-    Times may be an array of milliseconds instead, and the other fields but `unit` may be Repeats.
-    `record_times_ms` dates the rows that it is given, which state no time.
-    """
-    rows = _Draft(columns, names)
-    rows.read_units()
-    if kind == "assignment":
-        _read_assignments(rows, record_times_ms, now_ms)
-    else:
-        _read_outcomes(rows, record_times_ms, now_ms)
-    rows.admit("group" if kind == "assignment" else "metric")
-    facts = rows.facts
-    facts["read_s"] = now_ms // 1000
-    if rows.faults:
-        facts = facts.compress(rows.good())
-    return Block(facts, rows.codes.names), sorted(rows.faults.values())
+    """As `read_events`, for a caller that need not trace a fact to its row."""
+    events = read_events(kind, columns, record_times_ms, now_ms, names)
+    if not events.links:
+        return events.block, events.rejections
+    return concatenate([events.block, events.echoes()[0], events.links.ends()[0]]), events.rejections
 
 
-def _read_assignments(rows: _Draft, record_times_ms: RecordTimes, now_ms: int) -> None:
+def _read_links(rows: Draft, units: Hashes, now_ms: int) -> Links:
+    """A row that is only a link has no other field read."""
+    named, others = rows.read_second_ids()
+    bare = ~(rows.present("arm") | rows.present("success"))
+    for flag in filter(rows.has, ("withdrawn", "erase")):
+        bare &= np.isin(rows.flags(flag), (NO, UNSET))
+    if np.count_nonzero(idle := bare & ~named):
+        rows.reject(
+            idle & rows.present("same_as"),
+            "missing_field",
+            lambda row: f"{rows.stands_in('same_as', row)}, and there is neither an `arm` nor a `success`",
+        )
+    rows.wanted &= ~(bare & named)
+    links = Links(named.nonzero()[0], units.compress(named, 0), others, now_ms // 1000)
+    differ = links.units != others
+    return links.keep(differ[:, 0] | differ[:, 1])
+
+
+def _read_assignments(rows: Draft, record_times_ms: RecordTimes, now_ms: int) -> None:
     experiment, arm, group = rows.names("experiment"), rows.names("arm"), rows.names("group")
-    rows.require(experiment == ABSENT, "experiment")
-    armless = arm == ABSENT
-    if rows.has("withdrawn"):
-        withdrawn = rows.flags("withdrawn") == _YES
-        rows.facts["kind"] = withdrawn * fact.WITHDRAWN
-        armless &= ~withdrawn
+    enrolling = np.ones(rows.count, np.bool_)
+    if rows.has("withdrawn") or rows.has("erase"):
+        withdrawn, erased = rows.flags("withdrawn") == YES, rows.flags("erase") == YES
+        rows.require(erased & ~withdrawn, "withdrawn", " to be true in an erasure, which cannot be undone")
+        rows.reject(erased & (experiment != ABSENT), "invalid_field", lambda _: _ERASES_ALL)
+        rows.facts["kind"], enrolling = withdrawn * fact.WITHDRAWN | erased * fact.ERASED, ~withdrawn
         arm, group = np.where(withdrawn, ABSENT, arm), np.where(withdrawn, ABSENT, group)
-    rows.require(armless, "arm")
+    rows.require(enrolling & (experiment == ABSENT), "experiment")
+    rows.require(enrolling & (arm == ABSENT), "arm")
     rows.read_times(record_times_ms, now_ms)
     rows.read_probabilities()
     rows.read_splits()
     rows.facts["experiment"], rows.facts["arm"], rows.facts["label"] = experiment, arm, group
 
 
-def _read_outcomes(rows: _Draft, record_times_ms: RecordTimes, now_ms: int) -> None:
+def _read_outcomes(rows: Draft, record_times_ms: RecordTimes, now_ms: int) -> None:
     success = rows.flags("success")
-    rows.require(success == _UNSET, "success")
+    rows.require(success == UNSET, "success")
     experiment, metric = rows.names("experiment"), rows.names("metric")
     if rows.has("arm"):
         rows.facts["arm"] = rows.names("arm", where=experiment != ABSENT)
@@ -81,170 +100,10 @@ def _read_outcomes(rows: _Draft, record_times_ms: RecordTimes, now_ms: int) -> N
     kind = fact.OUTCOME | success * fact.SUCCESS | unstated * np.uint8(fact.UNSTATED)
     kind = kind | rows.days() * np.uint8(fact.DAY_ALONE)
     if rows.has("correction"):
-        correction = rows.flags("correction") == _YES
+        correction = rows.flags("correction") == YES
         rows.require(correction & (experiment == ABSENT), "experiment", " in a correction")
         rows.require(correction & unstated, "timestamp", " in a correction")
         kind = kind | correction * np.uint8(fact.CORRECTION)
     rows.facts["kind"], rows.facts["experiment"] = kind, experiment
     rows.facts["label"] = np.where(metric, metric, rows.codes.code(fact.DEFAULT_METRIC))
     rows.facts["probability"] = fact.NO_PROBABILITY
-
-
-class _Draft:
-    """Facts in the making. Each reader tries its column whole, and goes row by row only if that fails."""
-
-    def __init__(self, columns: Mapping[str, Any], names: Names) -> None:
-        self.count = max(map(len, columns.values()), default=0)
-        self.facts = np.zeros(self.count, FACT)
-        self.faults: dict[int, Rejection] = {}
-        self.codes = names.codes()
-        self._names = names
-        self._columns = {field: column for field, column in columns.items() if not is_empty(column)}
-
-    def has(self, field: str) -> bool:
-        return field in self._columns
-
-    def good(self) -> _Mask:
-        good = np.ones(self.count, np.bool_)
-        good[list(self.faults)] = False
-        return good
-
-    def require(self, absent: _Mask, field: str, where: str = "") -> None:
-        self._reject(absent, "missing_field", lambda _: f"`{field}` is required{where}")
-
-    def names(self, field: str, where: _Mask | None = None) -> NDArray[np.int32]:
-        if not self.has(field):
-            return np.zeros(self.count, np.int32)
-        codes = read_column(self._columns[field], self.codes.of)
-        if where is not None:
-            codes = codes * where
-        self._expect(codes == NOT_A_NAME, field, _a_name(limits.NAME_CHARACTERS))
-        return codes
-
-    def flags(self, field: str) -> NDArray[np.uint8]:
-        flags = read_column(self._column(field), _flags)
-        self._expect(flags == _NOT_A_FLAG, field, "true, false, 1 or 0")
-        return flags
-
-    def read_units(self) -> None:
-        units = column = self._column("unit")
-        if not _are_units(column):
-            units = [unit if type(unit) is str else f"{unit}" if type(unit) is int else "" for unit in column]
-            lengths = np.frombuffer(struct.pack(f"{self.count}i", *map(len, units)), np.int32)
-            wrong = (lengths == 0) | (lengths > limits.UNIT_CHARACTERS)
-            self._expect(wrong, "unit", _a_name(limits.UNIT_CHARACTERS))
-        self.facts["unit_high"], self.facts["unit_low"] = _, low = hash_units(units).T
-        for row in placeholder_rows(units, low):
-            detail = f"`unit` is {quote(units[row])}, which stands in for an id that is missing"
-            self.faults[row] = Rejection(row, "placeholder_id", detail)
-
-    def read_times(self, record_times_ms: RecordTimes, now_ms: int) -> _Mask:
-        """Returns which rows state no time of their own."""
-        dated = self.has("timestamp")
-        times_ms = read_times(self._columns["timestamp"]) if dated else np.full(self.count, NO_TIME)
-        self._expect(times_ms == NOT_A_TIME, "timestamp", "an ISO 8601 time or an epoch number")
-        unstated: _Mask = times_ms == NO_TIME
-        if np.count_nonzero(unstated):
-            times_ms[unstated] = record_times_ms(unstated.nonzero()[0].tolist())
-            self.require(
-                unstated & (times_ms == NO_RECORD_TIME), "timestamp", " where the record has no time"
-            )
-
-        def ahead(row: int) -> str:
-            time = "the record's time" if unstated[row] else quote(self._columns["timestamp"][row])
-            return f"{time} is more than a day ahead of the clock"
-
-        self._reject(times_ms > now_ms + limits.FUTURE_MS, "future_time", ahead)
-        self.facts["time_ms"] = times_ms
-        return unstated
-
-    def days(self) -> _Mask:
-        """Which rows are dated by a day alone, once the times are read."""
-        return are_days(self._column("timestamp"), self.facts["time_ms"])
-
-    def read_probabilities(self) -> None:
-        if not self.has("probability"):
-            self.facts["probability"] = fact.NO_PROBABILITY
-            return
-        probabilities = read_column(self._columns["probability"], _probabilities)
-        self._expect(np.isnan(probabilities), "probability", "a number from 0 to 1")
-        self.facts["probability"] = probabilities + 0.0  # -0.0 and 0.0 must make the same fact
-
-    def read_splits(self) -> None:
-        if self.has("split"):
-            self.facts["split"] = read_column(self._columns["split"], _splits)
-
-    def admit(self, label_kind: str) -> None:
-        """Comes last, so that a row rejected for anything else takes no place under the limits."""
-        facts, codes = self.facts, self.codes
-        named = [("label", label_kind)] if self.has(label_kind) or label_kind == "metric" else []
-        if self.has("arm") or not named:
-            named.append(("arm", "arm"))
-        pairs = [codes.pairs(facts["experiment"], kind, facts[field]) for field, kind in named]
-        new = codes.unconfirmed(pairs[0])
-        for more in pairs[1:]:
-            new |= codes.unconfirmed(more)
-        if not np.count_nonzero(new):
-            return
-        new &= self.good()
-        refusals: dict[tuple[int, int, int], str | None] = {}
-        events = facts[list(fact.NAME_FIELDS)][new].tolist()
-        for row, event in zip(new.nonzero()[0].tolist(), events, strict=True):
-            if event not in refusals:
-                experiment, arm, label = map(codes.names.__getitem__, event)
-                refusals[event] = self._names.admit(experiment, (("arm", arm), (label_kind, label)))
-            if refusal := refusals[event]:
-                self.faults[row] = Rejection(row, "too_many_names", refusal)
-                new[row] = False
-        for admitted in pairs:
-            codes.confirm(admitted[new])
-
-    def _column(self, field: str) -> Any:
-        return self._columns[field] if self.has(field) else [None] * self.count
-
-    def _expect(self, wrong: _Mask, field: str, expected: str) -> None:
-        for row in wrong.nonzero()[0].tolist():
-            value = self._columns[field][row] if self.has(field) else None
-            if value is None:
-                fault = Rejection(row, "missing_field", f"`{field}` is required")
-            else:
-                fault = Rejection(row, "invalid_field", f"`{field}` must be {expected}, not {quote(value)}")
-            self.faults.setdefault(row, fault)
-
-    def _reject(self, wrong: _Mask, reason: Reason, detail: Callable[[int], str]) -> None:
-        for row in wrong.nonzero()[0].tolist():
-            self.faults.setdefault(row, Rejection(row, reason, detail(row)))
-
-
-def _flags(column: list[Any]) -> NDArray[np.uint8]:
-    try:
-        return np.frombuffer(bytes(itemgetter(*column, None, None)(_FLAGS)), np.uint8, len(column))
-    except KeyError, TypeError:
-        known = [_FLAGS[value] if value in (True, False, None) else _NOT_A_FLAG for value in column]
-        return np.frombuffer(bytes(known), np.uint8)
-
-
-def _splits(column: list[Any]) -> NDArray[np.uint8]:
-    if not _are_spellings(column):
-        column = [split if type(split) in (str, int) else None for split in column]
-    hashes = {split: fact.hash_split(split) for split in set(column)}
-    return np.frombuffer(bytes(map(hashes.__getitem__, column)), np.uint8)
-
-
-def _probabilities(column: list[Any]) -> NDArray[np.float64]:
-    """NaN for what is none."""
-    if not _are_probabilities(column):
-        column = [
-            fact.NO_PROBABILITY if p is None else p if type(p) in (float, int) and 0 <= p <= 1 else np.nan
-            for p in column
-        ]
-    return np.frombuffer(struct.Struct(f"{len(column)}d").pack(*column))
-
-
-def is_empty(column: list[Any] | Repeats) -> bool:
-    column = column.distinct if isinstance(column, Repeats) else column
-    return not len(column) or (column[0] is None and column[-1] is None and column.count(None) == len(column))
-
-
-def _a_name(longest: int) -> str:
-    return f"text of 1 to {longest} characters, or an integer"

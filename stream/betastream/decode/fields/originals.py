@@ -8,20 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from betastream.decode.fields.repeats import Repeats
-from betastream.decode.rejections import Rejection
 
 
 @dataclass(frozen=True)
 class Originals:
     columns: Mapping[str, Any]
-    """As `build_block` took them."""
+    """As `read_events` took them."""
     rows: NDArray[np.intp]
     """Of each fact."""
-
-    @classmethod
-    def of_block(cls, columns: Mapping[str, Any], rejections: list[Rejection]) -> Originals:
-        rows = np.arange(len(columns["unit"]))
-        return cls(columns, np.delete(rows, [each.index for each in rejections]) if rejections else rows)
 
     def keep(self, chosen: NDArray[Any] | slice) -> Originals:
         return Originals(self.columns, self.rows[chosen])
@@ -32,7 +26,7 @@ class Originals:
 
 
 def take(column: Any, rows: NDArray[Any]) -> Any:
-    """Those rows of a column of any kind that `build_block` takes."""
+    """Those rows of a column of any kind that `read_events` takes."""
     if isinstance(column, Repeats):
         return Repeats(column.distinct, column.places[rows])
     return column[rows] if isinstance(column, np.ndarray) else list(map(column.__getitem__, rows.tolist()))

@@ -28,15 +28,9 @@ def record_batches(file: Input, decoder: Decoder, topic: str, now_ms: int) -> It
         else:
             values, lines = _values(file, numbers.start, chunk)
             decoded = decoder.decode_lines(topic, values, now_ms)
-        origins = (
-            np.arange(len(rows)) if rows == range(len(rows)) else np.array(rows) for rows in decoded.origins
-        )
-        yield Batch(
-            file.report,
-            lines,
-            list(map(Part, decoded.blocks, origins, decoded.originals, strict=True)),
-            decoded.rejections,
-        )
+        found = zip(decoded.blocks, decoded.origins, decoded.originals, strict=True)
+        parts = [Part(block, rows, originals, is_echo=not originals) for block, rows, originals in found]
+        yield Batch(file.report, lines, parts, decoded.rejections)
 
 
 def read_json_table(file: Input, wanted: Wanted) -> Iterator[TableRows]:

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from betastream.decode.fields.columns import build_block
+from betastream.decode.fields.columns import read_events
 from betastream.decode.fields.originals import Originals, take
+from betastream.decode.fields.placeholders import without_placeholders
 from betastream.decode.fields.repeats import Repeats
 from betastream.decode.names import Names
-from betastream.definitions.mapping import Kind
+from betastream.definitions.mapping import IDS, Kind
 from betastream.model.facts import TIMELESS
 from betastream.model.times import NO_TIME, read_times
 from betastream.replay.batch import Batch, Part
@@ -22,17 +23,18 @@ from betastream.replay.table.counts import Counts, representatives, without_freq
 from betastream.replay.table.layout import Holds, Layout
 
 _READERS: dict[str, Callable[[pa.Array], list[Any] | Repeats]] = {
-    "unit": cells.units,
+    **dict.fromkeys(IDS, cells.units),
     "group": cells.groups,
     "probability": cells.probabilities,
     **dict.fromkeys(["experiment", "arm", "metric", "received"], cells.names),
-    **dict.fromkeys(["withdrawn", "correction"], cells.flags),
+    **dict.fromkeys(["withdrawn", "erase", "correction"], cells.flags),
 }
 # The role that fills each field of an event.
 _ASSIGNMENT = {field: field for field in ("unit", "experiment", "arm", "group", "probability")} | {
     "timestamp": "time"
 }
-_OUTCOME = {field: field for field in ("unit", "experiment", "metric", "correction")} | {
+_LINK = {field: field for field in IDS}
+_OUTCOME = {field: field for field in (*IDS, "experiment", "metric", "correction")} | {
     "success": "outcome",
     "timestamp": "outcome_time",
     "arm": "received",
@@ -79,11 +81,16 @@ class TableReader:
         ids = rows.columns.get("unit") if paired else None
         batch = Batch(self._report, rows.lines, [], [], NO_OUTCOME, paired, ids)
         for kind, fields, chosen in _events(columns, self._holds):
-            block, bad = build_block(kind, fields, lambda _: TIMELESS, self._now_ms, self._names)
-            originals = Originals.of_block(fields, bad)
-            good = chosen[originals.rows]
-            batch.parts.append(Part(block, owners[good], originals, None if counts is None else counts[good]))
-            batch.rejections.extend(each._replace(index=int(owners[chosen[each.index]])) for each in bad)
+            events = read_events(kind, fields, lambda _: TIMELESS, self._now_ms, self._names)
+            own, weights = owners[chosen], None if counts is None else counts[chosen[events.rows]]
+            if events.links:
+                block, places = events.links.ends()
+                batch.parts.append(Part(block, own[places], Originals(fields, places)))
+            if kind == "outcome" and counts is None:
+                block, places = events.echoes()
+                batch.parts.append(Part(block, own[places], is_echo=True))
+            batch.parts.append(Part(events.block, own[events.rows], Originals(fields, events.rows), weights))
+            batch.rejections.extend(each._replace(index=int(own[each.index])) for each in events.rejections)
         return batch
 
     def _columns(self, rows: TableRows) -> dict[str, Any]:
@@ -94,13 +101,16 @@ class TableReader:
             if role == "outcome":
                 columns[role] = self._outcomes.read(column, labels)
             else:
-                columns[role] = _READERS[role](column if role == "unit" else cells.labelled(column, labels))
+                columns[role] = _READERS[role](column if role in IDS else cells.labelled(column, labels))
         if self._holds == "table" and "outcome" not in columns and "outcome_time" in columns:
             dated = read_times(columns["outcome_time"]) != NO_TIME
             columns["outcome"] = Repeats([None, True], dated.astype(np.intp))
         for role, constant in (("experiment", self._layout.experiment), ("metric", self._layout.metric)):
             if constant is not None:
-                columns.setdefault(role, Repeats([constant], np.zeros(len(rows.lines), np.intp)))
+                # An erasure is from every experiment, so it takes no name that the file does not give it.
+                places = np.zeros(len(rows.lines), np.intp)
+                places[columns["erase"].rows_where(bool) if "erase" in columns else []] = 1
+                columns.setdefault(role, Repeats([constant, None], places))
         return columns
 
 
@@ -115,7 +125,11 @@ def _events(columns: dict[str, Any], holds: Holds) -> Iterator[tuple[Kind, dict[
 
     everyone = np.arange(len(columns["unit"]))
     if holds == "assignments":
-        yield "assignment", fields(_ASSIGNMENT | {"withdrawn": "withdrawn"}, everyone), everyone
+        others = {field: field for field in ("same_as", "withdrawn", "erase")}
+        yield "assignment", fields(_ASSIGNMENT | others, everyone), everyone
+        return
+    if holds == "links":
+        yield "link", fields(_LINK, everyone), everyone
         return
     if holds == "table":
         yield "assignment", fields(_ASSIGNMENT, everyone), everyone
@@ -123,4 +137,9 @@ def _events(columns: dict[str, Any], holds: Holds) -> Iterator[tuple[Kind, dict[
             withdrawn = columns["withdrawn"].rows_where(bool)
             yield "assignment", fields(_ASSIGNMENT | {"withdrawn": "withdrawn"}, withdrawn), withdrawn
     answered = columns["outcome"].rows_where(lambda answer: answer is not None)
+    if "same_as" in columns:  # an outcome brings its own link
+        linked = np.setdiff1d(
+            np.flatnonzero(list(map(bool, without_placeholders(columns["same_as"])))), answered
+        )
+        yield "link", fields(_LINK, linked), linked
     yield "outcome", fields(_OUTCOME, answered), answered

@@ -3,10 +3,11 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from betastream.definitions.mapping import IDS
 from betastream.replay.read.dates import Style
 from betastream.replay.read.headings import Wanted
 
-Holds = Literal["assignments", "outcomes", "table"]
+Holds = Literal["assignments", "outcomes", "links", "table"]
 Choice = Literal["first", "last", "any"]
 
 COUNT_ROLES = ("count", "units", "successes")
@@ -22,9 +23,11 @@ _ASSIGNMENT = {
     "group": "group",
     "probability": "probability",
     "withdrawn": "withdrawn",
+    "same_as": "same_as",
 }
 _HEADINGS: dict[Holds, dict[str, str]] = {
-    "assignments": _ASSIGNMENT,
+    "assignments": _ASSIGNMENT | {"erase": "erase"},
+    "links": {"unit": "unit", "same_as": "same_as"},
     "outcomes": {
         "unit": "unit",
         "outcome": "success",
@@ -33,6 +36,7 @@ _HEADINGS: dict[Holds, dict[str, str]] = {
         "metric": "metric",
         "received": "arm",
         "correction": "correction",
+        "same_as": "same_as",
     },
     "table": _ASSIGNMENT
     | {"outcome": "success", "outcome_time": "outcome_timestamp", "received": "arm_received"},
@@ -66,10 +70,13 @@ class Layout:
         headings = {role: named.get(role, heading) for role, heading in _HEADINGS[holds].items()}
         if self.is_counted:
             # Such rows have no ids, and a total has no outcome of its own.
-            unread = ("unit", "outcome") if "units" in named else ("unit",)
+            unread = (*IDS, "outcome") if "units" in named else IDS
             headings = {role: each for role, each in (headings | named).items() if role not in unread}
-        needed = set(named)
-        if holds == "outcomes":
+        # Of several files, only some may have second ids.
+        needed = set(named) if holds == "table" else set(named) - {"same_as"}
+        if holds == "links":
+            needed = set(IDS)
+        elif holds == "outcomes":
             needed = (needed - {"experiment"}) | {"unit", "outcome"}
         else:
             needed |= {"arm"} if self.experiment else {"arm", "experiment"}

@@ -39,8 +39,8 @@ def settled(batches: Iterable[Batch], choice: Choice | None, definitions: Defini
             continue
         keys.append(unit_keys(batch.parts[0].block))
         outcomes.append(_outcomes(batch, len(held), definitions))
-        held.append(replace(batch, parts=batch.parts[-1:]))
-        yield replace(batch, parts=batch.parts[:-1])
+        held.append(replace(batch, parts=batch.parts[-2:]))
+        yield replace(batch, parts=batch.parts[:-2])
     if not held:
         return
     ordered = np.sort(np.concatenate(keys))
@@ -51,7 +51,10 @@ def settled(batches: Iterable[Batch], choice: Choice | None, definitions: Defini
         ends = np.cumsum([len(each) for each in outcomes])
         overruled = np.split(_overruled(np.concatenate(outcomes), choice, held), ends[:-1])
     for batch, dropped in zip(held, overruled, strict=True):
-        yield replace(batch, parts=[batch.parts[0].keep(~dropped)])
+        echoes, own = batch.parts
+        yield replace(
+            batch, parts=[own.keep(~dropped), echoes.keep(~np.isin(echoes.rows, own.rows[dropped]))]
+        )
 
 
 def _outcomes(batch: Batch, number: int, definitions: Definitions) -> NDArray[Any]:

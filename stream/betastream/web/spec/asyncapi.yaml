@@ -19,6 +19,8 @@ channels:
         payload: { $ref: assignment.schema.json }
         examples:
           - payload: { experiment: checkout, unit: user-1, arm: blue, probability: 0.5, group: mobile }
+          - payload: { unit: visitor-9, same_as: user-1 }
+          - payload: { unit: user-1, withdrawn: true, erase: true }
   outcomes:
     address: "{name}.outcomes"
     description: Keys, partitioners and partition counts never matter.
