@@ -62,7 +62,7 @@ def test_a_token_guards_every_result_but_not_the_probes(bare_site):
     site.start("--arm-metrics", env={"BETASTREAM_HTTP_TOKEN": "sesame"})
     wait_for(lambda: site.get("/readyz").ok)
 
-    for path in ("experiments", "experiments/checkout", "stream", "history", "weights", "mab"):
+    for path in ("experiments", "experiments/checkout", "stream", "history", "weights", "mab", "explain"):
         assert site.get(f"/api/{path}", experiment="checkout").status_code == 401
     assert site.get("/api/experiments/checkout", BEARER).ok
     assert all(site.get(path).ok for path in ("/", "/livez", "/metrics", "/spec/openapi.yaml"))

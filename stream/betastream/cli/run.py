@@ -6,16 +6,17 @@ import re
 import resource
 import sys
 import traceback
+from dataclasses import replace
 from pathlib import Path
 
 import click
 
-from betastream.cli.http_options import http_options
+from betastream.cli.http_options import http_options, split_address
 from betastream.cli.options import cluster_options, config_option
 from betastream.errors import BetastreamError
 from betastream.kafka.admin.topics import DEFAULT_SHARDS, MOST_SHARDS, Topics
 from betastream.kafka.connect.cluster import Cluster
-from betastream.web.options import HttpOptions
+from betastream.web.options import HttpOptions, spell
 
 
 def _size_bytes(context: click.Context, option: click.Parameter, text: str | None) -> int | None:
@@ -31,6 +32,11 @@ def _size_bytes(context: click.Context, option: click.Parameter, text: str | Non
 @cluster_options
 @config_option
 @http_options
+@click.option(
+    "--http-advertise",
+    metavar="HOST:PORT",
+    help="Where other servers reach this worker.  [default: --http, or our address on Kafka's network]",
+)
 @click.option(
     "--shards",
     type=click.IntRange(1, MOST_SHARDS),
@@ -54,6 +60,7 @@ def command(
     topics: Topics,
     config: Path | None,
     http: HttpOptions,
+    http_advertise: str | None,
     shards: int | None,
     memory_budget: int | None,
     data: Path | None,
@@ -66,6 +73,8 @@ def command(
     from betastream.worker.main import Worker
     from betastream.worker.session import Settings
 
+    if http_advertise:
+        http = replace(http, advertised=spell(*split_address("--http-advertise", http_advertise)))
     start_logging()
     # Each shard keeps its files open, and the usual limit is 1,024.
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)

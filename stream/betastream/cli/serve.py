@@ -20,7 +20,7 @@ from betastream.web.server import serving
 def command(cluster: Cluster, topics: Topics, http: HttpOptions) -> None:
     """Serve the dashboard and the API, with no worker.
 
-    It only reads the snapshot and history topics, so its viewers never slow the pipeline.
+    Its viewers never slow the pipeline. It assigns units and logs events too, as a worker does.
     """
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     asyncio.run(_serve(cluster, topics, http))

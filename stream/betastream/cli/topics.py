@@ -7,7 +7,7 @@ import click
 
 from betastream.cli.options import config_option, name_option
 from betastream.definitions.reader import load_definitions
-from betastream.kafka.admin.acls import Grant, allocator_grants, worker_grants
+from betastream.kafka.admin.acls import Grant, allocator_grants, http_client_grants, worker_grants
 from betastream.kafka.admin.topics import DEFAULT_SHARDS, MOST_SHARDS, PORTABLE, Topics, TopicSpec
 
 _HEADING = """\
@@ -35,17 +35,25 @@ advise() (
 @click.option("--shards", type=click.IntRange(1, MOST_SHARDS), default=DEFAULT_SHARDS, help="As for `run`.")
 @click.option("--principal", default="User:betastream", help="Who the workers log in as.")
 @click.option("--allocator-principal", default="User:allocator", help="Who the allocators log in as.")
+@click.option("--http-clients", is_flag=True, help="Let the workers log events for their HTTP clients.")
 @click.option("--brokers", metavar="HOST:PORT", help="Write this address into the commands.")
 def command(
-    name: str, config: Path | None, shards: int, principal: str, allocator_principal: str, brokers: str | None
+    name: str,
+    config: Path | None,
+    shards: int,
+    principal: str,
+    allocator_principal: str,
+    http_clients: bool,
+    brokers: str | None,
 ) -> None:
     """Print a script of Kafka's own commands that creates the topics and ACLs. It contacts no broker."""
     topics = Topics(name)
     sources = [source.topic for source in load_definitions(config).sources]
+    grants = worker_grants(topics, sources) + (http_client_grants(topics) if http_clients else [])
     sections = {
         "Topics that you write or read. Any number of partitions will do.": map(_create, topics.public()),
         "The workers' state. Never change their partition counts.": map(_create, topics.internal(shards)),
-        "ACLs for the workers.": (_allow(principal, grant) for grant in worker_grants(topics, sources)),
+        "ACLs for the workers.": (_allow(principal, grant) for grant in grants),
         "ACLs for allocators.": (_allow(allocator_principal, grant) for grant in allocator_grants(topics)),
     }
     address = f" --bootstrap-server {shlex.quote(brokers)}" if brokers else ""

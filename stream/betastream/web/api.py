@@ -16,7 +16,7 @@ from aiohttp import web
 from betastream.model import digest
 from betastream.web.archive import Archive
 from betastream.web.live import Viewers
-from betastream.web.replies import Refusal, await_or_refuse, json_reply
+from betastream.web.replies import Refusal, await_or_refuse, json_reply, reply_if_changed
 from betastream.web.store import MOST_EXPERIMENTS, LatestSnapshots, Stored
 
 # Workers republish about 100 quiet snapshots a second in all, so each is older when there are many.
@@ -94,10 +94,7 @@ class Api:
 
     async def _snapshot(self, request: web.Request) -> web.Response:
         stored = await self._stored(request)
-        headers = {"ETag": f'"{stored.etag}"', "Cache-Control": "private, no-cache"}
-        if any(tag.value in (stored.etag, "*") for tag in request.if_none_match or ()):
-            return web.Response(status=304, headers=headers)
-        return web.Response(body=stored.body(), headers=headers, content_type="application/json")
+        return reply_if_changed(request, stored.etag, stored.body)
 
     async def _stream(self, request: web.Request) -> web.StreamResponse:
         await self._ready()

@@ -1,4 +1,4 @@
-"""The HTTP server: probes and metrics for machines, the API and the dashboard for people."""
+"""The HTTP server: probes and metrics, the API and the dashboard, and the routes that applications call."""
 
 import asyncio
 import logging
@@ -17,10 +17,15 @@ from betastream.errors import BetastreamError
 from betastream.kafka.admin.topics import Topics
 from betastream.kafka.connect.cluster import Cluster
 from betastream.kafka.read.mirror import mirror
+from betastream.web import metrics as client_metrics
 from betastream.web.access import NO_TOKEN_SET, Access
 from betastream.web.api import Api
 from betastream.web.archive import Archive
 from betastream.web.arm_metrics import arm_metrics
+from betastream.web.clients.plans import Plans
+from betastream.web.clients.routes import API_PATHS, ClientRoutes
+from betastream.web.explaining import explain_route
+from betastream.web.lookup.directory import Directory, Holder
 from betastream.web.options import HttpOptions
 from betastream.web.replies import Refusal
 from betastream.web.store import LatestSnapshots
@@ -60,7 +65,7 @@ class _NoWorker:
 
 @asynccontextmanager
 async def serving(
-    cluster: Cluster, topics: Topics, http: HttpOptions, probes: Probes | None
+    cluster: Cluster, topics: Topics, http: HttpOptions, probes: Probes | None, holder: Holder | None = None
 ) -> AsyncIterator[None]:
     """Serve on the caller's event loop. If following the snapshots fails, the block ends with that error.
 
@@ -70,13 +75,17 @@ async def serving(
     archive = Archive(cluster, topics.history)
     app = _application(http, probes or _NoWorker(), store, caught_up)
     app.add_routes(Api(cluster.brokers, topics.name, store, caught_up, archive).routes())
+    plans, directory = Plans(store, caught_up), Directory(cluster, topics.control, http, holder)
+    clients = ClientRoutes(cluster, topics, http, plans, directory)
+    app.add_routes([*clients.routes(), *directory.routes(), explain_route(Access(http), plans, directory)])
     try:
-        async with _listening(app, http), asyncio.TaskGroup() as group:
-            tasks = [
-                group.create_task(_follow_snapshots(cluster, topics, store, caught_up)),
-                group.create_task(archive.run()),
-            ]
-            yield
+        async with asyncio.TaskGroup() as group:
+            async with _listening(app, http):
+                chores = [_follow_snapshots(cluster, topics, store, caught_up), archive.run()]
+                chores += [directory.follow(), directory.announce(), *clients.chores()]
+                tasks = list(map(group.create_task, chores))
+                yield
+            await clients.flush()
             for task in tasks:
                 task.cancel()
     except BaseExceptionGroup as errors:
@@ -97,7 +106,7 @@ async def _follow_snapshots(
     while True:
         await mirror(cluster, topics.snapshots, take)
         caught_up.clear()
-        store.snapshots.clear()
+        store.clear()
 
 
 @asynccontextmanager
@@ -127,14 +136,15 @@ def _application(
     @web.middleware
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
         try:
-            if request.path.startswith("/api/") and (refusal := access.refusal(request)):
+            is_result = request.path.startswith("/api/") and request.path not in API_PATHS
+            if is_result and (refusal := access.refusal(request)):
                 raise refusal
             return await handler(request)
         except Refusal as refused:
             return refused.reply()
 
     async def metrics(request: web.Request) -> web.Response:
-        body = probes.metrics()
+        body = probes.metrics() + generate_latest(client_metrics.REGISTRY)
         if http.arm_metrics and caught_up.is_set() and access.refusal(request) is None:
             body += await arm_metrics(store)
         return web.Response(body=body, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"})

@@ -29,6 +29,10 @@ class _Check(msgspec.Struct, gc=False):
     state: str
 
 
+class _Allocation(msgspec.Struct, gc=False, frozen=True):
+    declared: bool = False
+
+
 class _Head(msgspec.Struct, gc=False):
     schema: int
     experiment: str
@@ -40,6 +44,7 @@ class _Head(msgspec.Struct, gc=False):
     winner: str | None = None
     checks: dict[str, _Check] = {}
     incomplete: bool = False
+    allocation: _Allocation = _Allocation()
 
 
 _decode_head = msgspec.json.Decoder(_Head).decode
@@ -56,10 +61,14 @@ class Stored(msgspec.Struct, gc=False):
     assigned: int
     decided: bool
     warned: bool
+    declared: bool
+    """Its `arms` are."""
     etag: str
     compressed: bytes
     summary: bytes | None = None
     """Its row of the list, once someone has asked for that."""
+    plan: Any = None
+    """Likewise, what clients are assigned by."""
 
     def body(self) -> bytes:
         return bytes(cramjam.snappy.decompress_raw(self.compressed))
@@ -72,13 +81,15 @@ class LatestSnapshots:
     def __init__(self, capacity: int = MOST_EXPERIMENTS) -> None:
         self.snapshots: dict[str, Stored] = {}
         """In the order of their last update."""
+        self.declared: set[str] = set()
+        """Those that declare their arms, so that a client need not wait while we look through the rest."""
         self._capacity = capacity
         self._warned = False
 
     def take(self, key: bytes | None, value: bytes | None) -> None:
         """Apply one record of the snapshot topic. When full, drop the least recently published."""
         if value is None:
-            self.snapshots.pop((key or b"").decode(errors="replace"), None)
+            self._forget((key or b"").decode(errors="replace"))
             return
         try:
             head = _decode_head(value)
@@ -92,9 +103,11 @@ class LatestSnapshots:
         if held is not None:
             if is_stale(head, held):
                 return
-            del self.snapshots[head.experiment]
+            self._forget(head.experiment)
         elif len(self.snapshots) >= self._capacity:
-            del self.snapshots[next(iter(self.snapshots))]
+            self._forget(next(iter(self.snapshots)))
+        if head.allocation.declared:
+            self.declared.add(head.experiment)
         self.snapshots[head.experiment] = Stored(
             head.experiment,
             head.founded,
@@ -103,9 +116,18 @@ class LatestSnapshots:
             assigned=sum(arm.assigned for arm in head.arms),
             decided=head.winner is not None,
             warned=head.incomplete or any(check.state == "warning" for check in head.checks.values()),
+            declared=head.allocation.declared,
             etag=xxhash.xxh3_64_hexdigest(value),
             compressed=bytes(cramjam.snappy.compress_raw(value)),
         )
+
+    def clear(self) -> None:
+        self.snapshots.clear()
+        self.declared.clear()
+
+    def _forget(self, experiment: str) -> None:
+        self.snapshots.pop(experiment, None)
+        self.declared.discard(experiment)
 
     def _warn_once(self, cause: str) -> None:
         if not self._warned:

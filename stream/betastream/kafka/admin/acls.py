@@ -24,6 +24,11 @@ def worker_grants(topics: Topics, source_topics: Iterable[str]) -> list[Grant]:
     ]
 
 
+def http_client_grants(topics: Topics) -> list[Grant]:
+    """What a worker or `betastream serve` needs besides, to log for its HTTP clients."""
+    return [Grant(("Write",), topics=(topics.assignments, topics.outcomes))]
+
+
 def allocator_grants(topics: Topics) -> list[Grant]:
     return [
         Grant(("Read",), topics=(topics.snapshots,)),

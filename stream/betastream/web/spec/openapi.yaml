@@ -137,6 +137,187 @@ paths:
         "200": { $ref: "#/components/responses/Shapes" }
         default: { $ref: "#/components/responses/Refusal" }
 
+  /api/explain:
+    get:
+      operationId: explainUnit
+      summary: Why a unit counts where it does, from the worker that holds it
+      description: It needs the results' token, or a request from the server's own machine. --http-open does not open it.
+      parameters:
+        - $ref: "#/components/parameters/Experiment"
+        - { name: unit, in: query, required: true, schema: { type: string, minLength: 1, maxLength: 1024 } }
+      responses:
+        "200":
+          description: The explanation.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [experiment, unit, arm, withdrawn, counts, text]
+                properties:
+                  experiment: { type: string }
+                  unit: { type: string }
+                  arm: { type: [string, "null"], description: Null unless it is enrolled. }
+                  withdrawn: { type: boolean }
+                  counts:
+                    description: For each metric, the snapshot's fields that the unit adds one to.
+                    type: object
+                    additionalProperties: { type: array, items: { type: string } }
+                  text: { type: string, description: What `betastream explain` prints. }
+        default: { $ref: "#/components/responses/Refusal" }
+
+  /api/assign:
+    post:
+      operationId: assign
+      summary: Give a unit its arm, and log it
+      security: &client [{ clientToken: [] }, {}]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [experiment, unit]
+              properties:
+                experiment: { type: [string, integer], minLength: 1, maxLength: 256 }
+                unit: { $ref: "#/components/schemas/Unit" }
+                group: { $ref: "#/components/schemas/Group" }
+                same_as: { $ref: "#/components/schemas/SameAs" }
+      responses:
+        "200":
+          description: The arm.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [arm, probability, enrolled, source, fallback]
+                properties:
+                  arm: { type: string }
+                  probability: { type: [number, "null"], description: Null unless it was drawn just now. }
+                  enrolled: { type: boolean, description: "False under `serve`, outside `traffic`, or once withdrawn." }
+                  source: { $ref: "#/components/schemas/Source" }
+                  fallback: { $ref: "#/components/schemas/Fallback" }
+        default: { $ref: "#/components/responses/ClientRefusal" }
+
+  /api/events:
+    post:
+      operationId: logEvents
+      summary: Log up to 10,000 events, in at most 1 MiB
+      security: *client
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                assignments: { type: [array, "null"], items: { $ref: assignment.schema.json } }
+                outcomes: { type: [array, "null"], items: { $ref: outcome.schema.json } }
+      responses:
+        "200":
+          description: Kafka has every event that is not rejected.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [accepted, rejected]
+                properties:
+                  accepted: { type: integer }
+                  rejected:
+                    type: array
+                    items:
+                      type: object
+                      required: [kind, index, reason, detail]
+                      properties:
+                        kind: { enum: [assignment, outcome] }
+                        index: { type: integer, description: Its place in the list of its kind. }
+                        reason:
+                          type: string
+                          description: A dead letter's reason, or `not_allowed` for a correction, withdrawal or erasure.
+                        detail: { type: string }
+        default: { $ref: "#/components/responses/ClientRefusal" }
+
+  /api/allocation:
+    get:
+      operationId: getAllocation
+      summary: What a client needs to draw arms for itself
+      security: *client
+      parameters:
+        - $ref: "#/components/parameters/Experiment"
+        - { name: If-None-Match, in: header, schema: { type: string } }
+      responses:
+        "200":
+          description: Each field is the snapshot's of the same name.
+          headers:
+            ETag: { schema: { type: string } }
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [experiment, version, founded, arms, serve, traffic, control, declared, basis]
+                properties:
+                  experiment: { type: string }
+                  version: { type: integer }
+                  founded: { type: [integer, "null"] }
+                  arms:
+                    type: array
+                    items:
+                      type: object
+                      required: [arm, weight, status]
+                      properties:
+                        arm: { type: string }
+                        weight: { type: number }
+                        status: { enum: [competing, beaten, harmful, retired, stray] }
+                  serve: { type: [string, "null"] }
+                  traffic: { type: number }
+                  control: { type: [string, "null"], description: The arm of units outside `traffic`. }
+                  declared: { type: boolean }
+                  basis: { type: string }
+        "304": { description: It still has that ETag. }
+        default: { $ref: "#/components/responses/ClientRefusal" }
+
+  /ofrep/v1/evaluate/flags/{key}:
+    post:
+      operationId: evaluateFlag
+      summary: As /api/assign, by OpenFeature's remote evaluation protocol
+      security: *client
+      parameters:
+        - { name: key, in: path, required: true, description: The experiment., schema: { type: string } }
+      requestBody: { $ref: "#/components/requestBodies/Evaluation" }
+      responses:
+        "200":
+          description: The arm.
+          content:
+            application/json:
+              schema: { $ref: "#/components/schemas/Flag" }
+        default: { $ref: "#/components/responses/FlagRefusal" }
+
+  /ofrep/v1/evaluate/flags:
+    post:
+      operationId: evaluateFlags
+      summary: The unit's arm in every experiment that declares its arms. It enrols nobody.
+      security: *client
+      parameters:
+        - { name: If-None-Match, in: header, schema: { type: string } }
+      requestBody: { $ref: "#/components/requestBodies/Evaluation" }
+      responses:
+        "200":
+          description: Log each arm that you show, where `enrolled` is true.
+          headers:
+            ETag: { schema: { type: string } }
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [flags]
+                properties:
+                  flags:
+                    type: array
+                    items:
+                      oneOf: [{ $ref: "#/components/schemas/Flag" }, { $ref: "#/components/schemas/FlagFailure" }]
+        "304": { description: The reply still has that ETag. }
+        default: { $ref: "#/components/responses/FlagRefusal" }
+
   /metrics:
     get:
       operationId: getMetrics
@@ -165,7 +346,30 @@ paths:
 
 components:
   securitySchemes:
-    token: { type: http, scheme: bearer }
+    token: { type: http, scheme: bearer, description: BETASTREAM_HTTP_TOKEN. It opens the results alone. }
+    clientToken:
+      type: http
+      scheme: bearer
+      description: >-
+        BETASTREAM_HTTP_CLIENT_TOKEN. It opens no results. A server with no token and no --http-open, on
+        loopback, takes requests from its own machine without one.
+
+  requestBodies:
+    Evaluation:
+      required: true
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [context]
+            properties:
+              context:
+                type: object
+                required: [targetingKey]
+                properties:
+                  targetingKey: { $ref: "#/components/schemas/Unit" }
+                  group: { $ref: "#/components/schemas/Group" }
+                  same_as: { $ref: "#/components/schemas/SameAs" }
 
   parameters:
     Experiment: { name: experiment, in: query, required: true, schema: { type: string, minLength: 1 } }
@@ -196,13 +400,62 @@ components:
         unknown name or a time before the history, 409 with no primary metric, and 503 while a topic is being read.
       content:
         application/json:
-          schema:
-            type: object
-            required: [error]
-            properties:
-              error: { type: string }
+          schema: { $ref: "#/components/schemas/Error" }
+    ClientRefusal:
+      description: >-
+        400 for a bad request, 401 for a wrong or absent token, 403 where the route is closed or the origin is
+        not named, 404 for an experiment that is unknown or declares no arms, 408 for a slow body, 409 where no
+        arm may be given, 413 for too much, and with `Retry-After` 429 for too often and 503 for not now.
+      content:
+        application/json:
+          schema: { $ref: "#/components/schemas/Error" }
+    FlagRefusal:
+      description: The statuses of /api/assign, with 400 in place of 409.
+      content:
+        application/json:
+          schema: { $ref: "#/components/schemas/FlagFailure" }
 
   schemas:
+    Error:
+      type: object
+      required: [error]
+      properties:
+        error: { type: string }
+    Unit: { type: [string, integer], minLength: 1, maxLength: 1024 }
+    Group: { type: [string, integer, "null"], maxLength: 256 }
+    SameAs: { type: [string, integer, "null"], maxLength: 1024, description: Another id of the same person. }
+    Source:
+      description: >-
+        Drawn just now; kept from before; that of a linked id; served to everyone; for a unit outside
+        `traffic`; or for one that is withdrawn or erased.
+      enum: [drawn, kept, linked, served, outside, withdrawn]
+    Fallback:
+      type: boolean
+      description: The unit could not be looked up, so it may have had another arm before.
+    Flag:
+      type: object
+      required: [key, value, variant, reason, metadata]
+      properties:
+        key: { type: string }
+        value: { type: string }
+        variant: { type: string }
+        reason: { enum: [SPLIT, STATIC, TARGETING_MATCH] }
+        metadata:
+          type: object
+          required: [enrolled, source, fallback]
+          properties:
+            enrolled: { type: boolean }
+            source: { $ref: "#/components/schemas/Source" }
+            fallback: { $ref: "#/components/schemas/Fallback" }
+            probability: { type: number, description: "With `split`, only if it was drawn just now." }
+            split: { type: string }
+    FlagFailure:
+      type: object
+      required: [errorCode, errorDetails]
+      properties:
+        key: { type: string }
+        errorCode: { enum: [PARSE_ERROR, TARGETING_KEY_MISSING, INVALID_CONTEXT, FLAG_NOT_FOUND, GENERAL] }
+        errorDetails: { type: string }
     Position: { type: integer, minimum: 0, maximum: 999999999 }
     Listing:
       type: object

@@ -14,6 +14,7 @@ from betastream.definitions.model import DAY_MS
 from betastream.kafka.connect.cluster import Cluster
 from betastream.kafka.read.follow import follow
 from betastream.model import stored
+from betastream.web.lookup.messages import OWNER_KEY, Owner
 from betastream.worker.ingest.bookmarks import Bookmark, Reread, Sources
 from betastream.worker.join.forgetting import Retention
 
@@ -56,7 +57,7 @@ class Lost(msgspec.Struct, tag=True):
     time_ms: int
 
 
-Message = Manifest | Admitted | Counting | Resend | Lost | Bookmark | Sources | Reread | Retention
+Message = Manifest | Admitted | Counting | Resend | Lost | Bookmark | Sources | Reread | Retention | Owner
 _MESSAGE: Any = Message
 
 
@@ -69,6 +70,8 @@ async def post(producer: AIOKafkaProducer, topic: str, message: Message) -> Awai
             key = f"reread/{uuid.uuid4().hex}"
         case Counting():
             key = f"counting/{message.shard}"
+        case Owner():
+            key = f"{OWNER_KEY}{message.shard}"
         case Resend():
             key = f"resend/{message.partition}"
         case Bookmark():

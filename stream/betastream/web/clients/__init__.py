@@ -1,0 +1,1 @@
+"""The routes that applications call, to assign units and log events."""

@@ -1,0 +1,1 @@
+"""Asks the worker that holds a unit about it, from any server."""
