@@ -101,7 +101,7 @@ class Events:
         for block, origins in zip(decoded.blocks, decoded.origins, strict=True):
             kinds = block.facts["kind"]
             for row in np.flatnonzero(kinds & np.where(kinds & OUTCOME, CORRECTION, WITHDRAWN)).tolist():
-                faults[origins[row]] = "not_allowed", _NOT_ALLOWED
+                faults[int(origins[row])] = "not_allowed", _NOT_ALLOWED
         return faults
 
 
