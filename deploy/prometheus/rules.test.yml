@@ -17,7 +17,6 @@ tests:
       - { series: 'process_resident_memory_bytes{job="b"}', values: 850000000x120 }
       - { series: 'betastream_disk_bytes{job="b"}', values: 1000x120 }
       - { series: 'betastream_disk_free_bytes{job="b"}', values: 600x120 }
-      - { series: 'betastream_returning_experiments{job="b"}', values: 0x120 }
       - { series: 'betastream_memory_budget_bytes{job="b"}', values: 1000000000x120 }
       - { series: 'betastream_definitions_valid{job="b"}', values: 1x120 }
     promql_expr_test:
@@ -41,10 +40,11 @@ tests:
       - { series: 'betastream_check_warnings{job="b", check="guardrails"}', values: 1x120 }
       - { series: 'betastream_check_warnings{job="b", check="late"}', values: 1x120 }
       - { series: 'betastream_check_warnings{job="b", check="strays"}', values: 1x120 }
+      - { series: 'betastream_check_warnings{job="b", check="unmatched"}', values: 1x120 }
+      - { series: 'betastream_check_warnings{job="b", check="returning"}', values: 1x120 }
       - { series: 'process_resident_memory_bytes{job="b"}', values: 950000000x120 }
       - { series: 'betastream_disk_bytes{job="b"}', values: 1000x120 }
       - { series: 'betastream_disk_free_bytes{job="b"}', values: 400x120 }
-      - { series: 'betastream_returning_experiments{job="b"}', values: 1x120 }
       - { series: 'betastream_memory_budget_bytes{job="b"}', values: 1000000000x120 }
       - { series: 'betastream_definitions_valid{job="b"}', values: 0x120 }
     promql_expr_test:
@@ -62,6 +62,7 @@ tests:
           - { labels: '{alertname="BetastreamGuardrails"}', value: 1 }
           - { labels: '{alertname="BetastreamLateSuccesses"}', value: 1 }
           - { labels: '{alertname="BetastreamStrays"}', value: 1 }
+          - { labels: '{alertname="BetastreamUnmatchedOutcomes"}', value: 1 }
           - { labels: '{alertname="BetastreamMemory"}', value: 1 }
           - { labels: '{alertname="BetastreamDisk"}', value: 1 }
           - { labels: '{alertname="BetastreamForgottenUnitsReturn"}', value: 1 }

@@ -109,6 +109,14 @@ groups:
           summary: "There are stray arms in {{ $value }} experiments."
           runbook: docs/runbook.md#betastreamstrays
 
+      - alert: BetastreamUnmatchedOutcomes
+        expr: sum by (namespace, job) (betastream_check_warnings{check="unmatched"}) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "Many outcomes match no enrolment, or are rejected, in {{ $value }} experiments."
+          runbook: docs/runbook.md#betastreamunmatchedoutcomes
+
       - alert: BetastreamMemory
         # Units go to disk well before this, so what is left cannot.
         expr: betastream_memory_budget_bytes - process_resident_memory_bytes < 100 * 2 ^ 20
@@ -128,7 +136,7 @@ groups:
           runbook: docs/runbook.md#betastreamdisk
 
       - alert: BetastreamForgottenUnitsReturn
-        expr: max by (job) (betastream_returning_experiments) > 0
+        expr: sum by (namespace, job) (betastream_check_warnings{check="returning"}) > 0
         for: 10m
         labels: { severity: warning }
         annotations:

@@ -7,13 +7,17 @@ import numpy as np
 from betastream.decode.names import Names
 from betastream.definitions.model import Definitions
 from betastream.join.cells.reporter import Reporter
+from betastream.join.census import Sample, take_census
 from betastream.join.counting import REPEATED
 from betastream.join.disk.run import Unwritable
 from betastream.join.explain import Explanation, explain
 from betastream.join.shard import Room, Shard
+from betastream.model.census import Cells, Census, joined, merged
 from betastream.model.facts import Block, hash_units
 from betastream.model.routing import route, shard_of
 from betastream.posterior.ledger import Ledger, omits, weights_of
+
+_SAMPLE = Sample(rows=50_000, pages=512)
 
 
 class Engine:
@@ -45,6 +49,13 @@ class Engine:
     def advance(self, as_of_ms: int) -> None:
         for shard in self._shards:
             shard.advance(as_of_ms)
+
+    def survey(self, rejected: Cells) -> None:
+        """Have later snapshots check for unmatched outcomes. Call it once all the input has been added."""
+        for shard, reporter in zip(self._shards, self._reporters, strict=True):
+            cells = joined([take_census(shard, _SAMPLE, has_read_all=True), rejected])
+            reporter.enclose(Census(1 << 32, merged(cells, cells["time_s"].max(initial=0)).tobytes()))
+            rejected = rejected[:0]
 
     def snapshots(self) -> list[dict[str, Any]]:
         """One for each experiment that is declared or has a unit, sorted by name."""

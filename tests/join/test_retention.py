@@ -113,7 +113,6 @@ def test_forgotten_units_that_come_back_are_noticed_even_once_they_are_forgotten
         shard.advance(NOW_MS + (hours + 3) * HOUR_MS)
         shard = restored(Sweep(shard).carry_out())
     assert returns(shard) == {"e": (30, 60), "f": (0, 50)}
-    assert [found.are_many for _, found in sorted(returns(shard).items())] == [True, False]
 
 
 def test_only_a_few_forgotten_units_are_remembered(shard_with):

@@ -1,5 +1,6 @@
 """The likely cause of ids that do not join."""
 
+import json
 import random
 import uuid
 
@@ -43,3 +44,17 @@ def test_outcomes_of_people_who_are_in_no_experiment_are_no_cause_for_a_warning(
     run = replay_events(list(map(assigned, UUIDS[:25])), list(map(won, UUIDS[20:])))
     assert "match no enrolment, and count nowhere: 25" in run.err
     assert "Warning" not in run.err
+
+
+@pytest.mark.parametrize(("spelt", "cause"), [("u{}", None), ("U{}", "named"), ("null", "rejected")])
+@pytest.mark.parametrize("suffix", ["jsonl", "csv"])
+def test_the_snapshot_warns_of_outcomes_that_count_nowhere(replay, write, spelt, cause, suffix):
+    units = [f"u{n}" if n % 2 else spelt.format(n) for n in range(100)]
+    outcomes = {
+        "jsonl": [{"experiment": "e", "unit": unit, "success": True} for unit in units],
+        "csv": "experiment,unit,success\n" + "".join(f"e,{unit},1\n" for unit in units),
+    }[suffix]
+    assignments = write("a.jsonl", [{"experiment": "e", "unit": f"u{n}", "arm": "a"} for n in range(100)])
+    run = replay("--assignments", assignments, "--outcomes", write(f"o.{suffix}", outcomes))
+    check = json.loads(run.out)["checks"]["unmatched"]
+    assert (check["state"], check["evidence"]["cause"]) == ("warning" if cause else "ok", cause)

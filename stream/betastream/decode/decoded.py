@@ -10,6 +10,7 @@ import numpy as np
 from betastream.decode.fields.events import Events, Rows
 from betastream.decode.fields.originals import Originals
 from betastream.decode.rejections import Rejection
+from betastream.model.census import Cells
 from betastream.model.facts import Block
 
 
@@ -25,6 +26,8 @@ class Decoded:
     """
     rejections: list[Rejection] = field(default_factory=list)
     """In order, and one for a record however many of its events are bad. Its good events still count."""
+    lost: list[tuple[list[int], Cells]] = field(default_factory=list)
+    """Rejected outcomes: the index of each one's record, and whose it was."""
     tally: Counter[tuple[str, str]] = field(default_factory=Counter)
     """Events by kind and fate."""
     skips: Counter[str] = field(default_factory=Counter)

@@ -18,6 +18,7 @@ from betastream.decode.fields.draft import RecordTimes
 from betastream.decode.json.lines import count_joined
 from betastream.decode.json.parsing import Parsed, parse, parse_joined, screen
 from betastream.decode.json.shapes import Keys, Shape
+from betastream.decode.losses import rejected
 from betastream.decode.names import Names
 from betastream.decode.packed import Packed
 from betastream.decode.records import Record, record_time_ms
@@ -157,8 +158,13 @@ class Decoder:
         explain: bool,
         decoded: Decoded,
     ) -> Decoded:
+        unread = list(decoded.rejections)
         for each in found:
             self._select(topic, each, records, now_ms, explain, decoded)
+        if unread and topic.kind == "outcome" and not any(source.conditions for source in topic.sources):
+            decoded.lost.append(
+                ([each.index for each in unread], rejected({}, unread, decoded.blocks, now_ms))
+            )
         if decoded.rejections:
             firsts = {rejection.index: rejection for rejection in reversed(decoded.rejections)}
             decoded.rejections = sorted(firsts.values())
@@ -212,6 +218,9 @@ class Decoder:
                 if bad := events.rejections:
                     bad = with_paths(decimals.advised(bad) if source.connect else bad, source)
                     events = replace(events, rejections=bad)
+                if bad and source.kind == "outcome":
+                    cells = rejected(columns, bad, [events.block], now_ms)
+                    decoded.lost.append(([owners[each.index] for each in bad], cells))
                 decoded.add(source.kind, events, owners, columns if explain or records is None else None)
             for block, places in changes.voids(now_ms) if changes and not explain else ():
                 decoded.append(block, places, _pick(found.owners, changed))

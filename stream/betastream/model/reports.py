@@ -2,6 +2,7 @@
 
 import msgspec
 
+from betastream.model.census import Census
 from betastream.model.tallies import name_id
 
 
@@ -26,6 +27,8 @@ class Report(msgspec.Struct):
     """Experiments whose units it has let go of for good. Only in a whole report."""
     cells: dict[str, tuple[bytes, bytes]] = {}
     """Packed, by experiment: the totals, then the other facets. An empty cell is one that has gone."""
+    census: Census | None = None
+    """Now and then. It replaces the last, and holds only what concerns these experiments."""
 
 
 def partition_of(experiment: str, partitions: int) -> int:

@@ -11,7 +11,10 @@ from betastream.model.reports import Report
 from betastream.model.tallies import name_id
 from betastream.posterior import sizing
 from betastream.posterior.assessment import Assessment, assess, put_off
+from betastream.posterior.checks import Check, losses
 from betastream.posterior.deciding.claims import Claims
+from betastream.posterior.evidence.censuses import Censuses
+from betastream.posterior.evidence.counts import Counts
 from betastream.posterior.evidence.gather import gather_counts
 from betastream.posterior.evidence.pages import Pages
 from betastream.posterior.snapshot import describe
@@ -45,6 +48,7 @@ class Ledger:
         self._pages: dict[str, Pages] = {}
         self._archived: list[set[str]] = [set() for _ in range(shards)]
         self._names: dict[int, str] = {}
+        self._censuses = Censuses(shards)
         self.claims: dict[str, Claims] = {}
         """What each experiment's snapshots have claimed. Put in those of an earlier owner."""
         self._expiries_ms: dict[str, int] = {}
@@ -55,6 +59,8 @@ class Ledger:
     def define(self, definitions: Definitions) -> None:
         self.definitions, self._stamp = definitions, definitions.stamp()
         self._assessments: dict[str, Assessment] = {}
+        self._unmatched: dict[str, Check] = {}
+        """Each is made once for a census, which comes less often than an assessment."""
 
     def take(self, report: Report) -> set[str]:
         """Returns the experiments that it changed: none if it is out of date, or follows a gap."""
@@ -81,6 +87,9 @@ class Ledger:
             if name not in self._pages:
                 self._pages[name] = Pages()
             self._pages[name].file(report.shard, *cells)
+        if report.census and (surveyed := self._censuses.take(report.shard, report.census)) is not None:
+            changed |= self._pages.keys() & map(self._names.get, surveyed)
+            self._unmatched = {}
         self.unassessed |= changed
         return changed
 
@@ -151,6 +160,7 @@ class Ledger:
             yield len(pages.totals)
             claims = self.claims.get(name, Claims())
             kept = yield from assess(experiment, counts, pages.detail, self._names, as_of_ms, claims)
+            kept.checks |= self._losses(name, counts, kept.to_remember)
             self.claims[name] = kept.to_remember
             self._expiries_ms[name] = (kept.expires_ms or _NEVER_MS) if as_of_ms is not None else -_NEVER_MS
         if name in self.claims:
@@ -159,6 +169,19 @@ class Ledger:
         body["archived"] = archived
         sizing.fit(experiment, body, list(everything.metrics), self._snapshot_bytes)
         return body
+
+    def _losses(self, name: str, counts: Counts, claims: Claims) -> dict[str, Check]:
+        if not self._censuses.are_in:
+            return {}
+        own, shared = self._censuses.of(name_id(name)), self._censuses.of(0)
+        everyone_enrols = losses.enrols_everyone(self.definitions.experiment(name), claims)
+        check = self._unmatched.get(name) or losses.unmatched(
+            counts, everyone_enrols, own, shared, self._names
+        )
+        if check["state"] != "too_little_data":
+            self._unmatched[name] = check
+        returning = losses.returning(own)
+        return {"unmatched": check} | ({"returning": returning} if returning else {})
 
     def _keep(self, name: str, assessment: Assessment) -> None:
         """The least recently used are let go."""

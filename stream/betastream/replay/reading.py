@@ -13,6 +13,7 @@ from betastream.decode.mismatches import IdSample
 from betastream.decode.names import Names
 from betastream.definitions.model import Definitions
 from betastream.errors import BetastreamError
+from betastream.model.census import Cells, joined
 from betastream.replay.batch import Batch
 from betastream.replay.dating import Dating
 from betastream.replay.lookalikes import lookalikes
@@ -65,6 +66,11 @@ class Reading:
     @property
     def bad_rows(self) -> int:
         return sum(report.fates[BAD] for report in self._reports)
+
+    @property
+    def lost(self) -> Cells:
+        """The outcomes among those."""
+        return joined([cells for report in self._reports for cells in report.lost])
 
     def summary(self, remarks: list[str], ids_may_differ: bool = True) -> list[str]:
         """What became of all rows, once they are read, with the caller's own remarks."""

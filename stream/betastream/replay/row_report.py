@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from betastream.model.census import Cells
+
 COUNTED = "accepted"
 LEFT_OUT = "left out as dated after the as-of time"
 UNMAPPED = "skipped as matching no source"
@@ -26,6 +28,8 @@ class RowReport:
     place: str = "line"
     fates: Counter[str] = field(default_factory=Counter)
     notes: list[str] = field(default_factory=list)
+    lost: list[Cells] = field(default_factory=list)
+    """Whose the bad outcomes were."""
     _causes: Counter[str] = field(default_factory=Counter)
     _firsts: dict[str, str] = field(default_factory=dict)
 

@@ -56,6 +56,7 @@ def replay(
         # A table has its own note on a unit's further rows, which need not be copies.
         if files.dumps or any(holds != "table" for holds, _ in files.tables):
             unmatched, repeated = engine.unmatched, engine.repeated
+            engine.survey((lost := reading.lost).compress(lost["time_s"] <= as_of_ms // 1000))
     remarks = {
         "no row has a time, so every window is closed and every outcome is within it "
         "(--time-column names a column of times)": dating.timeless,

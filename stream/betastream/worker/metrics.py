@@ -50,7 +50,6 @@ DISK_FAULTS = _counter(
 RECOUNTING = _gauge(
     "recounting_experiments", "Experiments whose snapshots wait for a recount of units on disk."
 )
-RETURNING = _gauge("returning_experiments", "Experiments whose forgotten units come back, and count again.")
 MEMORY_BUDGET = _gauge("memory_budget_bytes", "The resident memory that the worker keeps under.")
 SHARDS = _gauge("shards", "Shards that this worker has restored.")
 RECOVERY = _gauge("recovery_seconds", "How long the latest restore of shards took.")

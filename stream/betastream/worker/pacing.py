@@ -52,6 +52,8 @@ class Pacing(msgspec.Struct, frozen=True, kw_only=True):
     """For every broker to answer, so that one turn takes in all their replies."""
     metadata_lag_s: float = 3
     """One broker may be behind the rest, so a topic that seems to have changed gets a second look."""
+    rejections_s: float = 5
+    """Between stored counts of dead letters. A crash may lose so much of them, and only a check cares."""
 
     # The join's reading
     join_phase_s: float = 0.05
@@ -96,6 +98,10 @@ class Pacing(msgspec.Struct, frozen=True, kw_only=True):
     """Rewriting a shard is worth it once this much of it can go."""
     sweep_facts_a_second: float = 2_000
     """For less, it is rewritten no faster than this."""
+
+    # The census, for the checks on unmatched outcomes and returning units
+    census_s: float = 3
+    censuses: Share = Share(0.01, burst_s=0.03)
 
     # Reports
     heartbeat_s: float = 2

@@ -4,6 +4,7 @@ import numpy as np
 
 from betastream.join.shard import Shard
 from betastream.join.store.layout import NO_CLOCK
+from betastream.model.census import CELL, Census
 from betastream.model.reports import Report, partition_of
 from betastream.model.tallies import FACET, FACET_BITS, TOTAL, facets, pack, unpack
 
@@ -19,6 +20,12 @@ class Reporter:
         """As of the last report that left nothing out."""
         self.withheld: list[str] = []
         """As of the last report, the experiments being recounted. What was sent of them must not be used."""
+        self._census: Census | None = None
+        self._is_census_new = False
+
+    def enclose(self, census: Census) -> None:
+        """Have the next reports carry it."""
+        self._census, self._is_census_new = census, True
 
     def resend(self, partition: int) -> None:
         self._owed_whole.add(partition)
@@ -42,6 +49,7 @@ class Reporter:
             self._clock_ms = max(shard.closed_ms, self._clock_ms or NO_CLOCK)
         reports = [self._begin(partition, position, stamp) for partition in range(self._partitions)]
         self._owed_whole, self._names_sent = set(), len(shard.names.names)
+        self._is_census_new = False
         for experiment, (totals, detail), changes in changed:
             report = reports[partition_of(experiment, self._partitions)]
             if report.whole and (frozen := shard.frozen.experiments.get(experiment)):
@@ -66,4 +74,12 @@ class Reporter:
             names=shard.names.names[0 if whole else self._names_sent :],
             changes={},
             archived={name for name in archived if partition_of(name, self._partitions) == partition},
+            census=self._census_for(partition) if whole or self._is_census_new else None,
         )
+
+    def _census_for(self, partition: int) -> Census | None:
+        if self._census is None:
+            return None
+        cells = np.frombuffer(self._census.cells, CELL)
+        is_wanted = (cells["experiment"] % self._partitions == partition) | (cells["experiment"] == 0)
+        return Census(self._census.read_to_s, cells.compress(is_wanted).tobytes())

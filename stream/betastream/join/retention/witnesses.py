@@ -12,16 +12,11 @@ from betastream.join.store.layout import Array
 from betastream.model.facts import ABSENT
 
 _MOST = 64
-_FEWEST_BACK, _USUAL_SHARE = 3, 0.01
 
 
 class Returns(NamedTuple):
     came_back: int
     witnesses: int
-
-    @property
-    def are_many(self) -> bool:
-        return self.came_back >= max(_FEWEST_BACK, _USUAL_SHARE * self.witnesses)
 
 
 def fewest(codes: Array, units: Array) -> tuple[Array, Array]:

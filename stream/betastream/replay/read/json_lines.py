@@ -28,6 +28,7 @@ def record_batches(file: Input, decoder: Decoder, topic: str, now_ms: int) -> It
         else:
             values, lines = _values(file, numbers.start, chunk)
             decoded = decoder.decode_lines(topic, values, now_ms)
+        file.report.lost += [cells for _, cells in decoded.lost]
         found = zip(decoded.blocks, decoded.origins, decoded.originals, strict=True)
         parts = [Part(block, rows, originals, is_echo=not originals) for block, rows, originals in found]
         yield Batch(file.report, lines, parts, decoded.rejections)

@@ -10,6 +10,7 @@ from betastream.decode.fields.columns import read_events
 from betastream.decode.fields.originals import Originals, take
 from betastream.decode.fields.placeholders import without_placeholders
 from betastream.decode.fields.repeats import Repeats
+from betastream.decode.losses import rejected
 from betastream.decode.names import Names
 from betastream.definitions.mapping import IDS, Kind
 from betastream.model.facts import TIMELESS
@@ -82,6 +83,8 @@ class TableReader:
         batch = Batch(self._report, rows.lines, [], [], NO_OUTCOME, paired, ids)
         for kind, fields, chosen in _events(columns, self._holds):
             events = read_events(kind, fields, lambda _: TIMELESS, self._now_ms, self._names)
+            if events.rejections and self._holds == "outcomes":
+                self._report.lost.append(rejected(fields, events.rejections, [events.block], self._now_ms))
             own, weights = owners[chosen], None if counts is None else counts[chosen[events.rows]]
             if events.links:
                 block, places = events.links.ends()

@@ -16,6 +16,7 @@ from betastream.kafka.read.follow import follow
 from betastream.model import stored
 from betastream.web.lookup.messages import OWNER_KEY, Owner
 from betastream.worker.ingest.bookmarks import Bookmark, Reread, Sources
+from betastream.worker.ingest.rejected import Rejected
 from betastream.worker.join.forgetting import Retention
 
 _ENTRIES_A_RECORD = 400
@@ -57,7 +58,19 @@ class Lost(msgspec.Struct, tag=True):
     time_ms: int
 
 
-Message = Manifest | Admitted | Counting | Resend | Lost | Bookmark | Sources | Reread | Retention | Owner
+Message = (
+    Manifest
+    | Admitted
+    | Counting
+    | Resend
+    | Lost
+    | Bookmark
+    | Sources
+    | Reread
+    | Retention
+    | Owner
+    | Rejected
+)
 _MESSAGE: Any = Message
 
 
@@ -74,8 +87,8 @@ async def post(producer: AIOKafkaProducer, topic: str, message: Message) -> Awai
             key = f"{OWNER_KEY}{message.shard}"
         case Resend():
             key = f"resend/{message.partition}"
-        case Bookmark():
-            key = f"bookmark/{message.topic}/{message.partition}"
+        case Bookmark() | Rejected():
+            key = f"{type(message).__name__.lower()}/{message.topic}/{message.partition}"
         case _:
             key = type(message).__name__.lower()
     sent: Awaitable[Any] = await producer.send(topic, stored.encode(message), key.encode(), 0)
@@ -90,6 +103,7 @@ class Control:
         self.resends: dict[int, int] = {}
         """For each partition of the tallies, the offset of the latest request."""
         self.bookmarks: dict[TopicPartition, Bookmark] = {}
+        self.rejected: dict[TopicPartition, Rejected] = {}
         self.sources: Sources | None = None
         self.rereads: dict[int, Reread] = {}
         """By their offsets."""
@@ -125,6 +139,8 @@ class Control:
                 self._lost_ms = message.time_ms
             case Bookmark():
                 self.bookmarks[TopicPartition(message.topic, message.partition)] = message
+            case Rejected():
+                self.rejected[TopicPartition(message.topic, message.partition)] = message
             case Sources():
                 self.sources = message
             case Reread():

@@ -19,6 +19,7 @@ from betastream.model.facts import Block
 from betastream.registry.client import fetch_schemas
 from betastream.worker import metrics
 from betastream.worker.context import Context
+from betastream.worker.ingest.rejected import Rejections
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +29,8 @@ _LOG_REJECTIONS_MS = 60_000
 class Reader:
     """For one version of the definitions."""
 
-    def __init__(self, context: Context, letters: LetterWriter) -> None:
+    def __init__(self, context: Context, letters: LetterWriter, rejections: Rejections) -> None:
+        self._rejections = rejections
         self._context, self._letters, topics = context, letters, context.topics
         self.definitions = context.definitions
         self._decoder = Decoder(self.definitions, context.names, topics.assignments, topics.outcomes)
@@ -63,6 +65,8 @@ class Reader:
             metrics.EVENTS.labels(*labels).inc(count)
         for rejection in decoded.rejections:
             await self._reject(records[rejection.index], partition, rejection, read_ms)
+        for indexes, cells in decoded.lost if topic == partition.topic else ():  # those resent were counted
+            self._rejections.note(partition, [records[index].offset for index in indexes], cells)
         return decoded.blocks
 
     async def _decode(self, topic: str, records: Sequence[Any], read_ms: int) -> Decoded:

@@ -21,8 +21,9 @@ from betastream.worker.cluster.group import GROUP_OPTIONS, Membership
 from betastream.worker.context import Context, acknowledged
 from betastream.worker.ingest.positions import Positions
 from betastream.worker.ingest.reading import Reader
+from betastream.worker.ingest.rejected import Rejections
 from betastream.worker.ingest.ticks import Ticks
-from betastream.worker.pacing import now_ms
+from betastream.worker.pacing import Every, now_ms
 
 # Few enough that their objects stay in the processor's cache.
 _CHUNK_RECORDS = 2_000
@@ -43,6 +44,10 @@ class Ingest:
         self._gather_until = 0.0
         self._blocks: list[Block] = []
         self._in_flight: list[Awaitable[Any]] = []
+        self._rejections, self._counting = (
+            Rejections(context.control.rejected),
+            Every(self._pacing.rejections_s),
+        )
 
     async def run(self) -> None:
         context, topics = self._context, self._context.topics
@@ -84,8 +89,17 @@ class Ingest:
             # Unlike a fact, a letter that is read again is written twice.
             if positions.save_soon(now_ms(), urgent=self._letters.written > letters_saved):
                 letters_saved = self._letters.written
+            if self._counting.take_turn(time.monotonic()):
+                await self._store_rejections()
         await self._land()
+        await self._store_rejections()
         await positions.save(now_ms())
+
+    async def _store_rejections(self) -> None:
+        held_from_s = (now_ms() - self._context.definitions.hold_ms) // 1000
+        await acknowledged(
+            [await self._context.control.post(each) for each in self._rejections.drain(held_from_s)]
+        )
 
     async def _turn(self, group: Membership) -> None:
         """The order of writes. Only what is acknowledged is passed by the positions that are saved."""
@@ -171,7 +185,7 @@ class Ingest:
         self._in_flight, self._positions.written = [], dict(self._positions.read)
 
     def _define(self) -> None:
-        self._reader = Reader(self._context, self._letters)
+        self._reader = Reader(self._context, self._letters, self._rejections)
         definitions = self._reader.definitions
         rules = {metric.missing for each in definitions.all_experiments for metric in each.all_metrics}
         self._only_conversions = rules == {"failure"}

@@ -27,6 +27,7 @@ from betastream.worker.join.owned_shard import OwnedShard
 from betastream.worker.join.reporting import Reporting
 from betastream.worker.join.restoring import restore
 from betastream.worker.join.storage import Storage
+from betastream.worker.join.surveying import Surveying
 from betastream.worker.join.sweeping import Sweeping
 from betastream.worker.pacing import Every, now_ms
 
@@ -58,7 +59,7 @@ class Join:
         self._chores, self._checks = Every(self._pacing.chores_s), Every(self._pacing.join_check_s)
         self._progressed_from: dict[TopicPartition, int] = {}
         self._reporting = Reporting(context)
-        self._sweeping = Sweeping(context)
+        self._sweeping, self._surveying = Sweeping(context), Surveying(context)
         self._storage = Storage(context, memory, data)
 
     async def run(self) -> None:
@@ -141,6 +142,7 @@ class Join:
         await asyncio.gather(*(owned.save(now_s) for owned in shards if owned.is_save_due(now_s)))
         if self._chores.take_turn(now_s):
             self._measure()
+            self._surveying.take_if_due(self._shards, now_s)
             is_waiting = self._full or self._restore_after_s > now_s
             short_of_memory = is_waiting and not self._storage.is_blocked
             if await self._sweeping.sweep_if_due(self._shards, now_s, short_of_memory):

@@ -1,13 +1,10 @@
 """Decides when each of a worker's shards is swept of what it need no longer remember."""
 
 import logging
-import operator
 from collections.abc import Collection
 
 from betastream.definitions.model import Definitions
 from betastream.join.retention.sweep import Sweep
-from betastream.join.retention.witnesses import Returns, returns
-from betastream.worker import metrics
 from betastream.worker.cluster.control import Counting
 from betastream.worker.context import Context, acknowledged
 from betastream.worker.join.forgetting import Retention, Spans, restrained
@@ -32,8 +29,6 @@ class Sweeping:
         self._wanted = self._in_force = Spans.of(self._given)
         self._surveyed: dict[int, int] = {}
         """Unmatched outcomes by shard, the one surveyed longest ago first."""
-        self._returns: dict[int, dict[str, Returns]] = {}
-        self._returning: set[str] = set()
         self._unswept: set[int] = set()
         """Shards not yet looked at under the present definitions, which need not wait their turn."""
 
@@ -69,7 +64,6 @@ class Sweeping:
         await self._review(shards, now_ms())
         known = {shard: count for shard, count in self._surveyed.items() if shard in shards}
         self._surveyed = dict.fromkeys(shards.keys() - known.keys(), 0) | known
-        self._note_returns(shards.keys())
         swept = False
         is_behind = self._context.workload().is_behind
         allowance = self._behind if is_behind and not short_of_memory else self._level
@@ -83,7 +77,6 @@ class Sweeping:
                 del self._surveyed[number]
                 held = owned.progress.shard.unmatched
                 self._surveyed[number] = held.outcomes
-                self._returns[number] = returns(owned.progress.shard)
                 sweep = Sweep.of(owned.progress.shard, held) if may_sweep else None
             if may_sweep:
                 self._unswept.discard(number)
@@ -96,22 +89,6 @@ class Sweeping:
                 if owned.progress.shard.runs:  # it took long, so let the other shards catch up
                     break
         return swept
-
-    def _note_returns(self, shards: Collection[int]) -> None:
-        sums: dict[str, Returns] = {}
-        for shard in shards:
-            for name, found in self._returns.get(shard, {}).items():
-                sums[name] = Returns(*map(operator.add, found, sums.get(name, (0, 0)), strict=True))
-        returning = {name for name, found in sums.items() if found.are_many}
-        for name in sorted(returning - self._returning)[:_NAMED_IN_LOG]:
-            log.warning(
-                "forgotten units of %r come back, and each then counts again: %d of a sample of %d have. "
-                "Take out its `forget_after`, and run `betastream rebuild`",
-                name,
-                *sums[name],
-            )
-        self._returning = returning
-        metrics.RETURNING.set(len(returning))
 
     async def _review(self, shards: dict[int, OwnedShard], time_ms: int) -> None:
         context, control = self._context, self._context.control
