@@ -15,6 +15,7 @@ from aiokafka.record.legacy_records import LegacyRecordBatchBuilder
 
 from betastream.decode.decoder import Decoder
 from betastream.decode.names import Names
+from betastream.decode.records import record_time_ms
 from betastream.decode.rejections import Rejection
 from betastream.definitions.model import Definitions
 from betastream.kafka.connect.cluster import Cluster
@@ -134,6 +135,7 @@ def test_whole_fetches_hold_the_records_that_getmany_gives(brokers, name):
             if lines := chunk.lines():
                 assert lines == lines_of(chunk)
                 joins.append(lines)
+            assert chunk.times_ms().tolist() == [record.timestamp for record in chunk]
             yield from chunk
 
     for start in (0, 3, 500):
@@ -178,6 +180,39 @@ def test_sound_records_are_decoded_without_being_unpacked_however_they_are_laid_
     monkeypatch.delattr(Run, "records")
     decoder = Decoder(Definitions(), Names(Definitions()), "assignments", "outcomes")
     assert decoder.decode("assignments", chunk, NOW_MS).tally == {("assignment", "accepted"): 3}
+
+
+def test_a_bad_record_and_the_times_of_records_are_found_without_unpacking_the_rest(monkeypatch):
+    head, body = encoded([GOOD] * 60)
+    appended = head[:22] + b"\x08" + head[23:] + body  # the broker's time stands for each record's own
+    data = (
+        batch_of(encoded([GOOD] * 60, b"k")) + sealed(appended) + batch_of(encoded([GOOD, b"{", None], b"k"))
+    )
+    (chunk,), (records, _) = fetched(data).chunks(1_000), contents(data)
+    monkeypatch.delattr(Run, "records")
+    decoder = Decoder(Definitions(), Names(Definitions()), "assignments", "outcomes")
+    decoded = decoder.decode("assignments", chunk, NOW_MS)
+    assert decoded.blocks[0].facts["time_ms"].tolist() == [record.timestamp for record in records[:-2]]
+    assert decoded.tally["assignment", "tombstone"] == 1
+    assert [chunk[each.index] for each in decoded.rejections] == [(1, 1_001, b"k", b"{", [])]
+
+
+def test_a_key_is_read_however_many_batches_went_without_it():
+    decoder = Decoder(Definitions(), Names(Definitions()), "assignments", "outcomes")
+    for extra in (
+        {},
+        {},
+        {"group": "g"},
+        {"unread": 1},
+        {"same_as": "v"},
+        {"unread": 1},
+        {"withdrawn": 1},
+        {},
+    ):
+        values = [GOOD, orjson.dumps(orjson.loads(GOOD) | extra)]
+        (chunk,) = fetched(batch_of(encoded(values))).chunks(100)
+        together, alone = (decoder.decode("assignments", each, NOW_MS) for each in (chunk, list(chunk)))
+        assert [b.facts.tobytes() for b in together.blocks] == [b.facts.tobytes() for b in alone.blocks]
 
 
 def test_a_header_name_that_is_not_utf8_costs_nothing():
@@ -273,6 +308,7 @@ def test_no_bytes_stop_the_readers_and_what_they_pass_is_the_same_by_either_path
         data = fuzzed_batch(rng)
         for chunk in fetched(data).chunks(3):
             assert len(chunk) == len([*chunk])
+            assert chunk.times_ms().tolist() == list(map(record_time_ms, chunk))
             if lines := chunk.lines():
                 assert lines == lines_of(chunk)
                 joins += 1

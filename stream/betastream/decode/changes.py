@@ -60,7 +60,7 @@ class Changes:
         if records is None:
             versions["offset"] = first_line + np.array(owners, np.int64)
         else:
-            own = list(map(records.__getitem__, owners))
+            own = list(map(list(records).__getitem__, owners))
             versions["offset"] = list(map(attrgetter("offset"), own))
             ids = [_key(record.key, source) or other for record, other in zip(own, ids, strict=True)]
         ids = [other if one is None else one for one, other in zip(columns["row"], ids, strict=True)]

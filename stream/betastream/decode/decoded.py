@@ -53,7 +53,9 @@ class Decoded:
         self.append(events.block, events.rows, owners, columns)
         if events.links:
             self.append(*events.echoes(), owners)
-            self.append(*events.links.ends(), owners, columns)
+            # Where originals are kept, each row is to be accounted for.
+            links = events.links.distinct() if kind == "link" and columns is None else events.links
+            self.append(*links.ends(), owners, columns)
 
     def append(
         self, block: Block, rows: Rows, owners: Sequence[int], columns: Mapping[str, Any] | None = None

@@ -16,7 +16,8 @@ from betastream.decode.fields import decimals
 from betastream.decode.fields.columns import read_events
 from betastream.decode.fields.draft import RecordTimes
 from betastream.decode.json.lines import count_joined
-from betastream.decode.json.parsing import Parsed, parse, parse_joined, screen
+from betastream.decode.json.narrowing import Narrowing
+from betastream.decode.json.parsing import Parsed, parse, screen
 from betastream.decode.json.shapes import Keys, Shape
 from betastream.decode.losses import rejected
 from betastream.decode.names import Names
@@ -51,6 +52,7 @@ class _Topic:
         self.connect = any(source.connect for source in sources)
         paths = [keys for source in sources for keys in paths_of(source)]
         self.shape = Shape(paths, [decimals.SCHEMA] * self.connect)
+        self._narrowing = Narrowing(self.shape)
         self.doubts = Doubts(warn)
         self.arrays = any(source.arrays for source in sources)
         registry = next((source.registry for source in sources if source.registry), None)
@@ -59,8 +61,8 @@ class _Topic:
         self.kind = kinds.pop() if len(kinds) == 1 else "unknown"
 
     def read_joined(self, text: bytes | bytearray, count: int) -> list[_Found] | None:
-        parsed = parse_joined(text, count, self.shape)
-        return [_Found(self.shape.columns(parsed.objects), parsed.owners)] if parsed else None
+        columns = self._narrowing.columns(text, count)
+        return [_Found(columns, range(count))] if columns else None
 
     def read(
         self, values: Sequence[bytes | None], records: Sequence[Record] | None, decoded: Decoded
@@ -128,7 +130,10 @@ class Decoder:
         sources = self._topics[topic]
         text = records.lines() if isinstance(records, Packed) else None
         found = sources.read_joined(text, len(records)) if text and count_joined(text) else None
-        found = found or sources.read([record.value for record in records], records, decoded)
+        if not found:
+            is_json = text and not sources.schemas
+            values = _values_in(text, records) if text and is_json else [record.value for record in records]
+            found = sources.read(values, records, decoded)
         return self._take(sources, found, records, now_ms, explain, decoded)
 
     def decode_lines(self, topic: str, lines: Sequence[bytes], now_ms: int) -> Decoded:
@@ -226,6 +231,14 @@ class Decoder:
                 decoded.append(block, places, _pick(found.owners, changed))
 
 
+def _values_in(lines: bytes | bytearray, records: Sequence[Record]) -> list[bytes | None]:
+    """So that one bad record does not have the others unpacked. An empty line may be a tombstone."""
+    values: list[Any] = bytes(lines).split(b"\n")[:-1]
+    if not all(values):
+        values = [value or records[index].value for index, value in enumerate(values)]
+    return values
+
+
 def _foremost(sources: list[Source]) -> list[Source]:
     """Those that say what a topic is for. A preset adds sources of links beside them."""
     return [source for source in sources if source.kind != "link"] or sources
@@ -240,4 +253,6 @@ def _pick(owners: Sequence[int], rows: Sequence[int]) -> Sequence[int]:
 def _times_of(records: Sequence[Record] | None, owners: Sequence[int]) -> RecordTimes:
     if records is None:
         return lambda _: TIMELESS
+    if isinstance(records, Packed):
+        return lambda rows: records.times_ms()[rows if isinstance(owners, range) else np.array(owners)[rows]]
     return lambda rows: np.array([record_time_ms(records[owners[row]]) for row in rows.tolist()], np.int64)

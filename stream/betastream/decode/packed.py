@@ -3,12 +3,19 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 
-from betastream.decode.records import Record
+import numpy as np
+from numpy.typing import NDArray
+
+from betastream.decode.records import Record, record_time_ms
 
 
 class Packed(Sequence[Record]):
-    """They are unpacked only if a header or a record's time is needed, or something is wrong."""
+    """They are unpacked only if more than a few are asked for, as for a header."""
 
     @abstractmethod
     def lines(self) -> bytes | bytearray | None:
         """Their values, one a line. A newline within one becomes a tab, which JSON treats alike."""
+
+    def times_ms(self) -> NDArray[np.int64]:
+        """The time of each, as `record_time_ms` gives it."""
+        return np.array(list(map(record_time_ms, self)), np.int64)

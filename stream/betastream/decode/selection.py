@@ -115,7 +115,8 @@ class Candidates:
         if self._records is None:
             return [None] * len(self._owners)
         if name not in self._headers:
-            self._headers[name] = [header(self._records[owner], name) for owner in self._owners]
+            records = list(self._records)
+            self._headers[name] = [header(records[owner], name) for owner in self._owners]
         return self._headers[name]
 
 

@@ -31,6 +31,13 @@ class Links:
             self.rows[mask], self.units.compress(mask, 0), self.others.compress(mask, 0), self.read_s
         )
 
+    def distinct(self) -> Links:
+        """Each pair once. An analytics tool gives the same one with every page that a user opens."""
+        keys = self.units[:, 0] ^ self.others[:, 1]
+        mask = np.zeros(len(self), np.bool_)
+        mask[np.unique(keys, return_index=True)[1]] = True
+        return self.keep(mask)
+
     def ends(self) -> tuple[Block, Rows]:
         """A fact for each end of each link, and its row."""
         return Block(link_facts(self.units, self.others, self.read_s), [""]), np.tile(self.rows, 2)

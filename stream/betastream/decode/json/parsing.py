@@ -31,7 +31,7 @@ class Parsed:
     empty_arrays: int = 0
 
 
-def parse_joined(text: bytes | bytearray, count: int, shape: Shape) -> Parsed | None:
+def parse_joined(text: bytes | bytearray, count: int, shape: Shape) -> list[Any] | None:
     """All at once, one value a line. None if any is at fault: `parse` finds which.
 
     Each must begin with { and end with }, and be plainly within the limits on size and nesting. No JSON value
@@ -41,7 +41,7 @@ def parse_joined(text: bytes | bytearray, count: int, shape: Shape) -> Parsed | 
         objects = shape.parse_lines(text)
     except PARSE_ERRORS:
         return None
-    return Parsed(objects, range(count)) if len(objects) == count and _is_utf8(text) else None
+    return objects if len(objects) == count and _is_utf8(text) else None
 
 
 def parse(values: Sequence[Any], shape: Shape, arrays: bool) -> Parsed:

@@ -32,8 +32,11 @@ class _Unreadable:
 class Shape:
     """The keys that are read from an object, and the shapes of the objects under them."""
 
-    def __init__(self, paths: Iterable[Keys], unparsed: Iterable[str] = ()) -> None:
-        """The keys `unparsed` give their JSON as msgspec.Raw, unless a path needs them."""
+    def __init__(self, paths: Iterable[Keys], unparsed: Iterable[str] = (), strict: bool = False) -> None:
+        """The keys `unparsed` give their JSON as msgspec.Raw, unless a path needs them.
+
+        With `strict`, an object that has any other key does not parse.
+        """
         below: defaultdict[str, list[Keys]] = defaultdict(list)
         for key, *rest in paths:
             below[key] += [tuple(rest)] if rest else []
@@ -41,11 +44,13 @@ class Shape:
         below |= {key: [] for key in self._unparsed}
         self._keys = list(below)
         self._inner = {key: Shape(rest) for key, rest in below.items() if rest}
+        self.is_flat = not (self._inner or self._unparsed)
         self._type: Any = msgspec.defstruct(
             "Object",
             [(f"f{place}", self._type_of(key), None) for place, key in enumerate(below)],
             rename={f"f{place}": key for place, key in enumerate(below)},
             gc=False,
+            forbid_unknown_fields=strict,
         )
         decoder = msgspec.json.Decoder(self._type)
         self.parse, self.parse_lines = decoder.decode, decoder.decode_lines
@@ -70,7 +75,7 @@ class Shape:
     def complete(self, columns: dict[Keys, list[Any]], rows: int, above: Keys = ()) -> None:
         """Makes columns that came from no JSON as `columns` would give them: one for each path."""
         for key in self._keys:
-            column = columns.setdefault((*above, key), [None] * rows)
+            column = columns[*above, key] = columns.get((*above, key)) or [None] * rows
             if key not in self._inner:
                 continue
             self._inner[key].complete(columns, rows, (*above, key))

@@ -6,6 +6,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from betastream.decode.packed import Packed
 from betastream.errors import BetastreamError
 from betastream.kafka.admin.faults import REBUILD
@@ -22,12 +25,14 @@ from betastream.kafka.fetch.unpacking import (
     runs,
     unreadable,
 )
-from betastream.kafka.fetch.values import sound_records, values_as_lines
+from betastream.kafka.fetch.values import record_places, sound_records, values_as_lines
 
 # Base offset, attributes, last offset delta, producer and count.
 _HEAD = struct.Struct(">q13xhi16xq6xi")
 _TRANSACTIONAL, _CONTROL = 0x10, 0x20
 _CHUNK_BYTES, _MOST_RECORDS = 1 << 20, 20_000
+# To unpack one record alone costs about as much as this many in bulk.
+_ALONE_COST = 20
 
 
 _Batch = tuple[memoryview, int, int | None]
@@ -39,15 +44,28 @@ class Chunk(Packed):
     part: Run | list[Any]
     unreadable: list[Unreadable] = field(default_factory=list)
     """What stood in the place of records."""
+    _asked: int = 0
 
     def lines(self) -> bytearray | None:
         return values_as_lines(self.part.body, self.part.length) if isinstance(self.part, Run) else None
+
+    def times_ms(self) -> NDArray[np.int64]:
+        return self.part.times_ms(self._places) if isinstance(self.part, Run) else super().times_ms()
+
+    @cached_property
+    def _places(self) -> NDArray[np.int64]:
+        assert isinstance(self.part, Run)
+        return record_places(self.part.body, self.part.length)
 
     @cached_property
     def _records(self) -> list[Any]:
         return self.part.records() if isinstance(self.part, Run) else self.part
 
     def __getitem__(self, index: Any) -> Any:
+        if "_records" not in vars(self) and isinstance(self.part, Run) and isinstance(index, int):
+            self._asked += 1
+            if self._asked * _ALONE_COST <= len(self):
+                return self.part.record(int(self._places[index, 0]))
         return self._records[index]
 
     def __iter__(self) -> Iterator[Any]:

@@ -11,8 +11,10 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 import google_crc32c
+import numpy as np
 from aiokafka.errors import CorruptRecordException
 from aiokafka.record import MemoryRecords
+from numpy.typing import NDArray
 
 from betastream.decode.records import NO_RECORD_TIME, Header
 from betastream.decode.rejections import Reason
@@ -25,7 +27,7 @@ HELD_BYTES = 4 << 20
 _OLD_BATCH_BYTES = 4 * HELD_BYTES
 _LENGTH_FROM, _MAGIC_AT, _CODEC_AT, _COUNT_AT, HEAD_BYTES = 12, 16, 22, 57, 61
 CODEC, _APPEND_TIME = 0x07, 0x08
-_CHECKSUM = struct.Struct(">17xI")
+_CHECKSUM, _HEAD = struct.Struct(">17xI"), struct.Struct(">q13xh4xqq")
 
 
 class Head(NamedTuple):
@@ -38,7 +40,7 @@ class Head(NamedTuple):
 
     @classmethod
     def of(cls, batch: bytes | memoryview) -> Head:
-        return cls._make(struct.unpack_from(">q13xh4xqq", batch))
+        return cls._make(_HEAD.unpack_from(batch))
 
 
 class Unpacked(NamedTuple):
@@ -80,6 +82,21 @@ class Run(NamedTuple):
             while fields.has_more:
                 records.append(fields.record(head))
         return records
+
+    def record(self, start: int) -> Unpacked:
+        """The one that starts at this byte of the body."""
+        for batch, body in self.sources:
+            if start < len(body):
+                return _Fields(memoryview(body)[start:]).record(Head.of(batch))
+            start -= len(body)
+        raise IndexError(start)
+
+    def times_ms(self, places: NDArray[np.int64]) -> NDArray[np.int64]:
+        """`places` is what `record_places` gives for the body."""
+        ends = np.cumsum([len(body) for _, body in self.sources])
+        heads = np.array([_HEAD.unpack_from(batch) for batch, _ in self.sources], np.int64)
+        _, attributes, first_ms, latest_ms = heads.take(ends.searchsorted(places[:, 0], "right"), 0).T
+        return np.asarray(np.where(attributes & _APPEND_TIME, latest_ms, first_ms + places[:, 1]), np.int64)
 
 
 def _uncompressed(batch: bytes | memoryview, body: bytes | memoryview) -> bytes | memoryview:

@@ -25,6 +25,22 @@ def values_as_lines(records: bytes | memoryview, count: int) -> bytearray:
     return text
 
 
+def record_places(records: bytes | memoryview, count: int) -> NDArray[np.int64]:
+    """For each of `count` sound records, a row of where it starts, and its time less its batch's first."""
+    places = np.zeros((count, 2), np.int64)
+    _place(np.frombuffer(records, np.uint8), places)
+    return places
+
+
+@kernel
+def _place(records: _Bytes, places: NDArray[np.int64]) -> None:
+    start = np.int64(0)
+    for row in range(len(places)):
+        length, at = _varint(records, start)
+        places[row, 0], places[row, 1] = start, _varint(records, at + 1)[0]
+        start = at + length
+
+
 @kernel
 def _count_sound(records: _Bytes, most: int) -> tuple[int, int, int]:
     size = attributes = np.int64(0)
