@@ -5,7 +5,6 @@ python -m load.decode [--events N]
 
 import argparse
 import gc
-import io
 import math
 import random
 import time
@@ -13,12 +12,8 @@ import uuid
 from collections import Counter
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import cache
 
-import fastavro
 import orjson
-from google.protobuf import json_format, message_factory
-from google.protobuf.descriptor_pb2 import FileDescriptorSet
 
 from betastream.decode.binary.avro_schema import plan_avro
 from betastream.decode.binary.protobuf_schema import plan_protobuf
@@ -26,7 +21,7 @@ from betastream.decode.decoder import Decoder
 from betastream.decode.names import Names
 from betastream.decode.packed import Packed
 from betastream.definitions.reader import parse_definitions
-from betastream.registry.protoc import compile_proto
+from load.harness import registry
 
 NOW_MS = 1_800_000_000_000
 BATCH = 1_024
@@ -60,28 +55,7 @@ unit = "userId"
 conversions = ["Order Completed"]
 """
 # Never asked: `measure` gives the decoder its schemas.
-REGISTERED = "".join(
-    f'[[sources]]\ntopic = "{kind}s"\nkind = "{kind}"\nregistry = "http://127.0.0.1"\n'
-    for kind in ("assignment", "outcome")
-)
-AVRO_FIELDS = {
-    "experiment": "string",
-    "unit": "string",
-    "timestamp": {"type": "long", "logicalType": "timestamp-millis"},
-    "arm": ["null", "string"],
-    "probability": ["null", "double"],
-    "success": ["null", "boolean"],
-}
-AVRO = {"type": "record", "name": "Event", "fields": [{"name": n, "type": t} for n, t in AVRO_FIELDS.items()]}
-PROTOBUF = """
-syntax = "proto3";
-import "google/protobuf/timestamp.proto";
-message Event {
-  string experiment = 1; string unit = 2; google.protobuf.Timestamp timestamp = 3;
-  string arm = 4; double probability = 5; bool success = 6;
-}
-"""
-AVRO_ID, PROTOBUF_ID = 1, 2
+REGISTERED = registry.sources("http://127.0.0.1", "assignments", "outcomes")
 
 
 @dataclass(slots=True)
@@ -149,26 +123,19 @@ def fat(rng):
     return [event]
 
 
+def linked(rng):
+    """A third of the records on the first topic are links, as where every second unit has one."""
+    assignment, outcome = standard(rng)
+    link = {"unit": outcome["unit"], "same_as": str(uuid.UUID(int=rng.getrandbits(128)))}
+    return link if rng.random() < 1 / 3 else assignment, outcome
+
+
 def avro(rng):
-    values = []
-    for event in standard(rng):
-        body = io.BytesIO()
-        fastavro.schemaless_writer(
-            body, AVRO, event | {"timestamp": datetime.fromisoformat(event["timestamp"])}
-        )
-        values.append(AVRO_ID.to_bytes(5) + body.getvalue())
-    return values
-
-
-@cache
-def compiled():
-    descriptors = compile_proto(PROTOBUF, {})
-    return descriptors, message_factory.GetMessages(FileDescriptorSet.FromString(descriptors).file)["Event"]
+    return list(map(registry.as_avro, standard(rng)))
 
 
 def protobuf(rng):
-    messages = (json_format.ParseDict(event, compiled()[1]()) for event in standard(rng))
-    return [PROTOBUF_ID.to_bytes(5) + b"\0" + message.SerializeToString() for message in messages]
+    return list(map(registry.as_protobuf, standard(rng)))
 
 
 SHAPES = {
@@ -178,6 +145,7 @@ SHAPES = {
     "wide": (wide, "", BATCH),
     "web": (web, "", BATCH),
     "fat": (fat, SEGMENT, BATCH),
+    "linked": (linked, "", BATCH),
     "avro": (avro, REGISTERED, BATCH),
     "protobuf": (protobuf, REGISTERED, BATCH),
     "ten a call": (standard, "", 10),
@@ -230,8 +198,10 @@ def measure(make, config, size, events):
     definitions = parse_definitions(config)
     decoder = Decoder(definitions, Names(definitions), "assignments", "outcomes")
     for schemas in decoder.schemas.values():
-        schemas.known[AVRO_ID] = plan_avro([orjson.dumps(AVRO)], schemas.paths)
-        schemas.known[PROTOBUF_ID] = plan_protobuf(compiled()[0], schemas.paths, schemas.never_zero)
+        schemas.known[registry.AVRO_ID] = plan_avro([orjson.dumps(registry.AVRO)], schemas.paths)
+        schemas.known[registry.PROTOBUF_ID] = plan_protobuf(
+            registry.descriptors(), schemas.paths, schemas.never_zero
+        )
 
     def decode(topic, records):
         return decoder.decode(topic, records, NOW_MS)

@@ -33,7 +33,7 @@ async def main(
             live = inputs.workload.shape.live_rate
             print(f"{shape}: {inputs.workload.events:,} events", flush=True)
             for _ in range(repeats):
-                if bare and not live:
+                if bare and not (live or inputs.workload.shape.encoding):
                     bares.append(await run_bare(bench, inputs))
                     print(f"  bare loop:  {bares[-1]}", flush=True)
                 ours.append(await run_betastream(bench, inputs, shlex.split(worker_options), profiler))

@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 from betastream.runtime.processes import Child
+from load.harness import registry
 from load.harness.bench import Bench
 from load.harness.fill import Inputs
 from load.harness.processes import cpu_s, peak_bytes, pinned, ready
@@ -74,7 +75,8 @@ async def run_betastream(
         began = time.time()
         with (
             ExitStack() as profiling,
-            bench.worker(inputs.topics.name, inputs.definitions, arguments) as worker,
+            _definitions(inputs) as definitions,
+            bench.worker(inputs.topics.name, definitions, arguments) as worker,
         ):
             ready_s = await ready(worker)
             if live_rate:
@@ -99,6 +101,16 @@ async def _steady_rate(inputs: Inputs, worker: Child, feeding: asyncio.Task[None
     await feeding
     events = inputs.workload.events - sent
     return events / (cpu_s(worker) - spent_s) if events else float("nan")
+
+
+@contextmanager
+def _definitions(inputs: Inputs) -> Iterator[str]:
+    """With a registry running, if they need one."""
+    if not inputs.workload.shape.encoding:
+        yield inputs.definitions
+        return
+    with registry.serving() as url:
+        yield inputs.definitions + registry.sources(url, *inputs.names)
 
 
 @contextmanager

@@ -87,8 +87,8 @@ class Inputs:
                     part = workload[start + partition : start + step : PARTITIONS]
                     times_ms = first_ms - np.arange(len(part))[::-1]
                     kinds: list[Iterable[records.Record]] = [
-                        records.assignments(part, times_ms),
-                        records.outcomes(part, times_ms + _OUTCOME_DELAY_MS),
+                        records.encoded(part, records.assignments(part, times_ms)),
+                        records.encoded(part, records.outcomes(part, times_ms + _OUTCOME_DELAY_MS)),
                     ]
                     streams = kinds if len(self.names) == len(kinds) else [chain(*kinds)]
                     for topic, stream in zip(self.names, streams, strict=True):

@@ -4,8 +4,10 @@ import json
 from collections.abc import Iterator
 
 import numpy as np
+import orjson
 from numpy.typing import NDArray
 
+from load.harness.registry import ENCODINGS
 from load.harness.workloads import NOISE_PER_EVENT, Workload, arm_name, experiment_name
 
 Record = tuple[bytes, bytes]
@@ -28,26 +30,28 @@ def assignments(workload: Workload, times_ms: NDArray[np.int64]) -> Iterator[Rec
     copies = workload.copies.tolist()
     for membership in range(shape.memberships):
         places = workload.experiment[:, membership].tolist(), workload.arm[:, membership].tolist()
-        rows = list(zip(units, times, copies, *places, strict=True))
+        rows = list(zip(units, times, copies, _second_ids(workload, units), *places, strict=True))
         # Repeats follow in later rounds, as they do when a producer retries.
         for round_ in range(max(copies, default=0)):
             rows = [row for row in rows if row[2] > round_]
-            for unit, time, _, experiment, arm in rows:
+            for unit, time, _, other, experiment, arm in rows:
                 if shape.spelling == "segment":
                     viewed = {"experiment_id": experiments[experiment], "variation_id": arms[arm]}
                     yield from _segment(unit, time, "Experiment Viewed", viewed)
                 else:
                     value = (
                         f'{{"experiment":"{experiments[experiment]}","unit":{unit},"arm":"{arms[arm]}",'
-                        f'"timestamp":{time},"probability":{probability}}}'
+                        f'{f'"timestamp":{time},' if time else ""}"probability":{probability}}}'
                     )
                     yield _key(unit), value.encode()
+                    if round_ == 0 and other != unit:
+                        yield _key(unit), f'{{"unit":{unit},"same_as":{other}}}'.encode()
 
 
 def outcomes(workload: Workload, times_ms: NDArray[np.int64]) -> Iterator[Record]:
     shape = workload.shape
     experiments = [experiment_name(number) for number in range(shape.experiments)]
-    units, times = _units(workload), _times(workload, times_ms)
+    units, times = _second_ids(workload, _units(workload)), _times(workload, times_ms)
     own, malformed = workload.experiment[:, 0].tolist(), workload.malformed.tolist()
     for column, metric in enumerate(shape.metrics):
         results = workload.reported[:, column].tolist(), workload.success[:, column].tolist()
@@ -62,7 +66,16 @@ def outcomes(workload: Workload, times_ms: NDArray[np.int64]) -> Iterator[Record
                 continue
             named = f'"metric":"{metric}"' if shape.conversions else f'"experiment":"{experiments[own[row]]}"'
             result = "true" if success else "false"
-            yield key, f'{{{named},"unit":{unit},"success":{result},"timestamp":{time}}}'.encode()
+            dated = f',"timestamp":{time}' if time else ""
+            yield key, f'{{{named},"unit":{unit},"success":{result}{dated}}}'.encode()
+
+
+def encoded(workload: Workload, records: Iterator[Record]) -> Iterator[Record]:
+    """In the workload's own encoding."""
+    if not workload.shape.encoding:
+        return records
+    encode = ENCODINGS[workload.shape.encoding]
+    return ((key, encode(orjson.loads(value))) for key, value in records)
 
 
 def _key(unit: str) -> bytes:
@@ -71,6 +84,8 @@ def _key(unit: str) -> bytes:
 
 def _units(workload: Workload) -> list[str]:
     """Each unit's id as JSON: a UUID, or in an untidy workload an integer for half of them."""
+    if workload.shape.spelling == "integers":
+        return list(map(str, (workload.ids[:, 0] >> 1).tolist()))
     digits = workload.ids.tobytes().hex()
     ids = (digits[start : start + 32] for start in range(0, len(digits), 32))
     units = [f'"{d[:8]}-{d[8:12]}-{d[12:16]}-{d[16:20]}-{d[20:]}"' for d in ids]
@@ -80,8 +95,15 @@ def _units(workload: Workload) -> list[str]:
     return units
 
 
+def _second_ids(workload: Workload, units: list[str]) -> list[str]:
+    """The unit's own, where it has none."""
+    return [unit[::-1] if has else unit for unit, has in zip(units, workload.linked.tolist(), strict=True)]
+
+
 def _times(workload: Workload, times_ms: NDArray[np.int64]) -> list[str]:
     """Each time as JSON: ISO 8601, or in an untidy workload epoch milliseconds for half of them."""
+    if workload.shape.spelling == "timeless":
+        return [""] * len(times_ms)
     times = [f'"{time}Z"' for time in times_ms.astype("datetime64[ms]").astype("S23").astype(str).tolist()]
     if workload.shape.spelling == "untidy":
         choices = zip((workload.ids[:, 1] & 1).tolist(), times_ms.tolist(), times, strict=True)

@@ -32,7 +32,11 @@ class Shape:
     metrics: tuple[str, ...] = ("default",)
     conversions: bool = False
     """Only successes are sent, and they name no experiment."""
-    spelling: Literal["plain", "untidy", "segment"] = "plain"
+    spelling: Literal["plain", "untidy", "segment", "timeless", "integers"] = "plain"
+    encoding: Literal["avro", "protobuf"] | None = None
+    """In place of JSON."""
+    linked: bool = False
+    """Every second unit has a second id, and sends its outcomes under that."""
     batch_bytes: int = 256 << 10
     live_rate: int | None = None
     """Events a second, for a workload that is fed while the worker runs and whose windows close."""
@@ -47,6 +51,11 @@ SHAPES = {
     "many-arms": Shape(3_000_000, arms=200),
     "fat": Shape(300_000, metrics=("Order Completed",), conversions=True, spelling="segment"),
     "untidy": Shape(3_000_000, spelling="untidy"),
+    "linked": Shape(3_000_000, linked=True),
+    "timeless": Shape(3_000_000, spelling="timeless"),
+    "integers": Shape(3_000_000, spelling="integers"),
+    "avro": Shape(3_000_000, encoding="avro"),
+    "protobuf": Shape(3_000_000, encoding="protobuf"),
     "trickle": Shape(500_000, batch_bytes=1),
     "settling": Shape(2_000_000, live_rate=150_000),
 }
@@ -85,6 +94,10 @@ class Workload:
         return replace(self, **arrays)
 
     @property
+    def linked(self) -> NDArray[np.bool_]:
+        return np.asarray((self.ids[:, 1] & 1 == 1) & self.shape.linked)
+
+    @property
     def assignments(self) -> int:
         return int(self.copies.sum()) * self.shape.memberships
 
@@ -96,7 +109,7 @@ class Workload:
     def events(self) -> int:
         """All records, those that are malformed or match no source included."""
         noise = NOISE_PER_EVENT if self.shape.spelling == "segment" else 0
-        return (self.assignments + self.outcomes) * (1 + noise)
+        return (self.assignments + self.outcomes + int(self.linked.sum())) * (1 + noise)
 
     def definitions(self, segment_topic: str) -> str:
         lines = ["[defaults]"]

@@ -22,7 +22,7 @@ def well_formed(stream):
         except ValueError:
             continue
         if "unit" in event and event.get("success") != "maybe" and event.get("timestamp") != "yesterday":
-            yield event
+            yield event | {"record_time": NOW_MS}
 
 
 def reference_counts(definitions, assignments, outcomes, as_of_ms, fields):
