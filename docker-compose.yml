@@ -27,6 +27,8 @@ x-worker: &worker
     BETASTREAM_HTTP: 0.0.0.0:8040
     # The results are made up, and the port is published on loopback only. Use a token for real ones.
     BETASTREAM_HTTP_OPEN: "true"
+    # Assigning over HTTP is closed unless your shell sets this.
+    BETASTREAM_HTTP_CLIENT_TOKEN: ${BETASTREAM_HTTP_CLIENT_TOKEN:-}
   volumes:
     # The folder, because a mounted file would not follow an editor that saves by renaming.
     - ./stream/betastream/demo:/etc/betastream:ro

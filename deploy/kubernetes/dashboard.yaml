@@ -1,4 +1,4 @@
-# Viewers and allocators come here, so that they never slow a worker.
+# Viewers, allocators and HTTP clients come here. A worker is asked only which arm a unit has.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -15,7 +15,7 @@ spec:
         - name: betastream
           args: [serve]
           resources:
-            requests: { cpu: 100m, memory: 256Mi }
+            requests: { cpu: 100m, memory: 384Mi }
             limits: { cpu: "1", memory: 1Gi }
 ---
 apiVersion: policy/v1

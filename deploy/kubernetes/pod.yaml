@@ -5,6 +5,8 @@ metadata:
   name: each
 spec:
   template:
+    metadata:
+      annotations: { prometheus.io/scrape: "true", prometheus.io/port: "8040" }
     spec:
       # A Service would inject variables that begin with BETASTREAM_, as our options do.
       enableServiceLinks: false
@@ -19,7 +21,8 @@ spec:
           image: betastream
           envFrom:
             - configMapRef: { name: betastream-settings }
-            # BETASTREAM_HTTP_TOKEN, and Kafka's credentials. With no token, results are withheld.
+            # BETASTREAM_HTTP_TOKEN for results, BETASTREAM_HTTP_CLIENT_TOKEN for assigning, and Kafka's
+            # credentials. Without its token, each kind of route is closed.
             - secretRef: { name: betastream, optional: true }
           ports:
             - { name: http, containerPort: 8040 }

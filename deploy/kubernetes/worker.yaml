@@ -11,7 +11,6 @@ spec:
   template:
     metadata:
       labels: { app.kubernetes.io/component: worker }
-      annotations: { prometheus.io/scrape: "true", prometheus.io/port: "8040" }
     spec:
       terminationGracePeriodSeconds: 45
       topologySpreadConstraints:

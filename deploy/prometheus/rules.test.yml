@@ -93,3 +93,19 @@ tests:
         eval_time: 10m
         exp_samples:
           - { labels: '{alertname="BetastreamNoWorker"}', value: 1 }
+
+  - name: one server cannot reach the workers or Kafka, and another is well
+    interval: 1m
+    input_series:
+      - { series: 'betastream_http_assignments_total{job="cut", source="drawn"}', values: 0+1000x30 }
+      - { series: 'betastream_http_fallbacks_total{job="cut"}', values: 0+100x30 }
+      - { series: 'betastream_http_waiting_events{job="cut"}', values: 0+1000x30 }
+      - { series: 'betastream_http_assignments_total{job="well", source="drawn"}', values: 0+1000x30 }
+      - { series: 'betastream_http_fallbacks_total{job="well"}', values: 0+1x30 }
+      - { series: 'betastream_http_waiting_events{job="well"}', values: 50x30 }
+    promql_expr_test:
+      - expr: count by (alertname, job) (ALERTS{alertstate="firing", job!=""})
+        eval_time: 20m
+        exp_samples:
+          - { labels: '{alertname="BetastreamArmsNotStaying", job="cut"}', value: 1 }
+          - { labels: '{alertname="BetastreamAssignmentsNotLogged", job="cut"}', value: 1 }

@@ -150,3 +150,21 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} has refused an edit of the definitions."
           runbook: docs/runbook.md#betastreamdefinitionsrefused
+
+      - alert: BetastreamArmsNotStaying
+        expr: |
+          sum by (namespace, job) (rate(betastream_http_fallbacks_total[5m]))
+          / sum by (namespace, job) (rate(betastream_http_assignments_total[5m])) > 0.01
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "Units are being assigned without being looked up, so returning ones may change arm."
+          runbook: docs/runbook.md#betastreamarmsnotstaying
+
+      - alert: BetastreamAssignmentsNotLogged
+        expr: betastream_http_waiting_events > 5000 or increase(betastream_http_dropped_events_total[15m]) > 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} gives arms that it cannot log."
+          runbook: docs/runbook.md#betastreamassignmentsnotlogged

@@ -79,7 +79,3 @@ class HttpOptions:
     def is_private(self) -> bool:
         """On loopback, with no sign of a proxy in front."""
         return is_loopback(self.host) and self.token is None and not self.open
-
-    @property
-    def takes_clients(self) -> bool:
-        return self.client_token is not None or self.is_private

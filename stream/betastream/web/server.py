@@ -73,16 +73,16 @@ async def serving(
     """
     store, caught_up = LatestSnapshots(), asyncio.Event()
     archive = Archive(cluster, topics.history)
-    app = _application(http, probes or _NoWorker(), store, caught_up)
-    app.add_routes(Api(cluster.brokers, topics.name, store, caught_up, archive).routes())
     plans, directory = Plans(store, caught_up), Directory(cluster, topics.control, http, holder)
+    app = _application(http, probes or _NoWorker(), store, caught_up, directory.not_ready)
+    app.add_routes(Api(cluster.brokers, topics.name, store, caught_up, archive).routes())
     clients = ClientRoutes(cluster, topics, http, plans, directory)
     app.add_routes([*clients.routes(), *directory.routes(), explain_route(Access(http), plans, directory)])
     try:
         async with asyncio.TaskGroup() as group:
             async with _listening(app, http):
                 chores = [_follow_snapshots(cluster, topics, store, caught_up), archive.run()]
-                chores += [directory.follow(), directory.announce(), *clients.chores()]
+                chores += [*directory.chores(), *clients.chores()]
                 tasks = list(map(group.create_task, chores))
                 yield
             await clients.flush()
@@ -127,7 +127,11 @@ async def _listening(app: web.Application, http: HttpOptions) -> AsyncIterator[N
 
 
 def _application(
-    http: HttpOptions, probes: Probes, store: LatestSnapshots, caught_up: asyncio.Event
+    http: HttpOptions,
+    probes: Probes,
+    store: LatestSnapshots,
+    caught_up: asyncio.Event,
+    awaited: Callable[[], list[str]] = list,
 ) -> web.Application:
     access = Access(http)
     if access.withheld:
@@ -150,7 +154,9 @@ def _application(
         return web.Response(body=body, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"})
 
     def not_ready() -> list[str]:
-        return probes.not_ready() + ([] if caught_up.is_set() else ["the snapshot topic is not yet read"])
+        return probes.not_ready() + (
+            awaited() if caught_up.is_set() else ["the snapshot topic is not yet read"]
+        )
 
     app = web.Application(middlewares=[guard])
     app.on_response_prepare.append(_add_headers)

@@ -38,6 +38,9 @@ def test_good_events_are_in_kafka_by_the_reply_and_each_bad_one_is_named(shop, a
     ]
     assert shop.logged("mixed") == [assigned]
     assert list(map(orjson.loads, shop.written("outcomes", "mixed"))) == [outcome]
+    erasures = [{"unit": "mixed-3", "withdrawn": True, "erase": True}, {"unit": "mixed-3", "erase": True}]
+    erasures += [{"unit": "mixed-3", "same_as": "mixed-4", "withdrawn": True}, assigned | {"erase": True}]
+    assert api.post("/api/events", {"assignments": erasures}).json()["accepted"] == 0
     assert check_reply(api.post("/api/events", {})) == {"accepted": 0, "rejected": []}
 
 
@@ -86,7 +89,8 @@ def test_a_bad_body_is_refused(api, body, headers, status):
     [("/api/events", BATCH_BYTES), ("/api/assign", QUESTION_BYTES), (FLAGS, QUESTION_BYTES)],
 )
 def test_a_large_body_is_refused_before_it_is_sent(api, path, limit):
-    head = f"POST {path} HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer client\r\nContent-Length: {limit + 1}\r\n\r\n"
+    head = f"POST {path} HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer client\r\n"
+    head += f"Content-Length: {limit + 1}\r\n\r\n"
     with socket.create_connection(("127.0.0.1", urlsplit(api.url).port), timeout=60) as connection:
         connection.sendall(head.encode())
         assert connection.recv(12) == b"HTTP/1.1 413"

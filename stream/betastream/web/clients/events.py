@@ -2,29 +2,23 @@
 
 import asyncio
 import re
-import time
-from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
-import numpy as np
 from aiohttp import web
 
-from betastream.decode.decoder import Decoder
-from betastream.decode.names import Names
-from betastream.definitions.model import Definitions
 from betastream.kafka.admin.topics import Topics
-from betastream.model.facts import CORRECTION, OUTCOME, WITHDRAWN
-from betastream.model.times import read_times
 from betastream.web import metrics
 from betastream.web.clients.inputs import Inputs, NotWritten, TooLarge
 from betastream.web.clients.intake import BATCH_BYTES, BATCH_EVENTS, Rate, read_body
 from betastream.web.replies import Refusal, json_reply, not_yet
 
+if TYPE_CHECKING:
+    from betastream.web.clients.screening import Screen
+
 MOST_BATCHES = 128
 """That are being read or written at once."""
 
-_NOT_ALLOWED = "corrections, withdrawals and erasures must be written to Kafka, not posted here"
 _ACCEPTED, _REJECTED = metrics.EVENTS.labels("accepted"), metrics.EVENTS.labels("rejected")
 # The first alternative steps over an escaped backslash.
 _SURROGATE = re.compile(rb"\\(?:\\|(u[dD][89a-fA-F]))")
@@ -40,23 +34,24 @@ class _Batch(msgspec.Struct, forbid_unknown_fields=True):
 _decode_batch = msgspec.json.Decoder(_Batch).decode
 
 
-class _AnyNames(Names):
-    """The limits on names are ingest's to apply: only it knows which are declared, and which are taken."""
+def _load_screen() -> Screen:
+    # Imported late: Numba would double the start and the memory of a server that only shows results.
+    from betastream.web.clients.screening import Screen
 
-    def admit(self, experiment: str, named: Iterable[tuple[str, str]]) -> None:
-        return None
+    return Screen()
 
 
 class Events:
     def __init__(self, topics: Topics, inputs: Inputs, rate: Rate) -> None:
         self._topics = {"assignment": topics.assignments, "outcome": topics.outcomes}
         self._inputs, self._rate = inputs, rate
-        self._decoder = Decoder(Definitions(), _AnyNames(Definitions()), "assignment", "outcome")
+        self._screen: asyncio.Task[Screen] | None = None
         self._batches = 0
 
-    async def warm_up(self) -> None:
-        """Load the decoder's kernel in a thread, or the first batch would hold up every request."""
-        await asyncio.to_thread(read_times, ["2026-01-01"])
+    def prepare(self) -> asyncio.Task[Screen]:
+        """In a thread, or it would hold up every request."""
+        self._screen = self._screen or asyncio.create_task(asyncio.to_thread(_load_screen))
+        return self._screen
 
     async def post(self, request: web.Request) -> web.Response:
         if self._batches >= MOST_BATCHES:
@@ -71,9 +66,10 @@ class Events:
         self._rate.spend(0)
         assignments, outcomes = _split(await read_body(request, BATCH_BYTES))
         self._rate.spend(count := len(assignments) + len(outcomes))
+        screen = await asyncio.shield(self.prepare())
         good, rejected = {}, []
         for (kind, topic), values in zip(self._topics.items(), (assignments, outcomes), strict=True):
-            faults = self._judge(kind, values)
+            faults = screen.faults(kind, values)
             good[topic] = [value for at, value in enumerate(values) if at not in faults] if faults else values
             rejected += [
                 {"kind": kind, "index": index, "reason": reason, "detail": detail}
@@ -89,20 +85,6 @@ class Events:
         _ACCEPTED.inc(accepted)
         _REJECTED.inc(len(rejected))
         return json_reply({"accepted": accepted, "rejected": rejected})
-
-    def _judge(self, kind: str, values: list[bytes]) -> dict[int, tuple[str, str]]:
-        """The reason and detail for each that may not be written, by its index."""
-        if not values:
-            return {}
-        decoded = self._decoder.decode_lines(kind, values, time.time_ns() // 1_000_000)
-        faults: dict[int, tuple[str, str]] = {
-            index: (why, detail) for index, why, detail in decoded.rejections
-        }
-        for block, origins in zip(decoded.blocks, decoded.origins, strict=True):
-            kinds = block.facts["kind"]
-            for row in np.flatnonzero(kinds & np.where(kinds & OUTCOME, CORRECTION, WITHDRAWN)).tolist():
-                faults[int(origins[row])] = "not_allowed", _NOT_ALLOWED
-        return faults
 
 
 def _split(body: bytes) -> tuple[list[bytes], list[bytes]]:

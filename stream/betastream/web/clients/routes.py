@@ -70,11 +70,9 @@ class ClientRoutes:
         ]
 
     def chores(self) -> list[Coroutine[Any, Any, None]]:
-        return (
-            [self._inputs.run(), self._logbook.run(), self._events.warm_up()]
-            if self._http.takes_clients
-            else []
-        )
+        if self._http.client_token is not None:
+            self._events.prepare()
+        return [self._inputs.run(), self._logbook.run()]
 
     async def flush(self) -> None:
         await self._logbook.flush(WRITE_S)

@@ -5,17 +5,19 @@ import ipaddress
 import logging
 import secrets
 import socket
-from collections.abc import Collection
+from collections.abc import Collection, Coroutine
 from contextlib import suppress
 from typing import Any, Protocol
 from urllib.parse import urlsplit
 
 from aiohttp import web
 from aiokafka import ConsumerRecord
+from aiokafka.errors import KafkaError
 
 from betastream.errors import BetastreamError
 from betastream.kafka.connect.cluster import Cluster
 from betastream.kafka.read.mirror import mirror
+from betastream.kafka.read.scan import visible_partitions
 from betastream.model import stored
 from betastream.web.access import bears
 from betastream.web.lookup.messages import OWNER_KEY, PATH, Answer, Owner, Question
@@ -26,6 +28,7 @@ log = logging.getLogger(__name__)
 
 _CHECK_S = 0.25
 _QUIET_S = 15
+_START_S = 5
 
 
 class Holder(Protocol):
@@ -54,6 +57,7 @@ class Directory:
         self._shards = 0
         self._peers: dict[str, tuple[Peer, asyncio.Task[None]]] = {}
         """By their secrets."""
+        self._is_read, self._has_started = asyncio.Event(), asyncio.Event()
 
     def routes(self) -> list[web.RouteDef]:
         return [web.get(PATH, self._answer, allow_head=False)]
@@ -62,11 +66,30 @@ class Directory:
         """The answer, which is None if the shard's owner cannot give one."""
         if self._holder and (answer := self._holder.answer(question)) is not None:
             return answer
+        await self._has_started.wait()
         owner = self._owners.get(shard_of_unit(question.unit, self._shards))
         peer = self._peers.get(owner.secret) if owner else None
         return await peer[0].ask(question) if peer else None
 
-    async def follow(self) -> None:
+    def chores(self) -> list[Coroutine[Any, Any, None]]:
+        return [self._follow(), self._start(), self._announce()]
+
+    def not_ready(self) -> list[str]:
+        """So that a load balancer sends a new server nobody whose arm it would have to guess."""
+        if not self._has_started.is_set():
+            return ["the workers that hold the units are not yet found"]
+        return ["other servers have not yet been told of our shards"] if self._unnamed() else []
+
+    async def _start(self) -> None:
+        with suppress(TimeoutError, BetastreamError, KafkaError):
+            async with asyncio.timeout(_START_S):
+                if self._topic in await visible_partitions(self._cluster):
+                    await self._is_read.wait()
+                    for peer, _ in list(self._peers.values()):
+                        await peer.has_tried.wait()
+        self._has_started.set()
+
+    async def _follow(self) -> None:
         try:
             while True:
                 try:
@@ -79,27 +102,31 @@ class Directory:
             for _, task in self._peers.values():
                 task.cancel()
 
-    async def announce(self) -> None:
+    async def _announce(self) -> None:
         """Say so whenever the topic does not name us for a shard of ours, whoever wrote to it last."""
         while holder := self._holder:
             await asyncio.sleep(_CHECK_S)
-            named = {shard for shard, owner in self._owners.items() if owner.secret == self._secret}
-            if unnamed := sorted(set(holder.assigned) - named):
+            if unnamed := self._unnamed():
                 address = await asyncio.to_thread(own_address, self._http, self._cluster.brokers)
                 await holder.announce([Owner(n, holder.shards, address, self._secret) for n in unnamed])
                 await asyncio.sleep(_CHECK_S)
 
+    def _unnamed(self) -> list[int]:
+        named = {shard for shard, owner in self._owners.items() if owner.secret == self._secret}
+        return sorted(set(self._holder.assigned) - named) if self._holder else []
+
     async def _mirror(self) -> None:
-        prefix, is_caught_up = OWNER_KEY.encode(), False
+        prefix = OWNER_KEY.encode()
+        self._is_read.clear()
 
         def take(records: list[ConsumerRecord]) -> None:
-            nonlocal is_caught_up
-            is_caught_up |= not records
+            if not records:
+                self._is_read.set()
             for record in records:
                 if record.key and record.key.startswith(prefix):
                     owner = stored.decode(record.value, Owner, self._topic)
                     self._owners[owner.shard], self._shards = owner, owner.shards
-            if is_caught_up:  # or we would call on workers that are long gone
+            if self._is_read.is_set():  # or we would call on workers that are long gone
                 self._connect()
 
         await mirror(self._cluster, self._topic, take, _QUIET_S)

@@ -35,7 +35,7 @@ class Peer:
         self._address, self._secret = address, secret
         self._loop = asyncio.get_running_loop()
         self._is_connected = False
-        self._has_questions = asyncio.Event()
+        self.has_tried, self._has_questions = asyncio.Event(), asyncio.Event()
         self._questions: list[Question] = []
         self._waiters: _Waiters = []
         self._impatient: _Waiters = []
@@ -70,14 +70,16 @@ class Peer:
                         await self._talk(socket)
                 except (aiohttp.ClientError, OSError, msgspec.DecodeError) as error:
                     if not has_warned:
-                        log.info(
+                        log.warning(
                             "cannot ask the worker at %s about its units: %s", self._address, _cause(error)
                         )
                     has_warned = True
+                self.has_tried.set()
                 await asyncio.sleep(_RETRY_S)
 
     async def _talk(self, socket: aiohttp.ClientWebSocketResponse) -> None:
         self._is_connected = True
+        self.has_tried.set()
         sending = asyncio.create_task(self._keep_sending(socket))
         try:
             async for message in socket:
