@@ -1,7 +1,10 @@
 """Programs that some tests drive, and that a machine may lack."""
 
+import json
 import os
+import shlex
 import shutil
+import subprocess
 
 import pytest
 
@@ -12,3 +15,9 @@ def program(name):
     if path is None:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not on PATH")
     return path
+
+
+def pasted(command):
+    """The JSON that a `curl` command from the docs prints."""
+    _, *arguments = shlex.split(command)
+    return json.loads(subprocess.check_output([program("curl"), "-sS", "--noproxy", "*", *arguments], timeout=60))

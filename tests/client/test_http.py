@@ -16,7 +16,9 @@ TOKENS = {"/api/allocation": "client", "/api/events": "client", "/api/experiment
 
 class Api(BaseHTTPRequestHandler):
     def do_GET(self):
-        self.answer(304 if self.headers["If-None-Match"] == '"1"' else 200, snapshot(1, blue=1))
+        allocation = {"traffic": 0, "control": "blue"}
+        fields = allocation if self.path.startswith("/api/allocation") else {"allocation": allocation}
+        self.answer(304 if self.headers["If-None-Match"] == '"1"' else 200, snapshot(1, green=1) | fields)
 
     def do_POST(self):
         body = orjson.loads(self.rfile.read(int(self.headers["Content-Length"])))

@@ -9,6 +9,7 @@ import psutil
 
 from betastream.demo.shop import DEFINITIONS
 from betastream.runtime.processes import Child, free_port
+from tests.programs import pasted
 from tests.support import get_snapshot, wait_for
 
 DEMO = [sys.executable, "-m", "betastream", "demo"]
@@ -32,6 +33,8 @@ def test_traffic_moves_to_the_best_arm_and_ctrl_c_leaves_nothing_behind(needs_ka
         (dashboard,) = re.findall(r"Dashboard: (\S+)", demo.log.read_text())
         with urlopen(dashboard) as page:
             assert page.headers.get_content_type() == "text/html"
+        arm, receipt = map(pasted, re.findall(r"^ +(curl .*)", demo.log.read_text(), re.M))
+        assert (arm["enrolled"], receipt) == (True, {"accepted": 1, "rejected": []})
         wait_for(lambda: opened.exists() and opened.read_text().strip() == dashboard)
         children = psutil.Process(demo.process.pid).children(recursive=True)
 

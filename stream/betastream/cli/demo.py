@@ -59,10 +59,12 @@ def _show(seconds: int | None, browser: bool) -> None:
         except KafkaUnavailable as error:
             click.echo(f"{error}: running the same cores in this process, with no dashboard.")
             stage = stack.enter_context(stages.in_process())
-        if stage.dashboard:
-            click.echo(f"Dashboard: {stage.dashboard}")
+        if stage.url:
+            dashboard = f"{stage.url}/#experiment={EXPERIMENT}"
+            click.echo(f"Dashboard: {dashboard}")
+            click.echo(screen.invitation(stage.url))
             if browser:
-                _open(stage.dashboard)
+                _open(dashboard)
         click.echo("A shop tries three checkout pages. Ctrl-C stops it.")
         click.echo(f"Their true rates, which betastream must find: {screen.truth()}.")
         shop = Shop(stage.allocator, Random())

@@ -9,14 +9,13 @@ from functools import partial
 from time import time_ns
 from typing import Any, NamedTuple, Self
 
-import msgspec
 from xxhash import xxh64_intdigest
 
 from betastream.client import lifetime
 from betastream.client.api import Api
 from betastream.client.background import Background, Job
 from betastream.client.draw import Assignment, Choice
-from betastream.client.fallback import Snapshot
+from betastream.client.fallback import snapshot_of
 from betastream.client.feeds import HttpFeed, TopicFeed
 from betastream.client.memory import Recent, Store, Stores
 from betastream.client.names import Name, arm_text, text
@@ -205,8 +204,8 @@ class Allocator:
         return dict(offer.weights) if offer else {}
 
     def update(self, snapshot: Mapping[str, Any]) -> None:
-        """Take a snapshot that came by a way of your own. Raises ValueError if it is not one."""
-        self._weights.take(msgspec.convert(snapshot, Snapshot))
+        """Take a snapshot, or a reply of /api/allocation. Raises ValueError if it is neither."""
+        self._weights.take(snapshot_of(snapshot))
 
     def status(self) -> Status:
         return Status(self._outbox.sent, self._outbox.waiting(), self._outbox.dropped)

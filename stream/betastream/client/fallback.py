@@ -41,6 +41,11 @@ class Snapshot(msgspec.Struct):
         return {row.arm for row in self.arms if row.status in ("harmful", "retired")}
 
 
+def snapshot_of(fields: Mapping[str, Any]) -> Snapshot:
+    """From a snapshot, or from a reply of /api/allocation, which has `allocation`'s fields at its top."""
+    return msgspec.convert({"allocation": fields, **fields}, Snapshot)
+
+
 class Fallback:
     def __init__(self, weights: Mapping[Any, float]) -> None:
         self._arms = {arm_text(arm): arm for arm in weights}

@@ -2,13 +2,14 @@
 
 import asyncio
 import logging
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
 from aiokafka import ConsumerRecord
 
 from betastream.client.api import Api
-from betastream.client.fallback import Snapshot
+from betastream.client.fallback import Snapshot, snapshot_of
 from betastream.client.weights import Weights
 from betastream.kafka.connect.cluster import Cluster
 from betastream.kafka.read.mirror import mirror
@@ -17,11 +18,14 @@ from betastream.model.versions import is_stale
 log = logging.getLogger("betastream.client")
 
 _POLL_S = 0.5
+_decode = msgspec.json.Decoder(Snapshot).decode
 # The client token opens the first, and the results' token the second.
-_ROUTES: tuple[str, ...] = ("/api/allocation", "/api/experiments/")
+_ROUTES: dict[str, Callable[[bytes], Snapshot]] = {
+    "/api/allocation": lambda body: snapshot_of(msgspec.json.decode(body, type=dict[str, Any])),
+    "/api/experiments/": _decode,
+}
 # Long, since every process of an application asks, and they all find the topic quiet together.
 _QUIET_S = 15
-_decode = msgspec.json.Decoder(Snapshot).decode
 
 
 class TopicFeed:
@@ -51,7 +55,7 @@ class HttpFeed:
     def __init__(self, api: Api, weights: Weights) -> None:
         self._api, self._weights = api, weights
         self._etags: dict[str, str] = {}
-        self._routes = _ROUTES
+        self._routes = tuple(_ROUTES)
 
     async def run(self) -> None:
         async with self._api.session() as session:
@@ -70,7 +74,7 @@ class HttpFeed:
             reply = await self._api.ask(session, "GET", route, params=query, headers=headers)
             if reply.status in (200, 304):
                 self._routes = routes if route == routes[0] else routes[::-1]
-                if reply.status == 200 and (snapshot := _read(reply.body)):
+                if reply.status == 200 and (snapshot := _read(reply.body, _ROUTES[route])):
                     _take(self._weights, snapshot)
                 self._etags[experiment] = reply.etag or etag or ""
                 return
@@ -79,9 +83,9 @@ class HttpFeed:
             raise refusals[0].refusal()
 
 
-def _read(value: bytes | None) -> Snapshot | None:
+def _read(value: bytes | None, decode: Callable[[bytes], Snapshot] = _decode) -> Snapshot | None:
     try:
-        return None if value is None else _decode(value)
+        return None if value is None else decode(value)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         log.warning("ignored a snapshot that cannot be read: %s", error)
         return None

@@ -1,5 +1,6 @@
 """Draws a snapshot of the demo's experiment for the terminal."""
 
+import json
 import math
 from typing import Any
 
@@ -7,7 +8,7 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
-from betastream.demo.shop import METRIC, TRUE_RATES
+from betastream.demo.shop import EXPERIMENT, METRIC, TRUE_RATES
 from betastream.render.terminal import beside_verdict
 
 _COLOURS = {"blue": "bright_blue", "green": "green"}
@@ -49,6 +50,17 @@ def draw(snapshot: dict[str, Any], elapsed_s: float) -> Group:
     remarks.append(snapshot["metrics"][METRIC].get("message"))
     return Group(
         Text(f"\nAfter {elapsed_s:.0f} s", style="bold"), table, Text("\n".join(filter(None, remarks)))
+    )
+
+
+def invitation(url: str) -> str:
+    """Two commands to paste."""
+    visit = {"experiment": EXPERIMENT, "unit": "me"}
+    purchase = {"outcomes": [{"unit": "me", "metric": METRIC, "success": True}]}
+    return (
+        "Any language can take part over HTTP. Get an arm, and then buy something:\n"
+        f"  curl {url}/api/assign --json '{json.dumps(visit)}'\n"
+        f"  curl {url}/api/events --json '{json.dumps(purchase)}'"
     )
 
 

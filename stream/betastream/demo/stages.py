@@ -27,7 +27,8 @@ from betastream.web.options import DEFAULT_PORT
 class Stage:
     allocator: Allocator
     snapshot: Callable[[], dict[str, Any]]
-    dashboard: str | None = None
+    url: str | None = None
+    """The worker's, if there is one."""
 
 
 @contextmanager
@@ -57,7 +58,7 @@ def on_kafka(say: Callable[[str], None]) -> Iterator[Stage]:
                 raise BetastreamError("the worker stopped answering")
             return dict(orjson.loads(body))
 
-        yield Stage(allocator, snapshot, f"{worker.url}/#experiment={EXPERIMENT}")
+        yield Stage(allocator, snapshot, worker.url)
 
 
 @contextmanager

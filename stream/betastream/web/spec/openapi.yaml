@@ -497,6 +497,9 @@ components:
         message: { type: string, description: The verdict in a sentence. }
         units_to_go: { type: [integer, "null"] }
         winner: { type: [string, "null"] }
+        serve: { type: [string, "null"], description: The arm that everyone gets. }
+        traffic: { type: number, description: The share of units that take part. }
+        ignored: { type: integer, description: How many stretches of time are taken back. }
         warnings: { type: array, items: { type: string }, description: Checks in the warning state. }
         incomplete: { type: boolean }
         archived: { type: boolean }

@@ -11,6 +11,7 @@ import { Checks } from "./checks.js";
 import { Guardrails } from "./guardrails.js";
 import { Headline } from "./headline.js";
 import { Posteriors } from "./posteriors.js";
+import { Scope } from "./scope.js";
 import { leaderOf } from "./standing.js";
 
 const NOTABLE_AGE_MS = 5000;
@@ -116,6 +117,7 @@ export function Experiment({ snapshot, choice, onChoose, freshness, trends, back
           <${Fact} label="Counted to">${freshness}<//>
         </dl>
       </div>
+      <${Scope} snapshot=${snapshot} />
       <${Notes} ...${reading} />
       ${
         reading.rows.length === 0

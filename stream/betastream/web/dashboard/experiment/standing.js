@@ -28,8 +28,9 @@ export const isRace = ({ arms }) => having(arms, "competing", "beaten").size > 1
 
 /** The arms that may lead. */
 export function running({ arms, allocation }) {
+  const isServed = allocation.basis === "served";
   const names = arms
-    .filter(({ status = "competing", weight }) => status === "competing" || (status === "beaten" && weight > 0))
+    .filter(({ status = "competing", weight }) => status === "competing" || (status === "beaten" && (weight > 0 || isServed)))
     .map(({ arm }) => arm);
   return new Set(names).difference(new Set(allocation.undeclared));
 }

@@ -53,6 +53,14 @@ function Verdict({ row }) {
   return html`<${Badge} tone=${tone}>${label}<//>${reason}`;
 }
 
+function Steering({ row: { serve = null, traffic = 1, ignored } }) {
+  return html`
+    ${serve !== null && html`<small>serving <${Name} of=${serve} /></small>`}
+    ${serve === null && traffic < 1 && html`<small>${rough(traffic)} take part</small>`}
+    ${ignored > 0 && html`<small>${plural(ignored, "time range")} ignored</small>`}
+  `;
+}
+
 function Row({ row, view, staleAfterS }) {
   const pace = usePace(row);
   const { leader } = row;
@@ -77,6 +85,7 @@ function Row({ row, view, staleAfterS }) {
       </td>
       <td data-label="Traffic">
         ${units(row.assigned)}<small>${pace > 0 && `+${compact(pace)} a second`}</small>
+        <${Steering} row=${row} />
       </td>
       <td data-label="Verdict"><${Verdict} row=${row} /></td>
       <td data-label="Warnings" class="badges">
