@@ -20,4 +20,6 @@ def program(name):
 def pasted(command):
     """The JSON that a `curl` command from the docs prints."""
     _, *arguments = shlex.split(command)
-    return json.loads(subprocess.check_output([program("curl"), "-sS", "--noproxy", "*", *arguments], timeout=60))
+    return json.loads(
+        subprocess.check_output([program("curl"), "-sS", "--noproxy", "*", *arguments], timeout=60)
+    )
