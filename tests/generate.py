@@ -2,7 +2,7 @@
 
 import json
 import random
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta, timezone
 from pathlib import Path
 
@@ -107,6 +107,67 @@ def scenario(seed, units=12, record_times=True):
         rng.shuffle(events)
     config = _config(rng, experiments, arms, metrics, windows)
     return Scenario(f"seed {seed}", config, assignments, outcomes, near([0, *ends, *ends, 3 * max(ends)]))
+
+
+def with_links(scenario, seed, hubs=False):
+    """The same, with ids that are linked, erased, or withdrawn from all. A hub has about 100 links."""
+    rng = random.Random(seed)
+    units = sorted({str(event["unit"]) for event in scenario.assignments + scenario.outcomes})
+    ids, dated = [*units, "account-1", "account-2"], {"timestamp": START_MS}
+    assignments, outcomes = (
+        [event | _some(rng, 0.08, same_as=rng.choice(ids)) for event in events]
+        for events in (scenario.assignments, scenario.outcomes)
+    )
+    assignments = [
+        {key: value for key, value in event.items() if key != "same_as" or not event.get("withdrawn")}
+        for event in assignments
+    ]
+    outcomes = [event | _some(rng, 0.15, unit=rng.choice(ids[-2:])) for event in outcomes]
+    pairs = [rng.sample(ids, 2) for _ in range(len(ids) // 2)]
+    for hub in rng.sample(ids, 2 * hubs):
+        others = [*rng.sample(ids, 4), *(f"device-{n}" for n in range(rng.randint(92, 98)))]
+        pairs += [rng.sample([hub, other], 2) for other in others]
+    for unit, other in pairs:
+        rng.choice([assignments, outcomes]).append({"unit": unit, "same_as": other})
+    for more in ({}, {"erase": True}):
+        leaving = rng.sample(ids, rng.randint(0, len(ids) // 5))
+        assignments += [{"unit": unit, "withdrawn": True} | more | dated for unit in leaving]
+    return replace(scenario, assignments=assignments, outcomes=outcomes)
+
+
+def with_stretches(scenario, seed):
+    """The same, with a `start`, an `end` and `ignore` here and there, on the very times of its events."""
+    rng = random.Random(seed)
+    times = [
+        sorted(
+            {
+                reference.time_of(e) + shift
+                for e in events
+                if {"timestamp", "record_time"} & e.keys()
+                for shift in (0, 1)
+            }
+        )
+        or [START_MS, START_MS + 1]
+        for events in (scenario.assignments, scenario.outcomes)
+    ]
+
+    def ignored():
+        kind = rng.choice([None, "assignment", "outcome", "outcome"])
+        ends = sorted(rng.sample(times[kind == "outcome"], 2))
+        metric = f', metric = "{rng.choice(METRICS)}"' * (kind == "outcome" and rng.random() < 0.5)
+        return f"{{ from = {ends[0]}, to = {ends[1]}" + f', kind = "{kind}"' * bool(kind) + metric + " }"
+
+    def ignore(share):
+        return f"ignore = [{', '.join(ignored() for _ in range(rng.randint(1, 3)))}]\n" * (
+            rng.random() < share
+        )
+
+    config = scenario.config.replace("[defaults]\n", "[defaults]\n" + ignore(0.2))
+    for name in EXPERIMENTS:
+        heading, (start, end) = f"[experiments.{name}]\n", sorted(rng.sample(times[0], 2))
+        bounds = "".join(f"{key} = {ms}\n" for key, ms in _some(rng, 0.5, start=start, end=end).items())
+        config = (config + heading * (heading not in config)).replace(heading, heading + bounds + ignore(0.5))
+    return replace(scenario, config=config)
 
 
 def changes(scenario, seed, befores=True):

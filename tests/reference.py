@@ -1,4 +1,4 @@
-"""The eight counting rules, written to be read. Slow, and shares no code with the product.
+"""The counting rules, written to be read. Slow, and shares no code with the product.
 
 Every event given is counted, whatever its date, and must be well formed. An event's "record_time"
 (ms) stands for its Kafka record's time.
@@ -24,6 +24,7 @@ METRIC_FIELDS = (
     "crossovers",
 )
 SKEW_MS = 60_000
+MOST_LINKS = 100
 BUILT_IN = {"prior": [1, 1], "window": "24h", "missing": "exclude", "wait": False, "count_by": "received"}
 
 
@@ -31,14 +32,17 @@ def count(config_toml, assignments, outcomes, as_of_ms):
     """{experiment: {"arms": {arm: fields}, "metrics": {metric: {arm: fields}}}}"""
     config = tomllib.loads(config_toml)
     declared = config.get("experiments", {})
+    erased = {text(event, "unit") for event in assignments if event.get("erase")}
     assignments_of = defaultdict(lambda: defaultdict(list))
     for event in assignments:
-        assignments_of[text(event, "experiment")][text(event, "unit")].append(event)
-    outcomes_of = defaultdict(list)
-    for event in outcomes:
-        outcomes_of[text(event, "unit")].append(event)
-    enrolling = {text(event, "experiment") for event in assignments if not event.get("withdrawn")}
-    return {
+        if text(event, "unit") not in erased and (event.get("withdrawn") or event.get("arm") is not None):
+            assignments_of[text(event, "experiment")][text(event, "unit")].append(event)
+    from_all = assignments_of.pop(None, {})
+    for units in assignments_of.values():
+        for unit in units.keys() & from_all.keys():
+            units[unit] += from_all[unit]
+    outcomes_of = outcomes_by_unit([*assignments, *outcomes], erased)
+    counts = {
         name: count_experiment(
             name,
             [declared.get(name, {}), config.get("defaults", {}), BUILT_IN],
@@ -46,8 +50,34 @@ def count(config_toml, assignments, outcomes, as_of_ms):
             outcomes_of,
             as_of_ms,
         )
-        for name in sorted(enrolling | set(declared))
+        for name in sorted({*assignments_of, *declared})
     }
+    return {name: each for name, each in counts.items() if each["arms"] or name in declared}
+
+
+def outcomes_by_unit(events, erased):
+    """Each id's own outcomes, and those of the ids that are linked directly to it."""
+    links, own = defaultdict(set), defaultdict(list)
+    for event in events:
+        ids = {text(event, "unit"), text(event, "same_as")} - {None}
+        for one in ids:
+            links[one] |= ids - {one}
+            if event.get("success") is not None and one not in erased:
+                own[one].append(event)
+    outcomes_of = defaultdict(list)
+    for one, its in own.items():
+        for receiver in [one, *(links[one] if len(links[one]) <= MOST_LINKS else ())]:
+            outcomes_of[receiver] += its
+    return outcomes_of
+
+
+def is_ignored(levels, kind, time, metric=None):
+    return any(
+        time_ms(each["from"]) <= time < time_ms(each["to"])
+        for level in levels
+        for each in level.get("ignore", ())
+        if each.get("kind", kind) == kind and each.get("metric", metric) == metric
+    )
 
 
 def count_experiment(name, levels, assignments_of, outcomes_of, as_of_ms):
@@ -55,20 +85,24 @@ def count_experiment(name, levels, assignments_of, outcomes_of, as_of_ms):
     table = levels[0]
     arms = defaultdict(Counter)
     enrolled = []
+    start = time_ms(table["start"]) if "start" in table else -math.inf
+    end = time_ms(table["end"]) if "end" in table else math.inf
     for unit, events in assignments_of.items():
-        real = [event for event in events if not event.get("withdrawn")]
+        real = [event for event in events if not event.get("withdrawn") and start <= time_of(event) < end]
         if not real:
             continue
         # Rule 1. Group and probability break further ties, but change no count here.
         t0, arm = min((time_of(event), text(event, "arm")) for event in real)
+        if is_ignored(levels, "assignment", t0):
+            continue
         arms[arm]["assigned"] += 1
         arms[arm]["conflicts"] += any(text(event, "arm") != arm for event in real)
-        if len(real) < len(events):
+        if any(event.get("withdrawn") for event in events):
             arms[arm]["withdrawn"] += 1
         else:
-            enrolled.append(
-                (t0, arm, [o for o in outcomes_of[unit] if text(o, "experiment") in (name, None)])
-            )
+            heard = [o for o in outcomes_of[unit] if text(o, "experiment") in (name, None)]
+            heard = [o for o in heard if not is_ignored(levels, "outcome", time_of(o), metric_of(o))]
+            enrolled.append((t0, arm, heard))
 
     names = set(table.get("metrics", {})) | ({table["primary"]} if "primary" in table else set())
     names |= {metric_of(o) for t0, _, heard in enrolled for o in heard if not is_early(o, t0)}
@@ -171,7 +205,7 @@ def time_ms(value):
             1 if number < 10**11 else 10**3 if number < 10**14 else 10**6 if number < 10**17 else 10**9
         )
         return math.floor(number * 1000 / per_second)
-    moment = datetime.fromisoformat(value)
+    moment = datetime.fromisoformat(str(value))
     moment = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
     return (moment - datetime(1970, 1, 1, tzinfo=UTC)) // timedelta(milliseconds=1)
 

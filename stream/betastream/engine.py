@@ -13,7 +13,7 @@ from betastream.join.disk.run import Unwritable
 from betastream.join.explain import Explanation, explain
 from betastream.join.shard import Room, Shard
 from betastream.model.census import Cells, Census, joined, merged
-from betastream.model.facts import Block, hash_units
+from betastream.model.facts import Block, are_linked, hash_units
 from betastream.model.routing import route, shard_of
 from betastream.posterior.ledger import Ledger, omits, weights_of
 
@@ -41,8 +41,11 @@ class Engine:
 
     def add(self, block: Block) -> None:
         try:
-            for shard, its_block in route(block, len(self._shards)):
-                self.repeated += int(np.count_nonzero(self._shards[shard].add(its_block) == REPEATED))
+            waiting = [block]
+            while waiting:
+                for shard, part in route(waiting.pop(), len(self._shards)):
+                    is_repeat = self._shards[shard].add(part, waiting) == REPEATED
+                    self.repeated += int(np.count_nonzero(~are_linked(part.facts)[is_repeat]))
         except Unwritable as error:
             raise Unwritable(f"{error}. Set TMPDIR to a folder with more room") from error
 

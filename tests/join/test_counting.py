@@ -36,9 +36,24 @@ def test_counts_depend_only_on_the_set_of_events(seeds):
         assert count(scenario, random.Random(seed)) == scenario.counts(), f"seed {seed}"
 
 
+@pytest.mark.parametrize("hubs", [False, True])
+def test_so_do_counts_through_links_and_after_erasures(hubs):
+    for seed in range(40 if hubs else 150):
+        scenario = generate.with_links(generate.scenario(seed), seed, hubs)
+        assert count(scenario, random.Random(seed)) == scenario.counts(), f"seed {seed}"
+
+
+def test_so_do_counts_under_start_end_and_ignore():
+    for seed in range(200):
+        scenario = generate.with_stretches(generate.scenario(seed), seed)
+        scenario = generate.with_links(scenario, seed) if seed % 4 == 0 else scenario
+        assert count(scenario, random.Random(seed)) == scenario.counts(), f"seed {seed}"
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_counts_hold_while_the_tables_grow(seed):
     scenario = generate.scenario(seed, units=1_500)
+    scenario = generate.with_links(scenario, seed, hubs=True) if seed % 2 else scenario
     assert count(scenario, random.Random(seed)) == scenario.counts()
 
 

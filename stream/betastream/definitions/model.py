@@ -129,6 +129,10 @@ class Definitions(msgspec.Struct, frozen=True):
     def all_experiments(self) -> tuple[Experiment, ...]:
         return self.other_experiments, *self.experiments.values()
 
+    @property
+    def starts_ms(self) -> dict[str, int]:
+        return {name: each.start_ms for name, each in self.experiments.items() if each.start_ms is not None}
+
     def stamp(self) -> str:
         """Equal for two files that count and decide alike, however they are laid out.
 

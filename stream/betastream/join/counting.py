@@ -8,13 +8,17 @@ from typing import Any
 
 from betastream.join.cells.table import Cells, full
 from betastream.join.cells.tallying import count_enrolment, count_results
-from betastream.join.hearing import fill, link, prepare
+from betastream.join.enrolling import NOWHERE, assignment_in, keep, place_for, settle
+from betastream.join.hearing import fill, hear, prepare, uncount
+from betastream.join.links.passing import announce, note_outcome
 from betastream.join.rows import NO_ROOM, RowTable, add_version
-from betastream.join.rules import enrols_before
-from betastream.join.store.index import entry_for, look_ahead, unnamed_entry
+from betastream.join.store.index import entry_for, flag_unit, look_ahead, unnamed_entry
 from betastream.join.store.layout import (
+    ASIDE,
     ENTRIES,
     FORGOTTEN,
+    HAS_ENROLLED,
+    HAS_LINKS,
     IGNORED,
     MATCHED,
     NEVER,
@@ -23,13 +27,16 @@ from betastream.join.store.layout import (
     REPEATED,
     STORED,
     UNCOUNTED,
+    UNDECIDED,
+    WIPED,
     Array,
     Store,
 )
-from betastream.model.facts import ABSENT, CONFLICT, OUTCOME, ROW, WITHDRAWN
+from betastream.model.facts import ABSENT, AGAIN, CONFLICT, LINKED, OUTCOME, ROW, WITHDRAWN
+from betastream.model.links import ENROLLED
 from betastream.runtime.jit import inlined, kernel, widened
 
-__all__ = ["FORGOTTEN", "REPEATED", "STORED", "add_facts", "catch_up", "close_windows", "count_uncounted"]
+__all__ = ["FORGOTTEN", "REPEATED", "STORED"]
 
 
 @kernel
@@ -43,15 +50,18 @@ def add_facts(
     clock_ms: int,
     fates: Array,
     owed: Array,
+    news: Array,
     start: int,
 ) -> int:
     """`codes` turns the block's names into the shard's. The store and `rows` must have room for every fact.
 
-    `owed` is as `prepare` has it.
+    It takes those whose fate is UNDECIDED. `owed` is as `prepare` has it, and `news` as `passing` has it.
     """
     for i in range(start, len(facts)):
         if full(cells):
             return i
+        if fates[i] != UNDECIDED:
+            continue
         fact, last = facts[i], len(facts) - 1
         look_ahead(
             store.slots,
@@ -61,11 +71,11 @@ def add_facts(
         )
         experiment, arm, label = codes[fact["experiment"]], codes[fact["arm"]], codes[fact["label"]]
         if fact["kind"] & ROW:
-            fate = add_version(store, rows, cells, fact, versions[i], codes, clock_ms, owed)
+            fate = add_version(store, rows, cells, fact, versions[i], codes, clock_ms, owed, news)
         elif fact["kind"] & OUTCOME:
-            fate = _add_outcome(
-                store, cells, entry_for(store, fact, experiment), fact, arm, label, clock_ms, owed
-            )
+            new, source = store.sizes[NODES], versions[i]["source"] if fact["kind"] & LINKED else 0
+            fill(store.nodes[new], entry_for(store, fact, experiment), fact, arm, label, source)
+            fate = _add_outcome(store, cells, new, clock_ms, owed, news)
         elif experiment == ABSENT:  # see `saving.repeats_mark`
             store.names[ABSENT]["again_ms"] = max(store.names[ABSENT]["again_ms"], fact["time_ms"])
             fate = IGNORED
@@ -73,12 +83,21 @@ def add_facts(
             fate = FORGOTTEN
         else:
             fate = _add_assignment(
-                store, cells, entry_for(store, fact, experiment), fact, arm, label, clock_ms
+                store, cells, entry_for(store, fact, experiment), fact, arm, label, clock_ms, news
             )
         if fate == NO_ROOM:
             return i
         fates[i] = fate
     return len(facts)
+
+
+@kernel
+def uncount_units(store: Store, cells: Cells, rows: Array, clock_ms: int, start: int) -> int:
+    """Each row is that of a unit's outcomes that name no experiment."""
+    for i in range(start, len(rows)):
+        if not uncount(store, cells, rows[i], clock_ms):
+            return i
+    return len(rows)
 
 
 @kernel
@@ -145,54 +164,60 @@ def catch_up(
 
 @inlined
 def _close(store: Store, cells: Cells, row: int, old_ms: int, new_ms: int) -> None:
-    if next_deadline(store, row, old_ms) < new_ms:
+    if next_deadline(store, row, old_ms) < new_ms and not store.entries[row]["flags"] & ASIDE:
         for clock_ms, sign in ((old_ms, -1), (new_ms, 1)):
             count_results(store, cells, row, clock_ms, sign)
 
 
 @inlined
 def _add_assignment(
-    store: Store, cells: Cells, row: int, fact: Any, arm: int, group: int, clock_ms: int
+    store: Store, cells: Cells, row: int, fact: Any, arm: int, group: int, clock_ms: int, news: Array
 ) -> int:
-    entry = store.entries[row]
-    enrolled = entry["arm"] != ABSENT
-    flags = entry["flags"] | fact["kind"] & (WITHDRAWN | CONFLICT)
-    first = False
-    if not fact["kind"] & WITHDRAWN:
-        flags |= MATCHED | (CONFLICT if enrolled and arm != entry["arm"] else 0)
-        first = not enrolled or enrols_before(store.names, store.text, fact, arm, group, entry)
-        if enrolled and fact["time_ms"] != entry["time_ms"]:
-            experiment, again_ms = store.names[entry["experiment"]], max(fact["time_ms"], entry["time_ms"])
-            experiment["again_ms"] = max(experiment["again_ms"], again_ms)
-            entry["again_s"] = min(max(entry["again_s"], (again_ms + 999) // 1000, 1), 0xFFFFFFFF)
-    if not first and flags == entry["flags"]:
+    entry, time_ms = store.entries[row], fact["time_ms"]
+    if entry["flags"] & WIPED:
+        return FORGOTTEN
+    experiment, enrolled = store.names[entry["experiment"]], entry["arm"] != ABSENT
+    flags, new = entry["flags"] | fact["kind"] & (WITHDRAWN | CONFLICT), assignment_in(fact, arm, group)
+    place = NOWHERE if fact["kind"] & (WITHDRAWN | AGAIN) else place_for(store, entry, new)
+    if enrolled and time_ms != entry["time_ms"] and not fact["kind"] & WITHDRAWN:
+        again_ms = max(time_ms, entry["time_ms"])
+        experiment["again_ms"] = max(experiment["again_ms"], again_ms)
+        entry["again_s"] = min(max(entry["again_s"], (again_ms + 999) // 1000, 1), 0xFFFFFFFF)
+    if place == NOWHERE and flags == entry["flags"]:
         return REPEATED
     if enrolled:
         count_enrolment(store, cells, row, clock_ms, -1)
+    else:
+        entry["time_ms"] = time_ms
     entry["flags"] = flags
-    if first or not enrolled:
-        entry["time_ms"] = fact["time_ms"]
-    if first:
-        entry["arm"], entry["group"], entry["probability"] = arm, group, fact["probability"]
-        entry["split"], entry["read_s"] = fact["split"], fact["read_s"]
+    if place != NOWHERE:
+        keep(store, row, place, new)
+        experiment["first_ms"] = min(experiment["first_ms"], time_ms)
+        experiment["held"] += not enrolled
+        entry["flags"] |= MATCHED
         store.entries[unnamed_entry(store, row)]["flags"] |= MATCHED
-    if first or enrolled:
+        if flags & (HAS_LINKS | HAS_ENROLLED) == HAS_LINKS:
+            flag_unit(store.entries, row, HAS_ENROLLED, True)
+            announce(news, row, ENROLLED)
+    if entry["arm"] != ABSENT:
+        settle(store, entry)
         count_enrolment(store, cells, row, clock_ms, 1)
         _schedule(store, row, clock_ms)
     return STORED
 
 
 @inlined
-def _add_outcome(
-    store: Store, cells: Cells, row: int, fact: Any, arm: int, metric: int, clock_ms: int, owed: Array
-) -> int:
+def _add_outcome(store: Store, cells: Cells, new: int, clock_ms: int, owed: Array, news: Array) -> int:
+    """`new` is the next node, which has been filled in."""
+    row = widened(store.nodes[new]["entry"])
+    if store.entries[row]["flags"] & WIPED:
+        return FORGOTTEN
     if not prepare(store, cells, row, clock_ms, owed):
         return NO_ROOM
-    new = store.sizes[NODES]
-    fill(store.nodes[new], row, fact, arm, metric)
-    if not link(store, cells, new, clock_ms):
+    if not hear(store, cells, new, clock_ms):
         return REPEATED
     store.sizes[NODES] += 1
+    note_outcome(store, news, new)
     return STORED
 
 

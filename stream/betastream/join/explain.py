@@ -1,39 +1,51 @@
 """The facts that a shard holds for one unit, and what they add to the counts."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from betastream.definitions.model import Metric
-from betastream.join.rules import classify, is_early, rule_of
+from betastream.join.lookup import rows_of
+from betastream.join.rules import classify, is_early, rule_of, stretch_at
 from betastream.join.shard import Shard
-from betastream.join.store.layout import NEVER, NO_CLOCK, OF_ROW
+from betastream.join.store.layout import (
+    ASIDE,
+    AT_ODDS,
+    IS_SHARED,
+    NEAR_SHARED,
+    NEVER,
+    NO_CLOCK,
+    OF_ROW,
+    WIPED,
+)
 from betastream.model import tallies
 from betastream.model.facts import (
     ABSENT,
-    CONFLICT,
     CORRECTION,
     DEFAULT_METRIC,
+    LINKED,
     SUCCESS,
     TIMELESS,
     UNSTATED,
     WITHDRAWN,
     hash_units,
 )
+from betastream.model.links import SAME, SHARED
 
 _YEAR_10000_MS = 253_402_300_800_000
 
 
 @dataclass(frozen=True)
 class Enrolment:
-    """The unit's first assignment. Later ones are not kept."""
+    """The unit's first assignment from the experiment's start on, or failing that its first."""
 
     time_ms: int
     arm: str
     group: str | None
     probability: float | None
     conflict: bool
+    left_out_by: Literal["start", "end", "ignore"] | None
 
 
 @dataclass(frozen=True)
@@ -47,6 +59,9 @@ class Outcome:
     correction: bool
     arm: str | None
     early: bool
+    ignored: bool
+    through_link: bool
+    """It is an outcome of an id that the unit is linked to."""
     of_row: bool
     """It is the latest version of a table's row. Earlier ones are not kept."""
     changed_ms: int | None
@@ -75,34 +90,38 @@ class Explanation:
     """Declared ones and those of `outcomes`. Empty unless the unit is enrolled and not withdrawn."""
     other_experiments: list[str]
     """Where else the unit is enrolled."""
+    links: int
+    """How many ids it is linked to."""
+    is_shared: bool
+    """That is too many for it to pass its outcomes along them."""
+    links_to_shared: int
+    """How many of those ids pass it nothing, for that reason."""
     forgotten_before_ms: int | None
     """Units enrolled before this have been forgotten."""
 
 
 def explain(shard: Shard, experiment: str, unit: str) -> Explanation:
-    code = int(shard.names.codes([experiment])[0])
-    high, low = hash_units([unit]).view(np.int64)[0]
-    shard.load(np.array([low]))
-    names, entries = shard.names.names, shard.units.entries
-    rows = np.flatnonzero((entries["unit_low"] == low) & (entries["unit_high"] == high))
-    row_in = dict(zip(entries["experiment"][rows].tolist(), rows.tolist(), strict=True))
-    row, unnamed = row_in.get(code, 0), row_in.get(ABSENT, 0)
-    entry = entries[row]
-    found = np.flatnonzero(np.isin(shard.units.nodes["entry"], [at for at in (row, unnamed) if at])).tolist()
-    voids = [at for at in found if shard.units.nodes[at]["metric"] == ABSENT]
-    outcomes = {at: _outcome(shard, at, row) for at in found if shard.units.nodes[at]["metric"] != ABSENT}
-    enrolment, withdrawn = _enrolment(entry, names), bool(entry["flags"] & WITHDRAWN)
+    """Of a unit that is erased it gives nothing, as of one that was never heard of."""
+    code, rows = int(shard.names.codes([experiment])[0]), rows_of(shard, hash_units([unit])[0])
+    names, entries, nodes = shard.names.names, shard.units.entries, shard.units.nodes
+    rows = {name: at for name, at in rows.items() if not entries[at]["flags"] & WIPED}
+    row, unnamed = rows.get(experiment, 0), rows.get("", 0)
+    entry, flags = entries[row], int(entries[unnamed]["flags"])
+    found = np.flatnonzero(np.isin(nodes["entry"], [at for at in (row, unnamed) if at]))
+    kinds, are_outcomes = nodes["kind"][found], nodes["metric"][found] != ABSENT
+    voids = found[~are_outcomes & (kinds & (OF_ROW | LINKED) == OF_ROW)].tolist()
+    notes = kinds[~are_outcomes].tolist()
+    outcomes = {at: _outcome(shard, at, row, code) for at in found[are_outcomes].tolist()}
+    enrolment, withdrawn = _enrolment(shard, entry), bool((entry["flags"] | flags) & WITHDRAWN)
     metrics = {}
-    if enrolment and not withdrawn:
+    if enrolment and not (withdrawn or enrolment.left_out_by):
         declared = shard.definitions.experiment(experiment)
         for metric in sorted({*declared.metrics, *(o.metric for o in outcomes.values())} or {DEFAULT_METRIC}):
             metric_code = int(shard.names.codes([metric])[0])
             store = shard.store
             rule = store.rules[rule_of(store.rules, store.names[code], metric_code)]
             root = entries[unnamed]["outcomes"]
-            counts, arm, deciding = classify(
-                store.nodes, store.names, store.text, entry, root, metric_code, rule, shard.clock_ms
-            )
+            counts, arm, deciding = classify(store, entry, root, metric_code, rule, shard.clock_ms)
             fields = [name for field, name in enumerate(tallies.COUNT_NAMES) if counts >> field & 1]
             metrics[metric] = Judgement(declared.metric(metric), names[arm], fields, outcomes.get(deciding))
     frozen = shard.frozen.experiments.get(experiment)
@@ -115,26 +134,45 @@ def explain(shard: Shard, experiment: str, unit: str) -> Explanation:
         ),
         voids=[_changed_ms(shard, at) for at in voids],
         metrics=metrics,
-        other_experiments=sorted(
-            names[other] for other, at in row_in.items() if at != row and entries[at]["arm"]
-        ),
+        other_experiments=sorted(other for other, at in rows.items() if at != row and entries[at]["arm"]),
+        links=notes.count(SAME),
+        is_shared=bool(flags & IS_SHARED),
+        links_to_shared=notes.count(SHARED) - bool(flags & IS_SHARED and flags & NEAR_SHARED),
         forgotten_before_ms=frozen.horizon_ms if frozen else None,
     )
 
 
-def _enrolment(entry: Any, names: list[str]) -> Enrolment | None:
+def _enrolment(shard: Shard, entry: Any) -> Enrolment | None:
     if entry["arm"] == ABSENT:
         return None
     probability = float(str(entry["probability"])) if entry["probability"] >= 0 else None
-    group = names[entry["group"]] or None
+    names, time_ms, experiment = (
+        shard.names.names,
+        int(entry["time_ms"]),
+        shard.names.rows[entry["experiment"]],
+    )
+    setting: Literal["start", "end", "ignore"] = (
+        "start"
+        if time_ms < experiment["start_ms"]
+        else "end"
+        if time_ms >= experiment["end_ms"]
+        else "ignore"
+    )
     return Enrolment(
-        int(entry["time_ms"]), names[entry["arm"]], group, probability, bool(entry["flags"] & CONFLICT)
+        time_ms=time_ms,
+        arm=names[entry["arm"]],
+        group=names[entry["group"]] or None,
+        probability=probability,
+        conflict=bool(entry["flags"] & AT_ODDS),
+        left_out_by=setting if entry["flags"] & ASIDE else None,
     )
 
 
-def _outcome(shard: Shard, at: int, row: int) -> Outcome:
+def _outcome(shard: Shard, at: int, row: int, experiment: int) -> Outcome:
     node, entry, names = shard.units.nodes[at], shard.units.entries[row], shard.names.names
     named, kind, time_ms = bool(node["entry"] == row), int(node["kind"]), int(node["time_ms"])
+    store = shard.store
+    rule = store.rules[rule_of(store.rules, store.names[experiment], node["metric"])]
     return Outcome(
         metric=names[node["metric"]],
         success=bool(kind & SUCCESS),
@@ -144,6 +182,8 @@ def _outcome(shard: Shard, at: int, row: int) -> Outcome:
         correction=bool(kind & CORRECTION),
         arm=names[node["arm"]] or None,
         early=bool(entry["arm"] != ABSENT and is_early(kind, time_ms, entry["time_ms"], named)),
+        ignored=stretch_at(store.stretches, rule, time_ms) >= 0,
+        through_link=bool(kind & LINKED),
         of_row=bool(kind & OF_ROW),
         changed_ms=_changed_ms(shard, at) if kind & OF_ROW else None,
     )

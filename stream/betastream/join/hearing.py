@@ -1,13 +1,13 @@
-"""Links an outcome into or out of its entry's tree, and counts again the enrolments that it may decide."""
+"""Puts an outcome in its entry's tree or takes it out, and recounts the enrolments that it may decide."""
 
 from typing import Any
 
 from betastream.join.cells.table import Cells, full
 from betastream.join.cells.tallying import count_enrolment, count_metric
 from betastream.join.store.index import unnamed_entry
-from betastream.join.store.layout import MATCHED, NEVER, UNCOUNTED, Array, Store
+from betastream.join.store.layout import ASIDE, MATCHED, NEVER, UNCOUNTED, Array, Store
 from betastream.join.store.outcomes import insert, remove, search
-from betastream.model.facts import ABSENT, CORRECTION, DAY_ALONE, SUCCESS, UNSTATED, WITHDRAWN
+from betastream.model.facts import ABSENT, CORRECTION, DAY_ALONE, LINKED, SUCCESS, UNSTATED, WITHDRAWN
 from betastream.runtime.jit import inlined, subroutine, widened
 
 FEW_EXPERIMENTS = 16
@@ -15,15 +15,15 @@ FEW_EXPERIMENTS = 16
 
 
 @inlined
-def fill(node: Any, row: int, fact: Any, arm: int, metric: int) -> None:
+def fill(node: Any, row: int, fact: Any, arm: int, metric: int, source: int) -> None:
     named = fact["experiment"] != ABSENT
-    node["time_ms"], node["read_s"] = fact["time_ms"], fact["read_s"]
+    node["time_ms"], node["read_s"], node["source"] = fact["time_ms"], fact["read_s"], source
     node["entry"], node["metric"], node["arm"] = row, metric, arm if named else ABSENT
-    node["kind"] = fact["kind"] & (SUCCESS | DAY_ALONE | (CORRECTION | UNSTATED if named else 0))
+    node["kind"] = fact["kind"] & (SUCCESS | DAY_ALONE | LINKED | (CORRECTION | UNSTATED if named else 0))
 
 
 @inlined
-def link(store: Store, cells: Cells, new: int, clock_ms: int) -> bool:
+def hear(store: Store, cells: Cells, new: int, clock_ms: int) -> bool:
     """Returns false, having changed nothing, if the tree holds the node's equal."""
     nodes = store.nodes
     node = nodes[new]
@@ -33,7 +33,7 @@ def link(store: Store, cells: Cells, new: int, clock_ms: int) -> bool:
     before, parent = search(nodes, store.names, store.text, root, new) if root else (0, 0)
     if before < 0:
         return False
-    # An outcome that follows one of its kind which belongs can decide nothing.
+    # An outcome that follows one of its kind which belongs can decide nothing, unless that is ignored.
     follows = before != 0 and nodes[before]["metric"] == metric and nodes[before]["kind"] == node["kind"]
     follows_ms = nodes[before]["time_ms"] if follows and not node["kind"] & CORRECTION else -NEVER
     unnamed = unnamed_entry(store, row) if entry["experiment"] != ABSENT else row
@@ -45,7 +45,7 @@ def link(store: Store, cells: Cells, new: int, clock_ms: int) -> bool:
 
 
 @subroutine
-def unlink(store: Store, cells: Cells, old: int, clock_ms: int) -> None:
+def unhear(store: Store, cells: Cells, old: int, clock_ms: int) -> None:
     row, metric = widened(store.nodes[old]["entry"]), widened(store.nodes[old]["metric"])
     entry = store.entries[row]
     unnamed = unnamed_entry(store, row) if entry["experiment"] != ABSENT else row
@@ -66,7 +66,8 @@ def _count(
         enrolment = entries[at]
         if enrolment["arm"] != ABSENT:
             entry["flags"] |= MATCHED
-            if metric != ABSENT and after_ms < enrolment["time_ms"] and not enrolment["flags"] & WITHDRAWN:
+            may_decide = after_ms < enrolment["time_ms"] or len(store.stretches) > 0
+            if metric != ABSENT and may_decide and not enrolment["flags"] & (WITHDRAWN | ASIDE):
                 count_metric(store, cells, at, widened(entries[unnamed]["outcomes"]), metric, clock_ms, sign)
         at = widened(enrolment["sibling"])
         if entry["experiment"] != ABSENT or at == row:
@@ -81,7 +82,7 @@ def prepare(store: Store, cells: Cells, row: int, clock_ms: int, owed: Array) ->
     """
     entry = store.entries[row]
     if entry["experiment"] == ABSENT and not entry["flags"] & UNCOUNTED and _is_in_many(store, row):
-        if not _uncount(store, cells, row, clock_ms):
+        if not uncount(store, cells, row, clock_ms):
             return False
         owed[0] += 1
         owed[owed[0]] = row
@@ -98,8 +99,8 @@ def _is_in_many(store: Store, row: int) -> bool:
     return True
 
 
-@inlined
-def _uncount(store: Store, cells: Cells, unnamed: int, clock_ms: int) -> bool:
+@subroutine
+def uncount(store: Store, cells: Cells, unnamed: int, clock_ms: int) -> bool:
     """Take away what the unit adds to every experiment. Returns whether there was room to finish."""
     at = unnamed
     while not store.entries[unnamed]["flags"] & UNCOUNTED:

@@ -10,14 +10,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from betastream.join.cells.table import Cells
-from betastream.join.hearing import fill, link, prepare, unlink
+from betastream.join.hearing import fill, hear, prepare, unhear
+from betastream.join.links.erasing import blank_void, note_erasure
+from betastream.join.links.passing import note_outcome
 from betastream.join.store.index import entry_for
 from betastream.join.store.layout import (
+    FORGOTTEN,
     IGNORED,
     NODES,
     OF_ROW,
     REPEATED,
     STORED,
+    WIPED,
     Array,
     Store,
     blank,
@@ -90,24 +94,32 @@ def add_version(
     codes: Array,
     clock_ms: int,
     owed: Array,
+    news: Array,
 ) -> int:
     """Returns the fact's fate, or NO_ROOM. It must then be given again, and goes on where it stopped."""
     slot = _slot_of(rows.slots, rows.versions, version["row"])
     first, metric = widened(rows.slots[slot]), codes[fact["label"]]
     is_newer = first != 0 and _order(version) > _order(rows.versions[first])
-    if is_newer and not _make_void(store, rows, cells, first, version, fact["read_s"], clock_ms, owed):
+    if is_newer and not _make_void(store, rows, cells, first, version, fact["read_s"], clock_ms, owed, news):
         return NO_ROOM
     if not fact["kind"] & OUTCOME:
         return STORED if is_newer else IGNORED
     if first != 0 and (metric == ABSENT or _order(version) < _order(rows.versions[first])):
         return STORED if is_newer else REPEATED
     row = entry_for(store, fact, codes[fact["experiment"]])
+    is_erased = store.entries[row]["flags"] & WIPED != 0
+    if is_erased and metric != ABSENT and (is_newer or first == 0):
+        note_erasure(store.names, fact["read_s"])  # it is saved as it came
+    if is_erased and first != 0:
+        return STORED if is_newer else FORGOTTEN
     if not prepare(store, cells, row, clock_ms, owed):
         return NO_ROOM
     # Several sources may each take an outcome from one version.
     nodes, new = store.nodes, store.sizes[NODES]
-    fill(nodes[new], row, fact, codes[fact["arm"]], metric)
+    fill(nodes[new], row, fact, codes[fact["arm"]], metric, version["source"])
     nodes[new]["kind"] |= OF_ROW
+    if is_erased:
+        blank_void(nodes[new])
     void, record = 0, first
     while record != 0:
         node = widened(rows.records[record]["node"])
@@ -116,12 +128,13 @@ def add_version(
         void = node if nodes[node]["metric"] == ABSENT else void
         record = widened(rows.records[record]["next"])
     if void != 0:
-        unlink(store, cells, void, clock_ms)
+        unhear(store, cells, void, clock_ms)
         nodes[void] = nodes[new]
     else:
         store.sizes[NODES] += 1
         _add_record(rows, slot, version, new)
-    _link(store, cells, void or new, clock_ms)
+    _hear(store, cells, void or new, clock_ms)
+    note_outcome(store, news, void or new)
     return STORED
 
 
@@ -135,6 +148,7 @@ def _make_void(
     read_s: int,
     clock_ms: int,
     owed: Array,
+    news: Array,
 ) -> bool:
     """Returns whether there was room to finish. Only then does the row take on the new version."""
     record = first
@@ -143,9 +157,10 @@ def _make_void(
         if store.nodes[node]["metric"] != ABSENT:
             if not prepare(store, cells, widened(store.nodes[node]["entry"]), clock_ms, owed):
                 return False
-            unlink(store, cells, node, clock_ms)
+            unhear(store, cells, node, clock_ms)
             store.nodes[node]["metric"] = ABSENT
-            _link(store, cells, node, clock_ms)
+            _hear(store, cells, node, clock_ms)
+            note_outcome(store, news, node)
         store.nodes[node]["read_s"] = read_s
         record = widened(rows.records[record]["next"])
     record = first
@@ -173,8 +188,8 @@ def _add_record(rows: RowTable, slot: int, version: Any, node: int) -> None:
 
 
 @subroutine
-def _link(store: Store, cells: Cells, node: int, clock_ms: int) -> None:
-    link(store, cells, node, clock_ms)
+def _hear(store: Store, cells: Cells, node: int, clock_ms: int) -> None:
+    hear(store, cells, node, clock_ms)
 
 
 @inlined
@@ -184,4 +199,4 @@ def _order(version: Any) -> tuple[int, ...]:
 
 @inlined
 def _content(node: Any) -> tuple[int, ...]:
-    return node["entry"], node["metric"], node["arm"], node["kind"], node["time_ms"]
+    return node["entry"], node["metric"], node["arm"], node["kind"], node["time_ms"], node["source"]

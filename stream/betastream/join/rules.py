@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from betastream.join.store.layout import NEVER, Array
+from betastream.join.store.layout import NEVER, Array, Store
 from betastream.join.store.names import sorts_before
 from betastream.join.store.outcomes import first_from, neighbours
 from betastream.model.facts import ABSENT, CORRECTION, DAY_ALONE, SUCCESS, UNSTATED
@@ -20,7 +20,7 @@ from betastream.model.tallies import (
     PENDING_SUCCESSES,
     SUCCESSES,
 )
-from betastream.runtime.jit import inlined, subroutine, widened
+from betastream.runtime.jit import inlined, widened
 
 SKEW_MS = 60_000
 _DAY_MS = 86_400_000
@@ -55,16 +55,14 @@ def silence(entry: Any, rule: Any, clock_ms: int) -> int:
     return 1 << CLOSED | (1 << FAILURES if rule["conversions"] else 1 << MISSING)
 
 
-@subroutine
-def classify(
-    nodes: Array, names: Array, text: Array, entry: Any, unnamed: int, metric: int, rule: Any, clock_ms: int
-) -> Classification:
+@inlined
+def classify(store: Store, entry: Any, unnamed: int, metric: int, rule: Any, clock_ms: int) -> Classification:
     """`unnamed` is the root of the unit's outcomes that name no experiment."""
-    deciding, notes = _deciding(nodes, names, text, entry, unnamed, metric, rule["conversions"])
+    deciding, notes = _deciding(store, entry, unnamed, metric, rule)
     arm = widened(entry["arm"])
     if deciding == 0:
         return notes | silence(entry, rule, clock_ms), arm, 0
-    node = nodes[deciding]
+    node = store.nodes[deciding]
     success = node["kind"] & SUCCESS != 0
     late = node["kind"] & CORRECTION == 0 and node["time_ms"] > entry["time_ms"] + rule["window_ms"]
     if rule["conversions"] and late:
@@ -81,38 +79,60 @@ def classify(
 
 
 @inlined
-def _deciding(
-    nodes: Array, names: Array, text: Array, entry: Any, unnamed: int, metric: int, successes_only: bool
-) -> tuple[int, int]:
+def _deciding(store: Store, entry: Any, unnamed: int, metric: int, rule: Any) -> tuple[int, int]:
     """The latest correction, else the first outcome that belongs; and the bits for heard and early."""
+    nodes, names, text = store.nodes, store.names, store.text
     first = correction = notes = 0
     for tree in range(2):
         root = widened(entry["outcomes"]) if tree == 0 else unnamed
         heard = 1 << HEARD | (tree == 0) << NAMED_HEARD
         # Visit the earliest node of each kind.
-        at = first_from(nodes, root, metric, 0, -NEVER)
-        while at != 0 and nodes[at]["metric"] == metric:
+        at = _unignored(store, rule, root, metric, first_from(nodes, root, metric, 0, -NEVER))
+        while at != 0:
             kind = widened(nodes[at]["kind"])
             last, following = neighbours(nodes, root, metric, kind + 1, -NEVER)
-            early = is_early(kind, nodes[at]["time_ms"], entry["time_ms"], tree == 0)
-            notes |= early << EARLY | (early and tree == 0) << NAMED_EARLY
+            if is_early(kind, nodes[at]["time_ms"], entry["time_ms"], tree == 0):
+                notes |= 1 << EARLY | (tree == 0) << NAMED_EARLY
+                at = first_from(nodes, root, metric, kind, _earliest_ms(kind, entry["time_ms"], tree == 0))
+                at = _unignored(store, rule, root, metric, at)
             if kind & CORRECTION:
                 notes |= heard
+                stretch = stretch_at(store.stretches, rule, nodes[last]["time_ms"])
+                while stretch >= 0:
+                    last = neighbours(nodes, root, metric, kind, store.stretches[stretch]["from_ms"])[0]
+                    stretch = stretch_at(store.stretches, rule, nodes[last]["time_ms"])
                 at = first_from(nodes, root, metric, kind, nodes[last]["time_ms"])
                 if correction == 0 or _overrides(names, text, nodes[at], nodes[correction]):
                     correction = at
-            elif not is_early(kind, nodes[last]["time_ms"], entry["time_ms"], tree == 0):
+            elif at != 0 and nodes[at]["kind"] == kind:
                 notes |= heard
-                if early:
-                    at = first_from(
-                        nodes, root, metric, kind, _earliest_ms(kind, entry["time_ms"], tree == 0)
-                    )
-                if (kind & SUCCESS or not successes_only) and (
+                if (kind & SUCCESS or not rule["conversions"]) and (
                     first == 0 or _precedes(names, text, nodes[at], nodes[first])
                 ):
                     first = at
-            at = following
+            at = _unignored(store, rule, root, metric, following)
     return correction if correction != 0 else first, notes & ~((notes >> HEARD & 1) << EARLY)
+
+
+@inlined
+def _unignored(store: Store, rule: Any, root: int, metric: int, first: int) -> int:
+    """This node or the next that the rule does not leave out, if that is of the metric. Otherwise 0."""
+    nodes, stretches, at = store.nodes, store.stretches, widened(first)
+    while at != 0 and nodes[at]["metric"] == metric:
+        stretch = stretch_at(stretches, rule, nodes[at]["time_ms"])
+        if stretch < 0:
+            return at
+        at = first_from(nodes, root, metric, widened(nodes[at]["kind"]), stretches[stretch]["to_ms"])
+    return 0
+
+
+@inlined
+def stretch_at(stretches: Array, owner: Any, time_ms: int) -> int:
+    """Which of a rule's or an experiment's stretches holds the time, or -1."""
+    for at in range(widened(owner["first_stretch"]), owner["first_stretch"] + owner["stretches"]):
+        if stretches[at]["from_ms"] <= time_ms < stretches[at]["to_ms"]:
+            return at
+    return -1
 
 
 @inlined
@@ -129,18 +149,6 @@ def _overrides(names: Array, text: Array, one: Any, other: Any) -> bool:
     if one["time_ms"] != other["time_ms"]:
         return bool(one["time_ms"] > other["time_ms"])
     return _precedes(names, text, one, other)
-
-
-@inlined
-def enrols_before(names: Array, text: Array, fact: Any, arm: int, group: int, entry: Any) -> bool:
-    """Whether an assignment comes before the one that enrolled the entry."""
-    if fact["time_ms"] != entry["time_ms"]:
-        return bool(fact["time_ms"] < entry["time_ms"])
-    if arm != entry["arm"]:
-        return sorts_before(names, text, arm, entry["arm"])
-    if group != entry["group"]:
-        return sorts_before(names, text, group, entry["group"])
-    return bool((fact["probability"], fact["split"]) < (entry["probability"], entry["split"]))
 
 
 @inlined

@@ -4,12 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from betastream.join.restating import chosen_facts
 from betastream.join.shard import Shard
-from betastream.join.store.layout import OF_ROW, Array
-from betastream.join.units import Units
-from betastream.model.facts import ABSENT, CONFLICT, FACT, OUTCOME, ROW, WITHDRAWN, Block, with_versions
-
-_BLOCK_FACTS = 20_000
+from betastream.join.store.layout import Array
+from betastream.model.facts import ABSENT, FACT, Block
 
 
 def stored_facts(shard: Shard) -> Iterator[Block]:
@@ -25,9 +23,28 @@ def repeats_mark(shard: Shard) -> list[Block]:
 
     It stands for all the repeated exposures, which would swell the changelog.
     """
+    latest_ms = int(shard.names.used["again_ms"].max())
+    return [repeats_up_to(latest_ms)] if latest_ms else []
+
+
+def repeats_up_to(time_ms: int) -> Block:
     mark = np.zeros(1, FACT)
-    mark["time_ms"] = latest_ms = shard.names.used["again_ms"].max()
-    return [Block(mark, [""])] if latest_ms else []
+    mark["time_ms"] = time_ms
+    return Block(mark, [""])
+
+
+def lacking_since_ms(shard: Shard, kept_for: dict[str, int]) -> int | None:
+    """The earliest of its experiments' starts that may call for assignments which the shard did not keep.
+
+    `kept_for` has the starts under which it took them in.
+    """
+    moved = {name: ms for name, ms in shard.definitions.starts_ms.items() if kept_for.get(name) != ms}
+    codes, names = shard.names.codes(list(moved)), shard.names.used
+    again_ms = np.maximum(names["again_ms"][codes], names["again_ms"][ABSENT])
+    starts_ms = names["start_ms"][codes]
+    return min(
+        starts_ms[(names["first_ms"][codes] < starts_ms) & (starts_ms <= again_ms)].tolist(), default=None
+    )
 
 
 def last_assigned_ms(shard: Shard, entries: Array) -> Array:
@@ -37,49 +54,3 @@ def last_assigned_ms(shard: Shard, entries: Array) -> Array:
     bound_ms = np.maximum(seen_ms, again_ms[ABSENT])
     repeated = (entries["again_s"] != 0) | (again_ms[ABSENT] != 0)
     return np.where(repeated, np.maximum(bound_ms, entries["time_ms"]), entries["time_ms"])
-
-
-def chosen_facts(units: Units, entries: Array, nodes: Array) -> Iterator[Array]:
-    """Of the rows that are true in `entries` and `nodes`, with the shard's codes for names."""
-    yield from assignments(units, entries & (units.entries["arm"] != ABSENT))
-    for facts in assignments(units, entries & (units.entries["flags"] & WITHDRAWN != 0)):
-        facts["kind"] = WITHDRAWN
-        yield facts
-    of_rows = units.nodes["kind"] & OF_ROW != 0
-    for rows in _chunks(nodes & ~of_rows):
-        yield _outcomes(units, rows, OUTCOME)
-    for rows in _chunks(nodes & of_rows):
-        yield with_versions(_outcomes(units, rows, OUTCOME | ROW), units.rows.versions_of(rows))
-
-
-def assignments(units: Units, chosen: Array, times_ms: Array | None = None) -> Iterator[Array]:
-    """The first of each chosen entry, or a copy of it at the entry's time in `times_ms`."""
-    for rows in _chunks(chosen):
-        found = units.entries.take(rows)
-        facts = _facts_of(found)
-        facts["time_ms"] = found["time_ms"] if times_ms is None else times_ms[rows]
-        facts["arm"], facts["label"], facts["kind"] = found["arm"], found["group"], found["flags"] & CONFLICT
-        for field in ("probability", "split", "read_s"):
-            facts[field] = found[field]
-        yield facts
-
-
-def _outcomes(units: Units, rows: Array, kind: int) -> Array:
-    found = units.nodes.take(rows)
-    facts = _facts_of(units.entries.take(found["entry"]))
-    facts["time_ms"], facts["read_s"] = found["time_ms"], found["read_s"]
-    facts["arm"], facts["label"] = found["arm"], found["metric"]
-    facts["kind"] = found["kind"] & ~np.uint8(OF_ROW) | kind
-    return facts
-
-
-def _chunks(chosen: Array) -> Iterator[Array]:
-    rows = np.flatnonzero(chosen)
-    return (rows[start : start + _BLOCK_FACTS] for start in range(0, len(rows), _BLOCK_FACTS))
-
-
-def _facts_of(entries: Array) -> Array:
-    facts = np.zeros(len(entries), FACT)
-    for field in ("unit_high", "unit_low", "experiment"):
-        facts[field] = entries[field]
-    return facts

@@ -13,20 +13,32 @@ from betastream.join.cells import periods
 from betastream.join.cells.survey import Survey
 from betastream.join.cells.table import LIMIT, USED, allocate, take_changes, touch, used
 from betastream.join.cells.tallying import CELLS_A_METRIC
-from betastream.join.counting import FORGOTTEN, add_facts, catch_up, close_windows, count_uncounted
+from betastream.join.counting import (
+    FORGOTTEN,
+    add_facts,
+    catch_up,
+    close_windows,
+    count_uncounted,
+    uncount_units,
+)
 from betastream.join.defining import lay_rules, reshaped, shapes_of
 from betastream.join.disk.records import Records, decode, encode
 from betastream.join.disk.run import Pages, read_pages
 from betastream.join.disk.runs import Runs
+from betastream.join.enrolling import settle_all
 from betastream.join.hearing import FEW_EXPERIMENTS
+from betastream.join.links.erasing import erase
+from betastream.join.links.notes import about_whole_ids, change_counts, find_units, take_notes
+from betastream.join.links.passing import no_news
+from betastream.join.links.sending import passed_on, refusals
 from betastream.join.retention.frozen import Frozen
 from betastream.join.retention.traces import Traces
 from betastream.join.store.index import absent_units
-from betastream.join.store.layout import NEVER, NO_CLOCK, SPAN, UNCOUNTED, Array, Store
+from betastream.join.store.layout import NEVER, NO_CLOCK, SPAN, STORED, UNCOUNTED, UNDECIDED, Array, Store
 from betastream.join.store.names import NameTable
 from betastream.join.units import Units, Unmatched
 from betastream.model import limits
-from betastream.model.facts import ABSENT, ROW, Block, apart
+from betastream.model.facts import ABSENT, ERASED, ROW, WITHDRAWN, Block, apart
 from betastream.model.routing import select
 from betastream.model.tallies import Rows
 
@@ -78,7 +90,7 @@ class Shard:
 
     @property
     def size_facts(self) -> int:
-        return int(self.names.used["units"].sum()) + len(self.units.nodes) - 1 + self.runs.held.nodes
+        return int(self.names.used["held"].sum()) + len(self.units.nodes) - 1 + self.runs.held.nodes
 
     @property
     def size_bytes(self) -> int:
@@ -94,6 +106,11 @@ class Shard:
     def closed_ms(self) -> int:
         """Windows are closed up to here, which is short of the clock while some on disk await `work`."""
         return min(self.clock_ms, self.runs.due_ms)
+
+    @property
+    def erased_s(self) -> int:
+        """When the first erasure was read whose facts may still be in its files or saves, or 0."""
+        return int(self.names.rows[ABSENT]["erased_s"])
 
     @property
     def unmatched(self) -> Unmatched:
@@ -117,32 +134,38 @@ class Shard:
         old, self.shapes = self.shapes, shapes_of(definitions)
         changed, names = reshaped(self.names, old, self.shapes), self.names.used
         names["horizon_ms"][frozen] = [each.horizon_ms for each in self.frozen.experiments.values()]
-        names["recount"] |= changed & ((names["units"] > 0) | names["recounting"])
+        names["recount"] |= changed & ((names["held"] > 0) | names["recounting"])
+        if changed.any() and len(self.units.entries) > 1:
+            settle_all(self.store, changed)
         if counted:
             self._catch_up(self.units, counted)
         self._begin_recount()
         self._finish()
 
-    def add(self, block: Block) -> Array:
-        """Returns each fact's fate: STORED, REPEATED, FORGOTTEN or IGNORED."""
+    def add(self, block: Block, outbox: list[Block] | None = None) -> Array:
+        """Returns each fact's fate: STORED, REPEATED, FORGOTTEN or IGNORED.
+
+        `outbox` gets the facts that follow for the other ends of links, which must reach their shards.
+        Leave it out only when giving a shard facts that it, or one before it, has stored.
+        """
         if self.is_over_its_room:
             self.spill()
         fates = np.full(len(block.facts), FORGOTTEN, np.uint8)
         if self.archived.isdisjoint(block.names):
-            self._add(block, fates)
+            self._add(block, fates, outbox)
         else:
             # Left out before their names are taken in, since no limit applies to those any more.
             is_open = np.array([name not in self.archived for name in block.names])
             rows = np.flatnonzero(is_open[block.facts["experiment"]])
-            fates[rows] = self._add(select(block, rows), fates[rows])
+            fates[rows] = self._add(select(block, rows), fates[rows], outbox)
         return fates
 
-    def _add(self, block: Block, fates: Array) -> Array:
+    def _add(self, block: Block, fates: Array, outbox: list[Block] | None) -> Array:
         facts, versions = apart(block.facts)
         codes = self.names.codes(block.names)
         if self.traces and len(barred := self.traces.bar(facts, self.names.rows["id"][codes])):
             rows = np.delete(np.arange(len(facts)), barred)
-            fates[rows] = self._add(select(block, rows), fates[rows])
+            fates[rows] = self._add(select(block, rows), fates[rows], outbox)
             return fates
         facts = facts.view()
         facts.flags.writeable = False  # as those from Kafka are, so that one compiled kernel serves all
@@ -151,19 +174,49 @@ class Shard:
             self.load(keys[: absent_units(store.slots, store.entries, facts, keys)])
             if len(versions):
                 self.load(versions["row"][facts["kind"] & ROW != 0].view(np.int64))
-        self.units.make_room(len(facts), len(versions))
-        table = self.units.rows
-        owed = np.empty(1 + len(facts) + (table.size[0] if len(versions) else 0), np.int64)
+        chosen, rows = about_whole_ids(facts), len(versions) and int(np.count_nonzero(facts["kind"] & ROW))
+        self.units.make_room(len(facts) + len(chosen), rows)
+        fates[:], table = UNDECIDED, self.units.rows
+        if len(chosen):
+            self._take_notes(facts, versions, chosen, fates, outbox)
+        most_changes = len(facts) + (rows and rows + int(table.size[0]))
+        owed, news = np.empty(1 + most_changes, np.int64), no_news(most_changes)
         owed[0] = 0
 
         def step(at: int) -> int:
-            store, clock_ms = self.store, self.clock_ms
-            return add_facts(store, table, self.cells, facts, versions, codes, clock_ms, fates, owed, at)
+            store, cells, clock_ms = self.store, self.cells, self.clock_ms
+            return add_facts(store, table, cells, facts, versions, codes, clock_ms, fates, owed, news, at)
 
         self._run(step, len(facts))
         if owed[0]:
             self._count(owed[1 : 1 + owed[0]])
+        self._send(news, facts, outbox)
         return fates
+
+    def _take_notes(
+        self, facts: Array, versions: Array, chosen: Array, fates: Array, outbox: list[Block] | None
+    ) -> None:
+        """Decides the chosen facts, but for the passed outcomes that may count."""
+        find_units(self.store, facts, chosen, rows := np.empty(len(chosen), np.int64))
+        kinds, news = facts["kind"][chosen], no_news(2 * len(chosen))
+        changing = rows[change_counts(kinds, facts["label"][chosen])]
+        if len(changing):
+            self._run(
+                lambda at: uncount_units(self.store, self.cells, changing, self.clock_ms, at), len(changing)
+            )
+        take_notes(self.store, facts, versions, chosen, rows, fates, news)
+        self._send(news, facts, outbox)
+        if outbox is not None and len(versions) and len(refused := chosen[fates[chosen] == FORGOTTEN]):
+            outbox += (Block(each, [""]) for each in refusals(facts[refused], versions[refused]))
+        if len(changing):
+            erasures = (kinds == WITHDRAWN | ERASED) & (fates[chosen] == STORED)
+            erase(self.store, rows[erasures], facts["read_s"][chosen[erasures]])
+            self._count(changing)
+
+    def _send(self, news: Array, causes: Array, outbox: list[Block] | None) -> None:
+        if outbox is not None and news[0, 0]:
+            sent = passed_on(self.units, self.store, news, int(causes["read_s"].max()))
+            outbox += (select(Block(facts, self.names.names)) for facts in sent)
 
     def advance(self, clock_ms: int) -> None:
         if clock_ms > self.clock_ms:
@@ -177,7 +230,7 @@ class Shard:
     def mark_changed(self, wanted: Array) -> None:
         """Have the next `changes` give every cell of these experiments."""
         names = self.names.used
-        counted = names["units"] > 0
+        counted = names["first_ms"] != NEVER
         counted[self.names.codes(list(self.frozen.experiments))] = True
         names["unreported"] += counted & wanted
         touch(self.cells, wanted, False)
@@ -350,4 +403,4 @@ class Shard:
         return 2 * CELLS_A_METRIC * (metrics + FEW_EXPERIMENTS + 1)
 
     def _store_of(self, units: Units) -> Store:
-        return units.store(self.names, self._rules, self.spans)
+        return units.store(self.names, *self._rules, self.spans)

@@ -21,7 +21,9 @@ GONE = LINKED | 3  # it is erased, and with it the link and what it has passed
 LAPSED = LINKED | 4  # its enrolments are forgotten, which takes back ENROLLED
 
 
-def notes(units: NDArray[np.integer], others: NDArray[np.integer], says: int, read_s: int) -> Facts:
+def notes(
+    units: NDArray[np.integer], others: NDArray[np.integer], says: NDArray[np.integer] | int, read_s: int
+) -> Facts:
     """One for each unit, about the other id beside it. Both are rows of (`unit_high`, `unit_low`)."""
     facts, versions = np.zeros(len(units), FACT), np.zeros(len(units), VERSION)
     facts["unit_high"], facts["unit_low"] = units.T

@@ -49,6 +49,7 @@ TOTAL = 0
 GROUP = 1  # the group; none; the weight
 AGE = 2  # closed windows: the age bin of a conversion (SUCCESSES), or AGE_BINS for none (PENDING)
 DELAY = 3  # the bit length of an outcome's delay in ms
+SHARED_IDS = DELAY  # under SILENT, which has no delays: units at either end of a link that passes nothing
 PROBABILITY = 4  # eighths of an octave below 1; none; the probability
 TIMELINE = 5  # a time in seconds (ASSIGNED, HEARD); the bit length of an outcome's delivery lag in seconds
 COHORT = 6  # open windows: the time of enrolment in age bins; one more than the bin of a conversion, or 0

@@ -30,6 +30,14 @@ class Tick(msgspec.Struct):
     counted_ms: int
 
 
+class Passed(msgspec.Struct):
+    """These shards have sent along their links all that follows from the inputs up to these times."""
+
+    to_ms: dict[int, int]
+    shards: int
+    """How many there are in all."""
+
+
 class FactsRecord(msgspec.Struct):
     names: list[str] = []
     facts: memoryview = memoryview(b"")
@@ -39,6 +47,7 @@ class FactsRecord(msgspec.Struct):
     """One for each of the facts that is of a row, without its last field."""
     sources: memoryview = memoryview(b"")
     """That field, for each of the facts that is LINKED."""
+    passed: Passed | None = None
 
     @classmethod
     def of(cls, block: Block, read_ms: int = 0, tick: Tick | None = None) -> FactsRecord:

@@ -18,8 +18,10 @@ from betastream.model.tallies import (
     LOGGED,
     PENDING,
     PERIOD,
+    SHARED_IDS,
     SILENT,
     SUCCESSES,
+    UNITS,
     WITHDRAWALS,
     Rows,
     name_id,
@@ -167,6 +169,8 @@ class _Assessor:
             counts.arms, experiment.primary_among(list(counts.metrics)), policy, statuses
         )
         found.checks["conflicts"] = records.conflicts(totals[CONFLICTS], totals[ASSIGNED])
+        if near_shared := int(silent[SHARED_IDS][:, UNITS].sum()):
+            found.checks["links"] = records.shared_ids(near_shared)
         stray_units = int(counts.enrolment[:, ASSIGNED].sum()) - totals[ASSIGNED]
         found.checks["strays"] = arms.strays(
             [counts.arms[arm] for arm in sorted(strays)], stray_units, totals[ASSIGNED] > 0

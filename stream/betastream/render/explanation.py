@@ -3,9 +3,15 @@
 from betastream.join.explain import Enrolment, Explanation, Judgement, Outcome
 from betastream.join.rules import SKEW_MS
 from betastream.model.instants import iso
+from betastream.model.links import MOST_LINKS
 from betastream.render.terminal import duration, printable
 
 _PLACES = {"successes": "a success", "failures": "a failure", "pending": "pending", "missing": "missing"}
+_LEFT_OUT = {
+    "start": "it has no assignment from the experiment's `start` on. Its next one will enrol it",
+    "end": "it was first assigned after the experiment's `end`",
+    "ignore": "it enrolled in a stretch of time that `ignore` takes back",
+}
 
 
 def render(experiment: str, unit: str, found: Explanation, dated: bool = True) -> str:
@@ -16,6 +22,8 @@ def render(experiment: str, unit: str, found: Explanation, dated: bool = True) -
     lines += ["", "Facts held", *(f"  {fact}" for fact in _facts(found, dated) or ["none"]), ""]
     if found.enrolment is None:
         lines += _not_enrolled(found)
+    elif found.enrolment.left_out_by:
+        lines.append(f"It counts nowhere: {_LEFT_OUT[found.enrolment.left_out_by]}.")
     else:
         lines += _enrolled(found.enrolment, found.withdrawn)
         for metric, judgement in found.metrics.items():
@@ -24,6 +32,13 @@ def render(experiment: str, unit: str, found: Explanation, dated: bool = True) -
             lines += [f"  {reason}" for reason in _reasons(judgement, found.enrolment, dated)]
         if found.metrics:
             lines += ["", "In any other metric that the experiment has, the unit is silent."]
+    if found.is_shared:
+        lines += ["", f"With more than {MOST_LINKS} links, it passes none of its outcomes along them."]
+    if found.links_to_shared:
+        lines += [
+            "",
+            f"An id that it is linked to has more than {MOST_LINKS} links, and passes it no outcome.",
+        ]
     if found.other_experiments:
         lines += ["", f"The unit is enrolled in {', '.join(map(repr, found.other_experiments))}."]
     return "\n".join(map(printable, lines))
@@ -40,6 +55,8 @@ def _facts(found: Explanation, dated: bool) -> list[str]:
     facts.sort(key=lambda fact: (fact[0] is None, fact[0]))
     lines = [f"{iso(ms) if dated and ms is not None else 'undated':24}  {words}" for ms, words in facts]
     lines += [f"a row whose latest version{_changed(ms)} gives the unit no outcome" for ms in found.voids]
+    if found.links:
+        lines.append(f"links to {found.links:,} other ids" if found.links > 1 else "a link to one other id")
     return lines + ["a withdrawal"] * found.withdrawn
 
 
@@ -54,7 +71,9 @@ def _outcome(outcome: Outcome) -> str:
         "a correction": outcome.correction,
         f"reports arm {outcome.arm!r}": outcome.arm is not None,
         "names no experiment": not outcome.names_experiment,
+        "of a linked id": outcome.through_link,
         "early, so it does not count": outcome.early,
+        "`ignore` leaves it out": outcome.ignored,
     }
     said = [remark for remark, applies in remarks.items() if applies]
     return f"{words} ({'; '.join(said)})" if said else words

@@ -68,6 +68,8 @@ class Pacing(msgspec.Struct, frozen=True, kw_only=True):
     join_idle_s: float = 0.5
     join_check_s: float = 3
     """Between checks that every shard is getting somewhere."""
+    passed_s: float = 0.2
+    """Where there are links, the least time between a worker's words to the shards of how far it has got."""
     restore_again_s: float = 2
     restore_share: float = 0.1
     """Of the time, for restores that keep running out of memory."""
@@ -88,8 +90,8 @@ class Pacing(msgspec.Struct, frozen=True, kw_only=True):
     images: Share = Share(0.01, burst_s=0.05, longest_wait_s=60)
     image_s: float = 300
     """An image is cheapest just after a shard has gone to disk. It waits no longer than this for that."""
-    abandoned_s: float = 86_400
-    """A folder that no worker has locked or changed for this long is deleted."""
+    abandoned_s: float = 72_000
+    """A folder that no worker has locked or changed for this long is deleted, and any erased id with it."""
 
     # Sweeps
     surveys: Share = Share(0.01, burst_s=0.015)
@@ -98,6 +100,9 @@ class Pacing(msgspec.Struct, frozen=True, kw_only=True):
     """Rewriting a shard is worth it once this much of it can go."""
     sweep_facts_a_second: float = 2_000
     """For less, it is rewritten no faster than this."""
+    purge_facts_a_second: float = 200
+    """After an erasure a shard is rewritten whole, so a large one waits for more of them."""
+    purge_within_s: float = 43_200
 
     # The census, for the checks on unmatched outcomes and returning units
     census_s: float = 3
@@ -201,6 +206,9 @@ class Pacing(msgspec.Struct, frozen=True, kw_only=True):
     def is_save_due(self, now_s: float, saved_at_s: float, unsaved_facts: int) -> bool:
         wait_s = self.save_s if unsaved_facts else self.save_clock_s
         return unsaved_facts >= self.save_facts or now_s - saved_at_s > wait_s
+
+    def is_purge_due(self, waited_s: float, held_facts: int) -> bool:
+        return waited_s > min(held_facts / self.purge_facts_a_second, self.purge_within_s)
 
     def is_sweep_due(self, now_s: float, swept_at_s: float, freed_facts: int, held_facts: int) -> bool:
         is_overdue = now_s - swept_at_s > held_facts / self.sweep_facts_a_second

@@ -1,5 +1,6 @@
 """Loads or compiles every kernel before the worker joins a group, where a pause would cost its partitions."""
 
+import numpy as np
 import orjson
 
 from betastream.decode.binary.avro_schema import plan_avro
@@ -8,9 +9,12 @@ from betastream.decode.json.lines import count_joined
 from betastream.decode.names import Names
 from betastream.definitions.model import Definitions, Experiment, Metric
 from betastream.engine import Engine
+from betastream.join.lookup import linked_ids
 from betastream.join.rows import RowTable
 from betastream.join.shard import Room, Shard
 from betastream.kafka.fetch.values import sound_records, values_as_lines
+from betastream.model.facts import ERASED, FACT, WITHDRAWN, Block, hash_units
+from betastream.model.links import link_facts
 
 
 def warm_up() -> None:
@@ -29,6 +33,12 @@ def warm_up() -> None:
             for block in decoder.decode_lines(topic, lines, 1 << 41).blocks:
                 engine.add(block)
                 shard.add(block)
+    ids = hash_units(["0", "1"])
+    erasure = np.zeros(1, FACT)
+    erasure["kind"] = WITHDRAWN | ERASED
+    for facts in (link_facts(ids[:1], ids[1:], 0), erasure):
+        shard.add(Block(facts, [""]), [])
+    linked_ids(shard, ids[0])
     engine.advance(1 << 41)
     engine.snapshots()
     _ = engine.unmatched

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from betastream.join.cells.periods import Sample
-from betastream.join.store.layout import Array
+from betastream.join.store.layout import ASIDE, Array
 from betastream.model.facts import ABSENT
 
 SAMPLE_UNITS = 1 << 15
@@ -19,8 +19,8 @@ class Survey:
 
         `parts` gives all the shard's entries, some at a time.
         """
-        self._one_in = np.maximum(-(-names["units"].astype(np.int64) // SAMPLE_UNITS), 1)
-        sizes = names["recount"] * names["units"] // self._one_in
+        self._one_in = np.maximum(-(-names["held"].astype(np.int64) // SAMPLE_UNITS), 1)
+        sizes = names["recount"] * names["held"] // self._one_in
         self.wanted = names["recount"] & (sizes.cumsum() - sizes < _MOST_UNITS)
         self._parts, self._codes, self._seconds = parts, list[Array](), list[Array]()
         self.step()
@@ -31,7 +31,8 @@ class Survey:
             return False
         codes = entries["experiment"]
         drawn = (entries["unit_low"] * 0x2545F4914F6CDD1D >> 32) % self._one_in[codes] == 0
-        rows = np.flatnonzero(self.wanted[codes] & (entries["arm"] != ABSENT) & drawn)
+        takes_part = (entries["arm"] != ABSENT) & (entries["flags"] & ASIDE == 0)
+        rows = np.flatnonzero(self.wanted[codes] & takes_part & drawn)
         self._codes.append(codes[rows])
         self._seconds.append(entries["time_ms"][rows] // 1000)
         return True

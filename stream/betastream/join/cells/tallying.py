@@ -9,8 +9,17 @@ from betastream.join.cells.periods import span_of
 from betastream.join.cells.table import Cells, add
 from betastream.join.rules import classify, is_closed, next_metric, rule_of, silence
 from betastream.join.store.index import unnamed_entry
-from betastream.join.store.layout import DEFAULT_CODE, NEVER, NO_CLOCK, UNCOUNTED, Store
-from betastream.model.facts import ABSENT, CONFLICT, CORRECTION, SUCCESS, TIMELESS, WITHDRAWN
+from betastream.join.store.layout import (
+    ASIDE,
+    AT_ODDS,
+    DEFAULT_CODE,
+    NEAR_SHARED,
+    NEVER,
+    NO_CLOCK,
+    UNCOUNTED,
+    Store,
+)
+from betastream.model.facts import ABSENT, CORRECTION, SUCCESS, TIMELESS, WITHDRAWN
 from betastream.model.spans import PARTS
 from betastream.model.tallies import (
     AGE,
@@ -34,6 +43,7 @@ from betastream.model.tallies import (
     PERIOD,
     PROBABILITY,
     PROBABILITY_SCALE,
+    SHARED_IDS,
     SILENT,
     SQUARES,
     SUCCESSES,
@@ -56,7 +66,7 @@ _LEAST_WEIGHED = 1e-3
 def count_enrolment(store: Store, cells: Cells, row: int, clock_ms: int, sign: int) -> None:
     """All that an enrolled unit adds."""
     entry = store.entries[row]
-    if entry["flags"] & UNCOUNTED:
+    if entry["flags"] & (UNCOUNTED | ASIDE):
         return
     code = widened(entry["experiment"])
     experiment = store.names[code]
@@ -71,6 +81,8 @@ def count_enrolment(store: Store, cells: Cells, row: int, clock_ms: int, sign: i
         band = int(-8 * math.log2(max(entry["probability"], 1 / PROBABILITY_SCALE)))
         at = add(cells, code, SILENT, widened(entry["arm"]), PROBABILITY, band, 1 << ASSIGNED, sign)
         cells.rows[at, SUM] += sign * int(entry["probability"] * PROBABILITY_SCALE + 0.5)
+    if entry["flags"] & NEAR_SHARED:
+        add(cells, code, SILENT, ABSENT, SHARED_IDS, 0, 1 << ASSIGNED, sign)
     count_results(store, cells, row, clock_ms, sign)
 
 
@@ -82,7 +94,7 @@ def count_results(store: Store, cells: Cells, row: int, clock_ms: int, sign: int
     experiment["unreported"] += 1
     other = store.rules[experiment["first_rule"]]
     state = 1 << ASSIGNED | (entry["probability"] > 0) << LOGGED
-    state |= (entry["flags"] & CONFLICT != 0) << CONFLICTS
+    state |= (entry["flags"] & AT_ODDS != 0) << CONFLICTS
     state |= 1 << WITHDRAWALS if entry["flags"] & WITHDRAWN else silence(entry, other, clock_ms)
     _spread(store, cells, entry, SILENT, widened(entry["arm"]), state, True, sign)
     if entry["flags"] & WITHDRAWN:
@@ -107,9 +119,7 @@ def count_metric(
     experiment["unreported"] += 1
     its_rule = rule_of(store.rules, experiment, metric)
     rule, other = store.rules[its_rule], store.rules[experiment["first_rule"]]
-    counts, arm, deciding = classify(
-        store.nodes, store.names, store.text, entry, unnamed, metric, rule, clock_ms
-    )
+    counts, arm, deciding = classify(store, entry, unnamed, metric, rule, clock_ms)
     may_lead = _may_lead(experiment, metric, its_rule != experiment["first_rule"], counts, sign)
     silent = silence(entry, other, clock_ms)
     if counts != silent:

@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from betastream.join.counting import next_deadline
+from betastream.join.enrolling import settle
 from betastream.join.rows import RowTable, restore_version
 from betastream.join.store.index import entry_of
-from betastream.join.store.layout import ENTRIES, NEVER, NODES, OF_ROW, Array, Store, blank
-from betastream.join.store.outcomes import insert, search
-from betastream.model.facts import ABSENT
+from betastream.join.store.layout import ENTRIES, NEVER, NODES, OF_ROW, SPARE, Array, Store, blank
+from betastream.join.store.outcomes import hang
+from betastream.model.facts import ABSENT, LINKED
 from betastream.runtime.jit import inlined, kernel, widened
 
 RECORD = np.dtype(
@@ -121,20 +122,23 @@ def decode(records: Records, store: Store, rows: RowTable, owners: Array) -> Non
             owners[row - first_row], entry = place, store.entries[row]
             more, at = _get_entry(records.data, at, entry)
             while more:
-                new, root = store.sizes[NODES], widened(entry["outcomes"])
+                new = store.sizes[NODES]
                 store.sizes[NODES] += 1
                 node = store.nodes[new]
                 node["entry"], node["left"], node["right"] = row, 0, 0
                 more, at = _get_node(records.data, at, node)
-                if root:
-                    parent = search(store.nodes, store.names, store.text, root, new)[1]
-                    entry["outcomes"] = insert(store.nodes, store.names, store.text, root, new, parent)
+                if node["kind"] == SPARE:
+                    node["left"], entry["spares"] = entry["spares"], new
+                elif entry["outcomes"]:
+                    hang(store.nodes, store.names, store.text, entry, new)
                 else:
                     entry["outcomes"] = new
                 if node["kind"] & OF_ROW:
                     version = rows.versions[rows.size[0]]
                     at = _get_version(records, at, version)
                     restore_version(rows, version, new)
+            if entry["arm"] != ABSENT:
+                settle(store, entry)  # the definitions may have changed since it was written
 
 
 @inlined
@@ -143,8 +147,8 @@ def _put_entry(data: Array, at: int, entry: Any, has_nodes: bool) -> int:
     at = put(data, put(data, at, widened(entry["group"])), entry["time_ms"])
     at = put(data, put(data, at, widened(entry["read_s"])), widened(entry["again_s"]))
     at = put(data, at, widened(np.float32(entry["probability"]).view(np.uint32)))
-    data[at], data[at + 1] = entry["split"], entry["flags"] << 1 | has_nodes
-    return at + 2
+    data[at] = entry["split"]
+    return put(data, at + 1, widened(entry["flags"]) << 1 | has_nodes)
 
 
 @inlined
@@ -157,8 +161,10 @@ def _get_entry(data: Array, at: int, entry: Any) -> tuple[int, int]:
     entry["again_s"], at = get(data, at)
     bits, at = get(data, at)
     entry["probability"] = np.uint32(bits).view(np.float32)
-    entry["split"], entry["flags"] = data[at], data[at + 1] >> 1
-    return widened(data[at + 1]) & 1, at + 2
+    entry["split"] = data[at]
+    bits, at = get(data, at + 1)
+    entry["flags"] = bits >> 1
+    return bits & 1, at
 
 
 @inlined
@@ -166,7 +172,7 @@ def _put_node(data: Array, at: int, node: Any, more: bool) -> int:
     at = put(data, put(data, at, widened(node["metric"])), widened(node["arm"]))
     at = put(data, put(data, at, node["time_ms"]), widened(node["read_s"]))
     data[at] = node["kind"] << 1 | more
-    return at + 1
+    return put(data, at + 1, node["source"]) if node["kind"] & (LINKED | SPARE) else at + 1
 
 
 @inlined
@@ -175,8 +181,9 @@ def _get_node(data: Array, at: int, node: Any) -> tuple[int, int]:
     node["arm"], at = get(data, at)
     node["time_ms"], at = get(data, at)
     node["read_s"], at = get(data, at)
-    node["kind"] = data[at] >> 1
-    return widened(data[at]) & 1, at + 1
+    node["kind"], more = data[at] >> 1, widened(data[at]) & 1
+    node["source"], at = get(data, at + 1) if node["kind"] & (LINKED | SPARE) else (0, at + 1)
+    return more, at
 
 
 @inlined

@@ -29,7 +29,7 @@ class Held(msgspec.Struct):
     def note(self, units: Units, first_node: int, sign: int) -> None:
         """The units' nodes from this one on have come to the runs, or with a `sign` of -1 left them."""
         outcomes, first_read_s = units.unmatched(first_node)
-        self.nodes += sign * (len(units.nodes) - first_node)
+        self.nodes += sign * int(np.count_nonzero(units.nodes["entry"][first_node:]))
         self.unmatched += sign * outcomes
         self.first_read_s = min(self.first_read_s, first_read_s)
         self.has_rows |= len(units.rows.nodes) > 1

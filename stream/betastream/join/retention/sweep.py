@@ -7,14 +7,17 @@ from itertools import chain
 import numpy as np
 
 from betastream.definitions.model import Experiment
+from betastream.join.links.sending import told
+from betastream.join.restating import chosen_facts, repeats
 from betastream.join.retention.frozen import Frozen, FrozenExperiment, frozen_cells
 from betastream.join.retention.traces import pack_traces
 from betastream.join.retention.witnesses import fewest
-from betastream.join.saving import assignments, chosen_facts, last_assigned_ms
+from betastream.join.saving import last_assigned_ms
 from betastream.join.shard import Shard
-from betastream.join.store.layout import MATCHED, NEVER, Array
+from betastream.join.store.layout import HAS_LINKS, MATCHED, NEVER, OF_ROW, WIPED, Array
 from betastream.join.units import Units, Unmatched
-from betastream.model.facts import ABSENT, WITHDRAWN, Block
+from betastream.model.facts import ABSENT, LINKED, WITHDRAWN, Block
+from betastream.model.links import ENROLLED, LAPSED, SAME
 from betastream.model.routing import select
 from betastream.model.tallies import ARM, GROUP, INDEX, METRIC, WIDTH, facets, name_id, pack, unpack
 
@@ -24,6 +27,35 @@ _SAMPLED_PAGES = 128
 def _held_from_s(shard: Shard) -> int:
     """Whole seconds are rounded down, so one more makes it at least `hold`."""
     return (shard.clock_ms - shard.definitions.hold_ms) // 1000 - 1
+
+
+def _are_notes(nodes: Array) -> Array:
+    return np.asarray((nodes["metric"] == ABSENT) & (nodes["kind"] & (LINKED | OF_ROW) == LINKED))
+
+
+def _enrolled(units: Units, chosen: Array) -> Array:
+    """The `unit_low` of each of the chosen entries that is enrolled."""
+    return np.asarray(units.entries["unit_low"][chosen & (units.entries["arm"] != ABSENT)])
+
+
+def _kept_by_links(units: Units, linked: Array, forgotten: Array) -> Array:
+    """For these nodes, whether an id at either end of their link stays enrolled."""
+    own = units.entries["unit_low"][linked["entry"]]
+    are_notes = _are_notes(linked)
+    pairs = own * 3 + np.where(are_notes, linked["time_ms"], linked["source"])
+    pinned = pairs[are_notes & (linked["kind"] == ENROLLED)]
+    return np.asarray(np.isin(own, _enrolled(units, ~forgotten)) | np.isin(pairs, pinned))
+
+
+def _lapses(units: Units, forgotten: Array, now_s: int) -> list[Block]:
+    """Word to the ids that are linked to a unit whose last enrolment is being forgotten."""
+    leaving = _enrolled(units, forgotten & (units.entries["flags"] & HAS_LINKS != 0))
+    if not len(leaving):
+        return []
+    nodes, leaving = units.nodes, np.setdiff1d(leaving, _enrolled(units, ~forgotten))
+    links = np.flatnonzero(_are_notes(nodes) & (nodes["kind"] == SAME))
+    links = links[np.isin(units.entries["unit_low"][nodes["entry"][links]], leaving)]
+    return [Block(told(units, links, LAPSED, now_s), [""])] if len(links) else []
 
 
 class Sweep:
@@ -42,8 +74,10 @@ class Sweep:
         """How many can go. For those on disk it is an estimate."""
         for units, weight in shard.parts(_SAMPLED_PAGES):
             entries, nodes = self._forgotten(units)
-            going = np.count_nonzero(entries) + np.count_nonzero(nodes | self._expired(units))
+            going = np.count_nonzero(entries) + np.count_nonzero(nodes | self._expired(units, entries))
             self.facts += int(weight * going)
+        self.outbox: list[Block] = []
+        """As `Shard.add` has it, once it is carried out."""
         self.archives = [
             name
             for name, experiment in definitions.experiments.items()
@@ -57,7 +91,7 @@ class Sweep:
         forgets = any(
             experiment.archived or experiment.forget_after_ms is not None for experiment in experiments
         )
-        return cls(shard) if forgets or held.first_read_s < _held_from_s(shard) else None
+        return cls(shard) if forgets or shard.erased_s or held.first_read_s < _held_from_s(shard) else None
 
     def _horizon_ms(self, experiment: Experiment) -> int:
         if experiment.archived:
@@ -73,15 +107,18 @@ class Sweep:
         horizons_ms = self._horizons_ms[entries["experiment"]]
         enrolled_or_withdrawn = (entries["arm"] != ABSENT) | (entries["flags"] & WITHDRAWN != 0)
         forgotten = (horizons_ms == NEVER) | enrolled_or_withdrawn & (entries["time_ms"] < horizons_ms)
+        forgotten &= entries["flags"] & WIPED == 0
         return forgotten, forgotten[units.nodes["entry"]]
 
-    def _expired(self, units: Units) -> Array:
+    def _expired(self, units: Units, forgotten: Array) -> Array:
         nodes = units.nodes
         matchless = units.entries["flags"][nodes["entry"]] & MATCHED == 0
+        if len(linked := np.flatnonzero(nodes["kind"] & LINKED)):
+            matchless[linked] |= ~_kept_by_links(units, nodes.take(linked), forgotten)
         return np.asarray(matchless & (nodes["read_s"] < _held_from_s(self._shard)) & (nodes["entry"] != 0))
 
     def carry_out(self, each_step: Callable[[], None] = lambda: None) -> Shard:
-        """A new shard with the same counts. The old one is unchanged."""
+        """A new shard with the same counts, and no trace of what was erased. The old one is unchanged."""
         old = self._shard
         new = Shard(old.definitions, old.clock_ms, self._freeze(each_step), old.room)
         for units, _ in old.parts():
@@ -89,10 +126,11 @@ class Sweep:
             (forgotten, forgotten_nodes), entries = self._forgotten(units), units.entries
             last_ms, orphaned = last_assigned_ms(old, entries), self._unnamed_nodes(units, forgotten)[1]
             repeated = (entries["arm"] != ABSENT) & ~forgotten & (last_ms > entries["time_ms"])
-            kept = ~(forgotten_nodes | self._expired(units) | orphaned) & (units.nodes["entry"] != 0)
-            self._pour(
-                chain(chosen_facts(units, ~forgotten, kept), assignments(units, repeated, last_ms)), new
+            kept = ~(forgotten_nodes | self._expired(units, forgotten) | orphaned) & (
+                units.nodes["entry"] != 0
             )
+            self.outbox += _lapses(units, forgotten, old.clock_ms // 1000)
+            self._pour(chain(chosen_facts(units, ~forgotten, kept), repeats(units, repeated, last_ms)), new)
         return new
 
     def _pour(self, parts: Iterable[Array], shard: Shard) -> None:
@@ -116,7 +154,7 @@ class Sweep:
         orphaned[touched] = ~np.isin(units[touched], units[enrolled & ~forgotten])
         experiments = self._shard.definitions.all_experiments
         wait_ms = max(experiment.forget_after_ms or 0 for experiment in experiments)
-        old = nodes["time_ms"] < self._shard.clock_ms - wait_ms
+        old = (nodes["time_ms"] < self._shard.clock_ms - wait_ms) & ~_are_notes(nodes)
         return touched[nodes["entry"]], orphaned[nodes["entry"]] & old
 
     def _freeze(self, each_step: Callable[[], None]) -> Frozen:

@@ -8,8 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from betastream.join.store.layout import ENTRIES, NEVER, PAGE, UNCOUNTED, Array, Store
-from betastream.model.facts import ABSENT
+from betastream.join.store.layout import (
+    ENTRIES,
+    LEFT,
+    MATCHED,
+    NEVER,
+    OF_THE_UNIT,
+    PAGE,
+    PINNED,
+    UNCOUNTED,
+    WIPED,
+    Array,
+    Store,
+)
+from betastream.model.facts import ABSENT, WITHDRAWN
 from betastream.runtime.jit import inlined, kernel, prefetch, subroutine, widened
 
 # A slot holds a row, under a few bits of the hash that spare most visits to the wrong entry.
@@ -31,7 +43,7 @@ def locate(slots: Array, entries: Array, high: int, low: int, experiment: int) -
 
 @inlined
 def entry_for(store: Store, fact: Any, experiment: int) -> int:
-    """The row of the entry for the fact's unit, which is made if there is none."""
+    """The row of the entry for the fact's unit, which is made if there is none, unless the unit is erased."""
     return entry_of(store, widened(fact["unit_high"]), widened(fact["unit_low"]), experiment)
 
 
@@ -40,6 +52,9 @@ def entry_of(store: Store, high: int, low: int, experiment: int) -> int:
     entries = store.entries
     row, first, slot, tag = locate(store.slots, entries, high, low, experiment)
     if row == 0:
+        flags = widened(entries[first]["flags"])
+        if flags & WIPED:
+            return first
         row = store.sizes[ENTRIES]
         store.sizes[ENTRIES] += 1
         store.slots[slot] = tag | row
@@ -51,8 +66,20 @@ def entry_of(store: Store, high: int, low: int, experiment: int) -> int:
         if first != 0:
             entry["sibling"] = entries[first]["sibling"]
             entries[first]["sibling"] = row
-            entry["flags"] = entries[first]["flags"] & UNCOUNTED
+            implied = (flags & LEFT != 0) * WITHDRAWN | (flags & PINNED != 0) * MATCHED
+            entry["flags"] = flags & (UNCOUNTED | OF_THE_UNIT) | implied
     return row
+
+
+@subroutine
+def flag_unit(entries: Array, row: int, flags: int, is_set: bool) -> None:
+    """In all the entries of this one's unit."""
+    at = row
+    while True:
+        entries[at]["flags"] = entries[at]["flags"] & ~flags | flags * is_set
+        at = widened(entries[at]["sibling"])
+        if at == row:
+            return
 
 
 @inlined

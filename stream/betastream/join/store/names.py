@@ -44,7 +44,7 @@ class NameTable:
         added = self.rows[start:end]
         added["id"] = [name_id(name) for name in names]
         added["text_start"], added["text_end"] = edges[:-1], edges[1:]
-        added["horizon_ms"], added["lead_is_open"] = -NEVER, True
+        added["horizon_ms"], added["first_ms"], added["lead_is_open"] = -NEVER, NEVER, True
         for field, value in self.undeclared.items():
             added[field] = value
 

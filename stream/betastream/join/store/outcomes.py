@@ -1,8 +1,10 @@
-"""An entry's distinct outcomes, as a treap ordered by (metric, kind, time, arm).
+"""An entry's distinct outcomes, as a treap ordered by (metric, kind, time, arm, source).
 
 Every question that the rules ask is then one search, so a bot with a million outcomes is not quadratic
 in whatever order they and its assignments arrive. (Seidel and Aragon, "Randomized search trees", 1996.)
 """
+
+from typing import Any
 
 from betastream.join.store.layout import OF_ROW, Array
 from betastream.join.store.names import sorts_before
@@ -48,6 +50,26 @@ def search(nodes: Array, names: Array, text: Array, root: int, new: int) -> tupl
         else:
             at = nodes[at]["left"]
     return before, parent
+
+
+@subroutine
+def following(nodes: Array, names: Array, text: Array, root: int, node: int) -> int:
+    """The next node in the order, or 0."""
+    after, at = 0, widened(root)
+    while at != 0:
+        if _compare(nodes, names, text, node, at) < 0:
+            after, at = at, widened(nodes[at]["left"])
+        else:
+            at = widened(nodes[at]["right"])
+    return after
+
+
+@subroutine
+def hang(nodes: Array, names: Array, text: Array, entry: Any, new: int) -> None:
+    """Put a node in the entry's tree, which must not hold its equal."""
+    root = widened(entry["outcomes"])
+    parent = search(nodes, names, text, root, new)[1]
+    entry["outcomes"] = insert(nodes, names, text, root, new, parent)
 
 
 @subroutine
@@ -117,8 +139,10 @@ def _priority(row: int) -> int:
 def _compare(nodes: Array, names: Array, text: Array, one: int, other: int) -> int:
     a, b = nodes[one], nodes[other]
     order: int = (a["metric"] - b["metric"]) * _KINDS + a["kind"] - b["kind"]
-    if order == 0:
-        order = a["time_ms"] - b["time_ms"]
+    if order == 0 and a["time_ms"] != b["time_ms"]:
+        order = -1 if a["time_ms"] < b["time_ms"] else 1
     if order == 0 and a["arm"] != b["arm"]:
         order = -1 if sorts_before(names, text, a["arm"], b["arm"]) else 1
+    if order == 0 and a["source"] != b["source"]:
+        order = -1 if a["source"] < b["source"] else 1
     return one - other if order == 0 and a["kind"] & OF_ROW else order

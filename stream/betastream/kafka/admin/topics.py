@@ -81,7 +81,8 @@ class Topics:
         log = {"cleanup.policy": "delete", "message.timestamp.type": "LogAppendTime"}
         return [
             TopicSpec(self.facts, shards, log, {"retention.ms": str(7 * _DAY_MS)} | _ROOMY),
-            _compacted(self.units, shards),
+            # What is erased must leave it within a day, however little else has changed.
+            _compacted(self.units, shards, {"max.compaction.lag.ms": str(_DAY_MS // 4)} | _ROOMY),
             TopicSpec(
                 self.tallies,
                 TALLY_PARTITIONS,

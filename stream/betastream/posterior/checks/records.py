@@ -1,5 +1,6 @@
 """Were the events recorded as the experiment assumes?"""
 
+from betastream.model.links import MOST_LINKS
 from betastream.posterior.checks import ALARM, FEWEST, Check, ok, too_little_data, warning
 from betastream.posterior.maths.evalues import log_excess
 
@@ -12,6 +13,15 @@ def conflicts(count: int, units: int) -> Check:
 def crossovers(count: int, units: int) -> Check:
     advice = 'Counts by the arm received are not randomised; those of `count_by = "assigned"` are diluted.'
     return _share(count, units, 0.05, "received another arm than they were assigned", advice)
+
+
+def shared_ids(units: int) -> Check:
+    return warning(
+        f"{units:,} units have, or are linked to, an id with more than {MOST_LINKS} links. Such an id "
+        "passes no outcome along them. Look for an id that many people share, such as a till's or a default.",
+        units=units,
+        limit=MOST_LINKS,
+    )
 
 
 def failures_seen(successes: int, failures: int) -> Check:

@@ -15,6 +15,7 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 from betastream.definitions.model import Definitions
 from betastream.errors import BetastreamError
 from betastream.join.clock import Clock
+from betastream.join.saving import repeats_up_to
 from betastream.join.shard import Room, Shard
 from betastream.join.store.layout import Array
 from betastream.kafka.admin.provision import partition_counts
@@ -23,7 +24,7 @@ from betastream.kafka.connect.cluster import Cluster
 from betastream.kafka.fetch.fetches import whole_fetches
 from betastream.kafka.fetch.patches import patch_aiokafka
 from betastream.model import stored
-from betastream.model.facts import hash_units
+from betastream.model.facts import Block, hash_units
 from betastream.model.routing import shard_of
 from betastream.model.wire import FactsRecord
 from betastream.worker.changelog.saves import CHECKPOINT, Contents, Head, Known, Save
@@ -46,12 +47,21 @@ class Progress:
     position: int = 0
     clock: Clock = field(default_factory=Clock)
     appended_ms: int = 0
+    starts_ms: dict[str, int] = field(default_factory=dict)
+    """The experiments' starts for which it has kept every assignment that matters, or has asked for them."""
 
-    def take(self, record: FactsRecord, offset: int, appended_ms: int) -> Array | None:
-        """Returns the fates of the record's facts, if it has any."""
-        fates = self.shard.add(record.block) if record.facts else None
+    def take(
+        self, record: FactsRecord, offset: int, appended_ms: int, outbox: list[Block] | None = None
+    ) -> Array | None:
+        """Returns the fates of the record's facts, if it has any. `outbox` is as `Shard.add` has it."""
+        fates = self.shard.add(record.block, outbox) if record.facts else None
+        if record.sources:
+            self.clock.note_links()
+        if record.passed is not None:
+            self.clock.take_passed(record.passed)
         if record.tick is not None:
             self.clock.take(record.tick, appended_ms)
+        if record.tick or record.passed:
             self.shard.advance(self.clock.as_of_ms(self.shard.definitions.grace_ms))
         self.position, self.appended_ms = offset + 1, max(self.appended_ms, appended_ms)
         return fates
@@ -122,15 +132,13 @@ class Recovery:
                 self._each_step(progress.shard)
                 await asyncio.sleep(0)
             else:
-                head, begun = item, save
+                head, begun = stored.decode(item, Head, self._topic), save
+                if head.repeats_unmarked:
+                    progress.shard.add(repeats_up_to(head.appended_ms))
         if head:
-            last = stored.decode(head, Head, self._topic)
-            progress.position, progress.clock, progress.appended_ms = (
-                chain[-1].end,
-                last.clock,
-                last.appended_ms,
-            )
-            progress.shard.advance(last.as_of_ms)
+            progress.position, progress.clock = chain[-1].end, head.clock
+            progress.appended_ms, progress.starts_ms = head.appended_ms, head.starts_ms
+            progress.shard.advance(head.as_of_ms)
 
     async def _items(self, contents: Contents, saves: list[Save]) -> AsyncGenerator[tuple[Save, bytes]]:
         records, last, pieces = None, 0, []

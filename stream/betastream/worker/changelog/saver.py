@@ -61,7 +61,8 @@ class Saver:
         self._begin_block()
 
     def _head(self) -> Head:
-        return Head(self._progress.shard.clock_ms, self._progress.clock, self._progress.appended_ms)
+        progress = self._progress
+        return Head(progress.shard.clock_ms, progress.clock, progress.appended_ms, None, progress.starts_ms)
 
     def _begin_block(self) -> None:
         self._earlier, self._small, self.unsaved_facts = [], [], 0

@@ -47,9 +47,13 @@ class Head(msgspec.Struct):
     appended_ms: int
     """The latest broker's time on any record before `end`."""
     frozen: Frozen | None = None
+    starts_ms: dict[str, int] = {}
+    repeats_unmarked: bool = False
+    """The save does not say up to when units were assigned again."""
 
     def from_format_1(self) -> Head:
-        return msgspec.structs.replace(self, frozen=self.frozen and self.frozen.from_format_1())
+        frozen = self.frozen and self.frozen.from_format_1()
+        return msgspec.structs.replace(self, frozen=frozen, repeats_unmarked=True)
 
 
 class Known(msgspec.Struct):

@@ -3,6 +3,7 @@
 import asyncio
 import math
 import secrets
+import time
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ from betastream.worker.changelog.saver import Saver
 from betastream.worker.changelog.saves import Writer
 from betastream.worker.context import Context
 from betastream.worker.join.folder import Folder
+from betastream.worker.join.passing import Passing
 from betastream.worker.join.restoring import Kept
 
 _FATES = [metrics.FACTS.labels(fate) for fate in ("stored", "repeated", "forgotten")]
@@ -29,9 +31,15 @@ _FATES = [metrics.FACTS.labels(fate) for fate in ("stored", "repeated", "forgott
 
 class OwnedShard:
     def __init__(
-        self, context: Context, number: int, restored: Restored, folder: Folder, now_s: float
+        self,
+        context: Context,
+        number: int,
+        restored: Restored,
+        folder: Folder,
+        passing: Passing,
+        now_s: float,
     ) -> None:
-        self._context, self.number, self.folder = context, number, folder
+        self._context, self.number, self.folder, self._passing = context, number, folder, passing
         self.progress = restored.progress
         self.reports_from = 0
         """Below this position another owner may have reported more than we have."""
@@ -50,7 +58,7 @@ class OwnedShard:
 
     def take(self, record: Any) -> None:
         content = stored.decode(record.value, FactsRecord, self._context.topics.facts)
-        fates = self.progress.take(content, record.offset, record.timestamp)
+        fates = self.progress.take(content, record.offset, record.timestamp, self._passing.outbox)
         if fates is None:
             return
         for counter, count in zip(_FATES, np.bincount(fates).tolist(), strict=False):
@@ -63,6 +71,7 @@ class OwnedShard:
         return self._context.pacing.is_save_due(now_s, self._saved_at_s, self._saver.unsaved_facts)
 
     async def save(self, now_s: float) -> None:
+        await self._passing.flush()
         if await self._saver.save():
             self._saved_at_s = now_s
 
@@ -70,6 +79,10 @@ class OwnedShard:
         if sweep.archives or (short_of_memory and sweep.facts):
             return True
         shard = self.progress.shard
+        if shard.erased_s and self._context.pacing.is_purge_due(
+            time.time() - shard.erased_s, shard.size_facts
+        ):
+            return True
         swept_at_s = (
             now_s if shard.runs else self._swept_at_s
         )  # history on disk is never rewritten for little
@@ -81,6 +94,8 @@ class OwnedShard:
 
         self.progress.shard = await asyncio.to_thread(sweep.carry_out, note_progress)
         self.reporter = self._new_reporter()
+        self._passing.outbox += sweep.outbox
+        await self._passing.flush()
         await self._saver.checkpoint(note_progress)
         self._saved_at_s = self._swept_at_s = now_s
         self.folder.drop_image()
@@ -101,7 +116,9 @@ class OwnedShard:
         elif not progress.shard.is_recounting:
             await self.save(now_s)
             known, image = self._saver.writer.known, Image.of(progress.shard)
-            kept = Kept(progress.position, progress.clock, progress.appended_ms, known, image)
+            kept = Kept(
+                progress.position, progress.clock, progress.appended_ms, progress.starts_ms, known, image
+            )
             await asyncio.to_thread(self.folder.write_image, kept, self._files)
         self.imaged_at_s = now_s
 

@@ -25,6 +25,7 @@ class Kept(msgspec.Struct):
     position: int
     clock: Clock
     appended_ms: int
+    starts_ms: dict[str, int]
     known: Known
     image: Image
 
@@ -58,7 +59,7 @@ async def from_folder(
             shard = kept.image.revive(definitions, room, folder.open)
         except OSError as error:
             raise _Lacking(error) from error
-        return Progress(shard, kept.position, kept.clock, kept.appended_ms)
+        return Progress(shard, kept.position, kept.clock, kept.appended_ms, kept.starts_ms)
 
     try:
         return await recovery.carry_on(kept.known, kept.position, revive)

@@ -12,18 +12,22 @@ from aiokafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitio
 from aiokafka.errors import KafkaError, OffsetOutOfRangeError
 
 from betastream.join.disk.run import Damaged, Unwritable
+from betastream.join.saving import lacking_since_ms
 from betastream.join.shard import Room, Shard
 from betastream.join.store.layout import NO_CLOCK
 from betastream.kafka.admin.faults import REBUILD, gap, recreated, resized
 from betastream.kafka.fetch.fetches import whole_fetches
+from betastream.model import limits
 from betastream.runtime.heap import release_freed_buffers
 from betastream.worker import metrics
 from betastream.worker.changelog.recovery import READ_OPTIONS
 from betastream.worker.cluster.group import GROUP_OPTIONS, Membership
 from betastream.worker.context import Context
+from betastream.worker.ingest.bookmarks import Reread
 from betastream.worker.join.folder import Folder
 from betastream.worker.join.memory import Memory
 from betastream.worker.join.owned_shard import OwnedShard
+from betastream.worker.join.passing import Passing
 from betastream.worker.join.reporting import Reporting
 from betastream.worker.join.restoring import restore
 from betastream.worker.join.storage import Storage
@@ -54,11 +58,12 @@ class Join:
         self._assigned: set[int] = set()
         self._shards: dict[int, OwnedShard] = {}
         self._definitions, self._stamp = context.definitions, context.definitions.stamp()
+        self._starts_ms = context.definitions.starts_ms
         self._full = False
         self._restore_after_s = 0.0
         self._chores, self._checks = Every(self._pacing.chores_s), Every(self._pacing.join_check_s)
         self._progressed_from: dict[TopicPartition, int] = {}
-        self._reporting = Reporting(context)
+        self._passing, self._reporting = Passing(context), Reporting(context)
         self._sweeping, self._surveying = Sweeping(context), Surveying(context)
         self._storage = Storage(context, memory, data)
 
@@ -132,8 +137,10 @@ class Join:
         with self._minding_the_disk():
             await self._storage.make_room(shards, time.monotonic())
         self._watch_room()
+        await self._ask_for_assignments()
         began_s = time.monotonic()
         await self._read()
+        await self._passing.send({owned.number: owned.progress.clock for owned in shards}, time.monotonic())
         with self._minding_the_disk():
             if self._storage.work(shards, began_s, self.backlog > 0):
                 self._reporting.note_news()
@@ -206,7 +213,9 @@ class Join:
                     context.health.obstacle("restore", reason, alarming=True)
                     self._restore_after_s = self._pacing.restore_again_at_s(time.monotonic(), started)
                     return
-                self._shards[shard] = owned = OwnedShard(context, shard, restored, folder, time.monotonic())
+                self._shards[shard] = owned = OwnedShard(
+                    context, shard, restored, folder, self._passing, time.monotonic()
+                )
                 await self._resume(owned)
         metrics.RECOVERY.set(took_s := time.monotonic() - started)
         facts = sum(owned.progress.shard.size_facts for owned in self._shards.values())
@@ -235,11 +244,28 @@ class Join:
     async def _define(self) -> None:
         given = self._context.definitions
         self._definitions, self._stamp = self._sweeping.allowed(given), given.stamp()
+        self._starts_ms = given.starts_ms
         for owned in self._shards.values():
             owned.progress.shard.define(self._definitions)
             await asyncio.sleep(0)
         self._reporting.note_news()
         await self._sweeping.announce(self._assigned, self._stamp)
+
+    async def _ask_for_assignments(self) -> None:
+        """Have the inputs read again, if an experiment's start calls for assignments that were not kept."""
+        moved = [
+            owned.progress
+            for owned in self._shards.values()
+            if owned.progress.starts_ms is not self._starts_ms
+        ]
+        lacking_ms = [lacking_since_ms(progress.shard, progress.starts_ms) for progress in moved]
+        if wanted_ms := [time_ms for time_ms in lacking_ms if time_ms is not None]:
+            log.info("an experiment's start has moved, so the inputs are read again from then")
+            # An event may be dated later than its record.
+            request = Reread(min(wanted_ms) - limits.FUTURE_MS, now_ms())
+            await self._context.control.tell(request, self._context.reader)
+        for progress in moved:
+            progress.starts_ms = self._starts_ms
 
     def _watch_room(self) -> None:
         shortage = self._memory.shortage(self._full)
