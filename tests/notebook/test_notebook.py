@@ -90,9 +90,10 @@ def test_plain_counts_give_the_snapshots_of_their_rows():
     assert result.snapshots == betastream.analyse(rows, **options).snapshots
     assert pl.DataFrame(result)["alpha"].to_list() == [12, 32]
     assert "Verdict" in repr(result)
+    assert betastream.analyse(rows).to_pandas()["lift"].dtype == float
 
 
-@pytest.mark.parametrize("successes", [{"a": 11}, {"a": -1}, {"a": 0.5}, {"b": 1}])
+@pytest.mark.parametrize("successes", [{"a": 11}, {"a": -1}, {"a": 0.5}, {"b": 1}, [1]])
 def test_counts_that_make_no_sense_are_refused(successes):
     with pytest.raises(betastream.BetastreamError):
         betastream.compare(successes, {"a": 10})

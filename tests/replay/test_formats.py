@@ -5,6 +5,7 @@ import io
 import sys
 import zipfile
 from datetime import date, datetime
+from pathlib import Path
 
 import openpyxl
 import pandas as pd
@@ -28,6 +29,10 @@ WRITERS = {
     "zsav": lambda *both, **more: pyreadstat.write_sav(*both, compress=True, **more),
     "xpt": pyreadstat.write_xport,
 }
+# The same rows, as LibreOffice and ReadStat's converter saved them. SAS's has its times as text.
+SAMPLES = {
+    kind: Path(__file__).parents[1] / f"data/tables/trial.{kind}" for kind in ("xls", "ods", "sas7bdat")
+}
 
 
 def workbook(**sheets):
@@ -49,6 +54,8 @@ def zipped(members):
 
 
 def saved(kind, folder, frame=FRAME, **options):
+    if kind in SAMPLES:
+        return SAMPLES[kind].read_bytes()
     WRITERS[kind](frame, str(folder / "saved"), **options)
     return (folder / "saved").read_bytes()
 
@@ -63,7 +70,7 @@ PACKINGS = {
 
 
 @pytest.mark.parametrize("packing", PACKINGS)
-@pytest.mark.parametrize("kind", ["csv", "parquet", "xlsx", *WRITERS])
+@pytest.mark.parametrize("kind", ["csv", "parquet", "xlsx", *WRITERS, *SAMPLES])
 def test_every_format_gives_the_same_counts_whatever_its_name(replay, write, tmp_path, kind, packing):
     makers = {
         "csv": lambda: FRAME.to_csv().encode(),
@@ -75,7 +82,7 @@ def test_every_format_gives_the_same_counts_whatever_its_name(replay, write, tmp
         assert (run.status, run.by_arm(*FIELDS)) == (0, EXPECTED), run.err
 
 
-@pytest.mark.parametrize("kind", ["xlsx", "dta", "sav"])
+@pytest.mark.parametrize("kind", ["xlsx", "dta", "sav", *SAMPLES])
 def test_a_file_that_is_cut_short_gives_one_line(table, tmp_path, kind):
     content = workbook(data=[HEADER]) if kind == "xlsx" else saved(kind, tmp_path)
     run = table(content[:-100])
@@ -124,6 +131,26 @@ def test_arms_go_by_their_labels_and_outcomes_by_label_or_code(table, tmp_path, 
     named = {"arm": {1: "Aspirin"}, "success": labels}
     content = saved("sav", tmp_path, frame, variable_value_labels=named, missing_ranges={"success": [9]})
     assert table(content, *options).by_arm("successes", "missing") == {"Aspirin": (successes, 1), "7": (0, 1)}
+
+
+SAS_DAY, SAS_S, SPSS_S = 24_111, 2_083_228_200, 13_986_988_200  # 5 January 2026, at 10:30
+
+
+@pytest.mark.parametrize(
+    ("kind", "number", "shown_as"),
+    [
+        *(("xpt", SAS_S, each) for each in ("DATETIME20.", "E8601DZ25.", "NLDATM20.", "DTDATE9.")),
+        *(("xpt", SAS_DAY, each) for each in ("DATE9.", "YYMMDDN8.", "NLDATE20.", "WORDDATE18.")),
+        *(("dta", SAS_S * 1000, each) for each in ("%tc", "%tC", "%tcDDmonCCYY_HH:MM:SS")),
+        *(("dta", SAS_DAY, each) for each in ("%td", "%tdCCYY-NN-DD")),
+        *(("sav", SPSS_S, each) for each in ("DATETIME23.2", "YMDHMS16", "SDATE10")),
+    ],
+)
+def test_a_time_is_read_however_it_is_displayed(table, tmp_path, kind, number, shown_as):
+    frame = pd.DataFrame({"arm": ["a", "a"], "success": [1, 1], "timestamp": [number, None]})
+    content = saved(kind, tmp_path, frame, variable_format={"timestamp": shown_as})
+    assert table(content, "--as-of=2026-01-05T11:00").by_arm("units") == {"a": (1,)}
+    assert table(content, "--as-of=2026-01-04T23:00").out == ""
 
 
 def test_without_the_extra_the_message_says_how_to_install_it(table, tmp_path, monkeypatch):

@@ -48,6 +48,8 @@ def compare(successes: Mapping[Any, int], units: Mapping[Any, int], **options: A
 
     The options are those of `analyse`, such as `control="a"`, `prior=(2, 40)` or `better="lower"`.
     """
+    if not (hasattr(successes, "keys") and hasattr(units, "keys")):
+        raise BetastreamError('give the successes and the units by arm, as in {"old": 78, "new": 105}')
     successes, units = dict(successes), dict(units)
     if odd := successes.keys() ^ units.keys():
         raise BetastreamError(f"the arm {min(map(str, odd))!r} needs both its successes and its units")

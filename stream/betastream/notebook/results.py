@@ -43,7 +43,14 @@ class Analysis(_Tabular):
     def to_arrow(self) -> pa.Table:
         """A row for each experiment, metric and arm, with the columns of `replay --csv`."""
         rows = list(spreadsheet.rows(self.snapshots))
-        return pa.table({name: [row[at] for row in rows] for at, name in enumerate(spreadsheet.HEADINGS)})
+        columns = {name: [row[at] for row in rows] for at, name in enumerate(spreadsheet.HEADINGS)}
+        # Typed, so that a column of lifts can be computed with even while none is known.
+        return pa.table(
+            {
+                name: pa.array(cells, pa.float64() if name.startswith("lift") else None)
+                for name, cells in columns.items()
+            }
+        )
 
     def to_html(self) -> str:
         """The page that `replay --html` writes."""
@@ -79,4 +86,6 @@ class Simulation(_Tabular):
 
 def _shown(text: str, snapshots: list[dict[str, Any]]) -> str:
     page = report.render(snapshots).replace("<head>", _BASE, 1)
-    return f"<pre>{html.escape(text)}</pre>" + _FRAME.format(page=html.escape(page))
+    return f'<pre style="font-family: monospace">{html.escape(text)}</pre>' + _FRAME.format(
+        page=html.escape(page)
+    )
