@@ -44,7 +44,8 @@ async def count_records(cluster, topic):
 @click.option("--calls", default=200_000, help="Calls in each round.")
 @click.option("--brokers", help="Use this Kafka instead of starting one.")
 def main(calls, brokers):
-    units = [str(uuid.UUID(int=number)) for number in range(calls)]
+    # New in every round, since a returning unit costs less.
+    batches = [[str(uuid.UUID(int=n * ROUNDS + turn)) for n in range(calls)] for turn in range(ROUNDS)]
     medians = {}
     with ExitStack() as stack:
         cluster = Cluster(brokers or stack.enter_context(local_kafka()).brokers)
@@ -55,7 +56,7 @@ def main(calls, brokers):
             asyncio.run(provision(cluster, topics, 1))
             fallback = {"checkout": {f"arm-{arm}": 1 for arm in range(arms)}}
             with Allocator(cluster.brokers, name=topics.name, fallback=fallback, buffer=calls) as allocator:
-                rounds = [time_round(allocator, units) for _ in range(ROUNDS)]
+                rounds = [time_round(allocator, units) for units in batches]
             arrived = asyncio.run(count_records(cluster, topics.assignments))
             if arrived != ROUNDS * calls:
                 raise click.ClickException(f"{arrived:,} of {ROUNDS * calls:,} assignments arrived")

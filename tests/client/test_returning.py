@@ -101,6 +101,7 @@ def test_units_leave_an_arm_that_is_barred_and_then_stay_in_their_new_one(log, s
         assert arms(allocator, ["ann"]) + arms(allocator, ["bob"], earlier="blue") == ["control"] * 2
         allocator.update(published(3, blue=1))
         assert arms(allocator, ["ann", "bob"]) == ["control"] * 2
+        assert arms(allocator, ["bob"], earlier="long-retired") == ["control"]
 
 
 def test_those_outside_traffic_are_not_logged_and_are_drawn_once_it_is_raised(log):

@@ -122,9 +122,10 @@ class Allocator:
                 offer = self._weights.offer(experiment := text(experiment))
             kept = None
             if earlier is not None and earlier not in ("", b""):
-                kept = arm_text(earlier)
                 # The answer if another argument is bad.
-                assignment = choice.assignment if (choice := offer.choose(b"", kept)) else _NO_ARM
+                choice = offer.choose(b"", kept := arm_text(earlier))
+                assignment = choice.assignment if choice else _NO_ARM
+                kept = kept if offer.keep(kept) else None
             # What follows is `text`, with its common case kept inline for speed.
             if type(unit) is not str or not 0 < len(unit) <= UNIT_CHARACTERS:
                 unit = text(unit)

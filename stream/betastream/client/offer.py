@@ -10,7 +10,7 @@ from betastream.client.fallback import Snapshot
 
 
 class Offer:
-    """One snapshot's allocation, ready to choose from. It never changes, so threads may share it.
+    """One snapshot's allocation, ready to choose from. Its answers never change, so threads may share it.
 
     `weights` stand in for the snapshot's own. Raises ValueError if they are impossible.
     """
@@ -29,7 +29,8 @@ class Offer:
         self._lottery = Lottery(experiment, weights, typed) if any(weights.values()) else None
         self.weights = self._lottery.weights if self._lottery else {}
         self._typed, self._barred = typed, snapshot.barred
-        self._listed = set(weights) if allocation.declared else None
+        self._arms, self._is_declared = set(weights), allocation.declared
+        self._kept: dict[str, Choice] = {}
         self._served = self.unlogged(allocation.serve)
         self._outside = self.unlogged(allocation.control) if allocation.traffic < 1 else None
         self._inside_below = int(allocation.traffic * 2**64)
@@ -40,16 +41,22 @@ class Offer:
         """A pure function of its arguments. None where no arm has any weight."""
         if self._served is not None:
             return self._served
-        if earlier is not None and (
-            earlier in self._barred or (self._listed is not None and earlier not in self._listed)
-        ):
-            earlier = None
+        kept = None if earlier is None else self._kept.get(earlier) or self.keep(earlier)
         if self._outside is not None and xxh64_intdigest(unit, self.seed) >= self._inside_below:
             # A unit that enrolled before `traffic` was lowered is still counted in its arm, so it keeps it.
-            return self.unlogged(earlier) or self._outside
-        if earlier is not None:
-            return Choice(earlier, None, None, True, Assignment(self._typed(earlier), None))
-        return None if self._lottery is None else self._lottery.draw(unit)
+            return self.unlogged(kept.arm) if kept else self._outside
+        return kept if kept or self._lottery is None else self._lottery.draw(unit)
+
+    def keep(self, arm: str) -> Choice | None:
+        """A returning unit's choice of its own arm. None if it has to leave that."""
+        if (kept := self._kept.get(arm)) is not None:
+            return kept
+        if arm in self._barred or (self._is_declared and arm not in self._arms):
+            return None
+        kept = Choice(arm, None, None, True, Assignment(self._typed(arm), None))
+        if arm in self._arms:  # others come from callers, and have no bound
+            self._kept[arm] = kept
+        return kept
 
     def unlogged(self, arm: str | None) -> Choice | None:
         return None if arm is None else Choice(arm, None, None, False, Unenrolled(self._typed(arm), None))

@@ -25,9 +25,7 @@ def shipped(experiment: Experiment, primary: str | None, old: Claims, new: Claim
 def by_order(experiment: Experiment) -> Serving | None:
     arm = experiment.allocation.serve
     return (
-        None
-        if arm is None
-        else Serving(arm, f"Everyone gets {arm}, as `serve` says, and nobody is enrolled.")
+        None if arm is None else Serving(arm, f"Everyone gets {arm}, as `serve` says, and nobody new enrols.")
     )
 
 
@@ -48,4 +46,4 @@ def serving(experiment: Experiment, arms: list[str], statuses: list[str], claims
     winner = ids.index(claims.served[0])
     if statuses[winner] == "harmful" and (control := experiment.control) is not None:
         return Serving(control, f"Everyone gets {control}, since the winner, {arms[winner]}, turned harmful.")
-    return Serving(arms[winner], f"Everyone gets {arms[winner]}, since it won, and nobody is enrolled.")
+    return Serving(arms[winner], f"Everyone gets {arms[winner]}, since it won, and nobody new enrols.")
