@@ -14,7 +14,7 @@ import pytest
 from betastream.decode.binary.avro_schema import plan_avro
 from betastream.model import limits
 from tests.decode.binary import check_damage_is_contained, rows_of, through
-from tests.decode.decoding import ASSIGNMENT, assignment, facts_in, outcome, reasons
+from tests.decode.decoding import ASSIGNMENT, assignment, erasure, facts_in, link, outcome, reasons
 from tests.decode.test_registry import framed
 from tests.decode.test_sources import HOUR, TEN
 
@@ -40,6 +40,16 @@ def written(schema, value):
 def read(registry, schema, bodies, settings=KIND, **reply):
     registry.schemas["/schemas/ids/1"] = {"schema": json.dumps(schema), **reply}
     return through(registry, settings, [framed(1, body) for body in bodies])
+
+
+def test_links_and_erasures_are_read(registry):
+    text, flag = ["null", "string"], ["null", "boolean"]
+    schema = a_record(
+        experiment=text, unit="string", arm=text, same_as=["null", "long"], withdrawn=flag, erase=flag
+    )
+    events = [ASSIGNMENT, {"unit": "u", "same_as": 7}, {"unit": "v", "withdrawn": True, "erase": True}]
+    decoded = read(registry, schema, [written(schema, event) for event in events])
+    assert facts_in(decoded) == [PLAIN, erasure("v"), *link("u", "7")]
 
 
 def test_a_union_of_references_gives_the_events_of_each(registry):

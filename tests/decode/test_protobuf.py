@@ -15,7 +15,7 @@ from betastream.decode.binary.protobuf_schema import plan_protobuf
 from betastream.decode.binary.schemas import HEADER
 from betastream.registry.protoc import compile_proto
 from tests.decode.binary import check_damage_is_contained, rows_of, through
-from tests.decode.decoding import assignment, facts_in, outcome, reasons, record
+from tests.decode.decoding import assignment, facts_in, link, outcome, reasons, record
 from tests.decode.test_registry import framed
 from tests.decode.test_sources import HOUR, TEN
 from tests.support import create_topic, get_snapshot, send, wait_for
@@ -89,6 +89,15 @@ def read(registry):
         return through(registry, settings, [framed(1, v) if isinstance(v, bytes) else v for v in values])
 
     return run
+
+
+def test_a_second_id_that_is_not_sent_links_nobody(read):
+    text = (
+        'syntax = "proto3"; message Paid { string unit = 1; int64 same_as = 2; optional bool success = 3; }'
+    )
+    events = [{"unit": "u", "success": False}, {"unit": "u", "sameAs": 7}]
+    decoded = read('kind = "outcome"', [FIRST + written("Paid", text, **event) for event in events], text)
+    assert facts_in(decoded) == [outcome("u", False), *link("u", "7")]
 
 
 def test_a_message_with_a_reference_is_read_and_a_broken_one_is_rejected_alone(read):

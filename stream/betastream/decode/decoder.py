@@ -3,89 +3,32 @@
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
-from betastream.decode.binary.schemas import Schemas, SchemasNeeded
+from betastream.decode.binary.schemas import SchemasNeeded
 from betastream.decode.changes import Changes
 from betastream.decode.decoded import Decoded
-from betastream.decode.doubts import Doubts
 from betastream.decode.fields import decimals
 from betastream.decode.fields.columns import read_events
 from betastream.decode.fields.draft import RecordTimes
 from betastream.decode.json.lines import count_joined
-from betastream.decode.json.narrowing import Narrowing
-from betastream.decode.json.parsing import Parsed, parse, screen
-from betastream.decode.json.shapes import Keys, Shape
+from betastream.decode.json.parsing import screen
 from betastream.decode.losses import rejected
 from betastream.decode.names import Names
 from betastream.decode.packed import Packed
 from betastream.decode.records import Record, record_time_ms
 from betastream.decode.rejections import Rejection, quote
-from betastream.decode.selection import Candidates, paths_of, with_paths
-from betastream.definitions.mapping import Source, own_format
+from betastream.decode.selection import Candidates, with_paths
+from betastream.decode.topic import Found, Topic
+from betastream.definitions.mapping import own_format
 from betastream.definitions.model import Definitions
 from betastream.model.facts import TIMELESS
 
 __all__ = ["Decoded", "Decoder", "SchemasNeeded"]
 
 log = logging.getLogger(__name__)
-
-
-@dataclass
-class _Found:
-    """Objects of one format, as columns."""
-
-    columns: dict[Keys, list[Any]]
-    owners: Sequence[int]
-    unscreened: Sequence[bytes | None] | None = None
-    """The JSON that they came from, by owner, if it is yet to be held to the limits."""
-
-
-class _Topic:
-    """The sources of one topic, which share one parse of each record."""
-
-    def __init__(self, sources: list[Source], warn: Callable[[str], None]) -> None:
-        self.sources = sources
-        self.connect = any(source.connect for source in sources)
-        paths = [keys for source in sources for keys in paths_of(source)]
-        self.shape = Shape(paths, [decimals.SCHEMA] * self.connect)
-        self._narrowing = Narrowing(self.shape)
-        self.doubts = Doubts(warn)
-        self.arrays = any(source.arrays for source in sources)
-        registry = next((source.registry for source in sources if source.registry), None)
-        self.schemas = Schemas(registry, sources) if registry else None
-        kinds = {source.kind for source in _foremost(sources)}
-        self.kind = kinds.pop() if len(kinds) == 1 else "unknown"
-
-    def read_joined(self, text: bytes | bytearray, count: int) -> list[_Found] | None:
-        columns = self._narrowing.columns(text, count)
-        return [_Found(columns, range(count))] if columns else None
-
-    def read(
-        self, values: Sequence[bytes | None], records: Sequence[Record] | None, decoded: Decoded
-    ) -> list[_Found]:
-        if not self.schemas:
-            return [self._found(parse(values, self.shape, self.arrays), values, decoded)]
-        unwrapped = self.schemas.unwrap(values, records)
-        decoded.reject(self.kind, unwrapped.rejections)
-        for table in unwrapped.tables:
-            self.shape.complete(table.columns, len(table.owners))
-        found = [_Found(table.columns, table.owners) for table in unwrapped.tables]
-        if texts := unwrapped.texts:
-            parsed, indices = parse(list(texts.values()), self.shape, self.arrays), list(texts)
-            parsed.owners = list(map(indices.__getitem__, parsed.owners))
-            parsed.rejections = [each._replace(index=indices[each.index]) for each in parsed.rejections]
-            found.append(self._found(parsed, list(map(texts.get, range(len(values)))), decoded))
-        return found
-
-    def _found(self, parsed: Parsed, values: Sequence[bytes | None], decoded: Decoded) -> _Found:
-        decoded.count(self.kind, "tombstone", parsed.valueless)
-        decoded.count("unknown", "skipped", parsed.empty_arrays)
-        decoded.reject(self.kind, parsed.rejections)
-        return _Found(self.shape.columns(parsed.objects), parsed.owners, values)
 
 
 class Decoder:
@@ -105,7 +48,7 @@ class Decoder:
             sources[source.topic].append(source)
         sources.setdefault(assignments_topic, [own_format(assignments_topic, "assignment")])
         sources.setdefault(outcomes_topic, [own_format(outcomes_topic, "outcome")])
-        self._topics = {topic: _Topic(of_topic, warn) for topic, of_topic in sources.items()}
+        self._topics = {topic: Topic(of_topic, warn) for topic, of_topic in sources.items()}
         self._names = names
         self._lines = 0
         """How many have been decoded, so that later lines are later versions of a row."""
@@ -128,12 +71,7 @@ class Decoder:
             decoded.reject("unknown", [Rejection(i, "unknown_source", detail) for i in range(len(records))])
             return decoded
         sources = self._topics[topic]
-        text = records.lines() if isinstance(records, Packed) else None
-        found = sources.read_joined(text, len(records)) if text and count_joined(text) else None
-        if not found:
-            is_json = text and not sources.schemas
-            values = _values_in(text, records) if text and is_json else [record.value for record in records]
-            found = sources.read(values, records, decoded)
+        found = sources.read_records(records, decoded)
         return self._take(sources, found, records, now_ms, explain, decoded)
 
     def decode_lines(self, topic: str, lines: Sequence[bytes], now_ms: int) -> Decoded:
@@ -148,7 +86,7 @@ class Decoder:
         return self._take_lines(sources, found, count, now_ms, Decoded()) if found else None
 
     def _take_lines(
-        self, topic: _Topic, found: list[_Found], count: int, now_ms: int, decoded: Decoded
+        self, topic: Topic, found: list[Found], count: int, now_ms: int, decoded: Decoded
     ) -> Decoded:
         self._take(topic, found, None, now_ms, False, decoded)
         self._lines += count
@@ -156,8 +94,8 @@ class Decoder:
 
     def _take(
         self,
-        topic: _Topic,
-        found: list[_Found],
+        topic: Topic,
+        found: list[Found],
         records: Sequence[Record] | None,
         now_ms: int,
         explain: bool,
@@ -177,8 +115,8 @@ class Decoder:
 
     def _select(
         self,
-        topic: _Topic,
-        found: _Found,
+        topic: Topic,
+        found: Found,
         records: Sequence[Record] | None,
         now_ms: int,
         explain: bool,
@@ -192,7 +130,7 @@ class Decoder:
         decoded.count("unknown", "skipped", len(found.owners) - matched)
         if explain:
             skipped = set(range(len(found.owners))).difference(*matches)
-            decoded.skips.update(candidates.why_skipped(_foremost(topic.sources), row) for row in skipped)
+            decoded.skips.update(candidates.why_skipped(topic.foremost, row) for row in skipped)
             for source in topic.sources:
                 decoded.filters.update(
                     {words: len(candidates.matching([test])) for words, test in source.filters.items()}
@@ -229,19 +167,6 @@ class Decoder:
                 decoded.add(source.kind, events, owners, columns if explain or records is None else None)
             for block, places in changes.voids(now_ms) if changes and not explain else ():
                 decoded.append(block, places, _pick(found.owners, changed))
-
-
-def _values_in(lines: bytes | bytearray, records: Sequence[Record]) -> list[bytes | None]:
-    """So that one bad record does not have the others unpacked. An empty line may be a tombstone."""
-    values: list[Any] = bytes(lines).split(b"\n")[:-1]
-    if not all(values):
-        values = [value or records[index].value for index, value in enumerate(values)]
-    return values
-
-
-def _foremost(sources: list[Source]) -> list[Source]:
-    """Those that say what a topic is for. A preset adds sources of links beside them."""
-    return [source for source in sources if source.kind != "link"] or sources
 
 
 def _pick(owners: Sequence[int], rows: Sequence[int]) -> Sequence[int]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from betastream.decode.rejections import Rejection
 from betastream.model.census import REJECTED, Cells, cells_of
-from betastream.model.facts import DEFAULT_METRIC, OUTCOME, Block
+from betastream.model.facts import DEFAULT_METRIC, LINKED, OUTCOME, Block
 from betastream.model.tallies import name_id
 from betastream.model.times import NO_TIME, NOT_A_TIME, read_times
 
@@ -31,7 +31,7 @@ def rejected(columns: Mapping[str, Any], bad: list[Rejection], good: list[Block]
     is_array = isinstance(columns.get("timestamp"), np.ndarray)
     times_ms = read_times(np.array(values("timestamp")) if is_array else values("timestamp"))
     unsound = np.isin(times_ms, (NO_TIME, NOT_A_TIME)) | (times_ms > now_ms)
-    others = [block.facts["time_ms"][block.facts["kind"] & OUTCOME != 0] for block in good]
+    others = [block.facts["time_ms"][block.facts["kind"] & (OUTCOME | LINKED) == OUTCOME] for block in good]
     others_ms = np.concatenate(others) if any(map(len, others)) else np.array([now_ms])
     times_ms[unsound] = others_ms[np.flatnonzero(unsound) * len(others_ms) // len(bad)]
     metrics = ids("metric", DEFAULT_METRIC if columns else "")

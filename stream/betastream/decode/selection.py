@@ -7,8 +7,8 @@ from itertools import compress
 from operator import not_
 from typing import Any
 
-from betastream.decode.fields.draft import is_empty
 from betastream.decode.fields.placeholders import without_placeholders
+from betastream.decode.fields.repeats import is_empty
 from betastream.decode.fields.typing import all_are
 from betastream.decode.json.shapes import Keys
 from betastream.decode.records import Record, header
@@ -76,7 +76,7 @@ class Candidates:
 
     def fields(self, source: Source, rows: Sequence[int]) -> dict[str, list[Any]]:
         columns = {name: self.column(field, rows) for name, field in source.fields.items()}
-        if "arm" in columns and not _are_spellings(arms := columns["arm"]):
+        if "arm" in columns and not (is_empty(arms := columns["arm"]) or _are_spellings(arms)):
             columns["arm"] = [as_text(arm) if type(arm) is bool else arm for arm in arms]
         return columns
 

@@ -52,7 +52,7 @@ class Schemas:
         self.never_zero = {
             path.keys
             for source in sources
-            for name in source.fields.keys() & {"timestamp", "probability"}
+            for name in source.fields.keys() & {"timestamp", "probability", "same_as"}
             for path in source.fields[name].paths
         }
         """Where Protobuf's zero means that nothing was stated."""

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from betastream.decode.fields.codes import NOT_A_NAME
 from betastream.decode.fields.placeholders import placeholder_rows, without_placeholders
-from betastream.decode.fields.repeats import Repeats, read_column
+from betastream.decode.fields.repeats import is_empty, read_column
 from betastream.decode.fields.typing import all_are
 from betastream.decode.names import Names
 from betastream.decode.records import NO_RECORD_TIME
@@ -58,7 +58,8 @@ class Draft:
 
     def good(self) -> Mask:
         good = np.ones(self.count, np.bool_)
-        good[list(self.faults)] = False
+        if self.faults:
+            good[list(self.faults)] = False
         return good
 
     def require(self, absent: Mask, field: str, where: str = "") -> None:
@@ -218,11 +219,6 @@ def _probabilities(column: list[Any]) -> NDArray[np.float64]:
         return np.frombuffer(struct.Struct(f"{len(column)}d").pack(*column))
     except struct.error:  # some are None
         return np.nan_to_num(np.array(column, np.float64), nan=fact.NO_PROBABILITY)
-
-
-def is_empty(column: list[Any] | Repeats) -> bool:
-    column = column.distinct if isinstance(column, Repeats) else column
-    return not len(column) or (column[0] is None and column[-1] is None and column.count(None) == len(column))
 
 
 def _a_name(longest: int) -> str:

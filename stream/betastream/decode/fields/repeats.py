@@ -1,4 +1,4 @@
-"""A column whose few distinct values need each be read only once."""
+"""Columns whose few distinct values need each be read only once."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -22,6 +22,23 @@ class Repeats:
 
     def rows_where(self, test: Callable[[Any], bool]) -> NDArray[np.intp]:
         return np.flatnonzero(np.array(list(map(test, self.distinct)), bool)[self.places])
+
+
+class Nothing(list[Any]):
+    """A column that is known to hold only None, and so need not be looked through."""
+
+    @classmethod
+    def of(cls, rows: int) -> Nothing:
+        column = cls([None])
+        column *= rows
+        return column
+
+
+def is_empty(column: list[Any] | Repeats) -> bool:
+    column = column.distinct if isinstance(column, Repeats) else column
+    if isinstance(column, Nothing) or not len(column):
+        return True
+    return column[0] is None and column[-1] is None and column.count(None) == len(column)
 
 
 def read_column(column: list[Any] | Repeats, read: Callable[[list[Any]], NDArray[Any]]) -> NDArray[Any]:

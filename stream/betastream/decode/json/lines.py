@@ -19,6 +19,21 @@ def count_joined(text: bytes | bytearray) -> int:
     return _count(np.frombuffer(text, np.uint8))
 
 
+def without_ragged(text: bytes | bytearray) -> tuple[bytes, dict[int, bytes]]:
+    """The lines that begin with { and end with }, and the others by their index.
+
+    So a record that was cut short, or a tombstone, does not keep its neighbours from being parsed together.
+    """
+    data, view = np.frombuffer(text, np.uint8), memoryview(text)
+    ends = np.flatnonzero(data == _NEWLINE)
+    starts = np.append(0, ends[:-1] + 1)
+    ragged = np.flatnonzero((data[starts] != _OPEN) | (data[ends - 1] != _CLOSE))
+    cuts, resumes = starts[ragged].tolist(), (ends[ragged] + 1).tolist()
+    rest = b"".join(view[start:stop] for start, stop in zip([0, *resumes], [*cuts, len(text)], strict=True))
+    lines = (bytes(view[start : stop - 1]) for start, stop in zip(cuts, resumes, strict=True))
+    return rest, dict(zip(ragged.tolist(), lines, strict=True))
+
+
 @kernel
 def _count(text: NDArray[np.uint8]) -> int:
     """It only counts bytes, which the processor does many at a time, and never looks for a line's end."""

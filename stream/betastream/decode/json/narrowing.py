@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
-from betastream.decode.fields.draft import is_empty
+from betastream.decode.fields.repeats import is_empty
 from betastream.decode.json.parsing import parse_joined
 from betastream.decode.json.shapes import Keys, Shape
 

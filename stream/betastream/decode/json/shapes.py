@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import astuple
 
+from betastream.decode.fields.repeats import Nothing
 from betastream.model import limits
 
 Keys = tuple[str, ...]
@@ -74,8 +75,9 @@ class Shape:
 
     def complete(self, columns: dict[Keys, list[Any]], rows: int, above: Keys = ()) -> None:
         """Makes columns that came from no JSON as `columns` would give them: one for each path."""
+        nothing = Nothing.of(rows)
         for key in self._keys:
-            column = columns[*above, key] = columns.get((*above, key)) or [None] * rows
+            column = columns[*above, key] = columns.get((*above, key)) or nothing
             if key not in self._inner:
                 continue
             self._inner[key].complete(columns, rows, (*above, key))

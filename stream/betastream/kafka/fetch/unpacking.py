@@ -210,9 +210,9 @@ class _Fields:
         return bytes(self._data[self._at - length : self._at])
 
     def _number(self) -> int:
-        number = 0
+        number, data = 0, self._data
         for shift in range(0, 64, 7):
-            byte = self._data[self._at] if self.has_more else 0
+            byte = data[self._at] if self._at < len(data) else 0
             number, self._at = number | (byte & 127) << shift, self._at + 1
             if byte < 128:
                 return (number % 2**64 >> 1) ^ -(number & 1)
