@@ -1,7 +1,7 @@
 """The SQL in the docs gives the engine's counts."""
 
 import re
-from datetime import datetime, timedelta
+import tomllib
 from pathlib import Path
 
 import duckdb
@@ -30,12 +30,19 @@ def table(events, texts, flags):
     return pa.table(columns)
 
 
+def sql_time(time_ms):
+    return "NULL" if time_ms is None else f"epoch_ms({time_ms})"
+
+
 def warehouse(scenario):
     database = duckdb.connect(config={"threads": 1})
     database.register(
-        "assignments", table(scenario.assignments, ["experiment", "unit", "arm"], ["withdrawn"])
+        "assignments",
+        table(scenario.assignments, ["experiment", "unit", "same_as", "arm"], ["withdrawn", "erase"]),
     )
-    outcomes = table(scenario.outcomes, ["unit", "experiment", "metric", "arm"], ["success", "correction"])
+    outcomes = table(
+        scenario.outcomes, ["unit", "same_as", "experiment", "metric", "arm"], ["success", "correction"]
+    )
     database.register("outcomes", outcomes)
     return database
 
@@ -55,22 +62,31 @@ def engine_counts(scenario, definitions):
 @pytest.mark.parametrize("seed", range(30))
 def test_the_query_agrees_with_the_engine(seed):
     scenario = generate.scenario(seed, units=60)
-    definitions = parse_definitions(scenario.config)
-    as_of = datetime(1970, 1, 1) + timedelta(milliseconds=scenario.as_of_ms)
-    settings, expected = [], set()
+    if seed % 3:
+        scenario = generate.with_stretches(generate.with_links(scenario, seed, hubs=True), seed)
+    definitions, config = parse_definitions(scenario.config), tomllib.loads(scenario.config)
+    settings, ignored, expected = [], ["(NULL, NULL, NULL, NULL, NULL)"], set()
     for experiment, counts in engine_counts(scenario, definitions).items():
+        own = config.get("experiments", {}).get(experiment, {})
+        times = ", ".join(map(sql_time, (own.get("start"), own.get("end"), scenario.as_of_ms)))
+        for each in own.get("ignore", []) + config.get("defaults", {}).get("ignore", []):
+            names = [f"'{each[key]}'" if key in each else "NULL" for key in ("kind", "metric")]
+            ignored.append(
+                f"('{experiment}', {', '.join([*names, sql_time(each['from']), sql_time(each['to'])])})"
+            )
         for metric, arms in counts["metrics"].items():
             rule = definitions.experiment(experiment).metric(metric)
             settings.append(
                 f"('{experiment}', '{metric}', INTERVAL '{rule.window_ms} milliseconds', '{rule.missing}', "
-                f"{rule.wait}, '{rule.count_by}', TIMESTAMP '{as_of}')"
+                f"{rule.wait}, '{rule.count_by}', {times})"
             )
             expected |= {
                 (experiment, metric, arm, *(fields[field] for field in reference.METRIC_FIELDS))
                 for arm, fields in arms.items()
                 if fields["units"]
             }
-    query = re.sub(r"VALUES .*", f"VALUES {', '.join(settings)}", QUERY)
+    tables = iter([settings, ignored])
+    query = re.sub(r"VALUES .*", lambda _: f"VALUES {', '.join(next(tables))}", QUERY)
     assert set(warehouse(scenario).sql(query).fetchall()) == expected
 
 

@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 from betastream.decode.fields.originals import Originals
 from betastream.definitions.mapping import FIELDS, IDS, Kind
 from betastream.errors import BetastreamError
-from betastream.model.facts import OUTCOME, ROW, TIMELESS, WITHDRAWN, apart
+from betastream.model.facts import OUTCOME, ROW, TIMELESS, apart
 from betastream.model.times import are_days
-from betastream.replay.batch import Batch, Part, unit_keys
+from betastream.replay.batch import Batch, Part
+from betastream.send.enrolments import Enrolments
 
 _encode_lines = msgspec.json.Encoder(enc_hook=lambda _: None).encode_lines
 
@@ -73,7 +74,7 @@ def gather(batches: Iterable[Batch], spools: dict[Kind, Spool]) -> None:
     So an undated outcome takes its enrolment's time, which keeps it within its window, and of a row only the
     latest version is kept.
     """
-    keys, times_ms, held = [np.zeros(0, np.uint64)], [np.zeros(0, np.int64)], []
+    enrolments, held = Enrolments(), []
     for batch in batches:
         if batch.paired and batch.ids is None:
             raise BetastreamError(
@@ -84,24 +85,16 @@ def gather(batches: Iterable[Batch], spools: dict[Kind, Spool]) -> None:
             facts = part.block.facts
             if part.is_links and part.originals:
                 spools["assignment"].write_links(part.originals)
+                enrolments.add_links(part.block)
             elif not (facts["kind"] & OUTCOME).any():
                 spools["assignment"].write("assignment", part)
-                enrolling = facts["kind"] & WITHDRAWN == 0
-                keys.append(unit_keys(part.block)[enrolling])
-                times_ms.append(facts["time_ms"][enrolling])
+                enrolments.add_assignments(part.block)
             elif (facts["kind"] & ROW).any() or (facts["time_ms"] == TIMELESS).any():
                 held.append(part)
             else:
                 spools["outcome"].write("outcome", part)
-    enrolled, enrolled_ms = np.concatenate(keys), np.concatenate(times_ms)
-    order = np.lexsort([enrolled_ms, enrolled])
-    enrolled, enrolled_ms = enrolled[order], enrolled_ms[order]
     for part in _latest(held):
-        if len(enrolled):
-            own, facts = unit_keys(part.block), part.block.facts
-            at = enrolled.searchsorted(own).clip(max=len(enrolled) - 1)
-            dated = (facts["time_ms"] == TIMELESS) & (enrolled[at] == own)
-            facts["time_ms"][dated] = enrolled_ms[at[dated]]
+        enrolments.date(part.block)
         spools["outcome"].write("outcome", part)
 
 
