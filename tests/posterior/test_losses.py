@@ -69,9 +69,9 @@ class Site:
         records = [SimpleNamespace(key=None, value=value, headers=[], timestamp=0) for value in values]
         decoded = self.decoder.decode(topic, records, self.now_ms - 1_000)
         self.rejected += [cells for _, cells in decoded.lost]
-        for block in decoded.blocks:
-            for shard, part in route(block, len(self.shards)):
-                self.shards[shard].add(part)
+        while decoded.blocks:
+            for shard, part in route(decoded.blocks.pop(), len(self.shards)):
+                self.shards[shard].add(part, decoded.blocks)
 
     def check(self, name="e"):
         ledger = Ledger(self.definitions, len(self.shards))
@@ -143,6 +143,10 @@ CALM = {
         lambda site, _: site.hour().hour(name="f", spoil=lambda e: e | {"unit": None}),
     ),
     "most take no part": ('traffic = 0.5\ncontrol = "a"', lambda site, _: site.hour(others=80)),
+    "a bad hour is taken back": (
+        'ignore = [{ from = 2027-01-15T18:00:00Z, to = 2027-01-15T19:00:00Z, kind = "outcome" }]',
+        lambda site, hour: site.hour(others=2_000 * (hour == 10)),
+    ),
     "old ones are let go": ('hold = "8h"', lambda site, _: site.hour(**SHOP)),
     "units are forgotten": ('forget_after = "1h"', lambda site, _: site.hour(others=2)),
 }
@@ -159,6 +163,17 @@ def test_no_alarm(settings, traffic):
         states.append(site.check()["state"])
     assert "warning" not in states
     assert states[-1] == "ok"
+
+
+@pytest.mark.parametrize("named", [True, False])
+def test_outcomes_that_match_through_a_link_are_not_lost(named):
+    """The shop moves to accounts' ids, and sends the links."""
+    site = Site()
+    for hour in range(HOURS):
+        site.hour(others=300 * (not named), named=named, spoil=shouted if hour >= 8 else None)
+        links = [{"unit": f"u{n}", "same_as": f"U{n}"} for n in range(site.ids - 500, site.ids + 1)]
+        site.read("outcomes", links)
+        assert site.passes().check()["state"] == "ok"
 
 
 def test_outcomes_are_not_judged_while_their_assignments_are_in_a_backlog():

@@ -1,17 +1,19 @@
 """Counts a sample of a shard's outcomes by whether they match an enrolment, at a bounded cost."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
+from betastream.definitions.model import Ignored
 from betastream.join.retention.witnesses import returns
 from betastream.join.shard import Shard
-from betastream.join.store.layout import MATCHED, Array
+from betastream.join.store.layout import ASIDE, MATCHED, Array
 from betastream.join.units import Units
 from betastream.model import census
 from betastream.model.census import Cells, cells_of, coarse
-from betastream.model.facts import ABSENT, DAY_ALONE, TIMELESS
+from betastream.model.facts import ABSENT, DAY_ALONE, LINKED, TIMELESS
 from betastream.model.tallies import name_id
 
 _DAY_S = 86_400
@@ -39,8 +41,8 @@ _ROW = np.dtype(
 def take_census(shard: Shard, sample: Sample, has_read_all: bool = False) -> Cells:
     """Unless it `has_read_all`, outcomes are left out until the clock has passed the time of their reading.
 
-    Their assignments may be in a part of the inputs that is still unread. So are those that a sweep may
-    have thinned, under `hold` or `forget_after`, since it takes either matched or unmatched ones alone.
+    Their assignments may be in a part of the inputs that is still unread. It also leaves out the times that
+    a sweep may have thinned: `hold` takes only unmatched outcomes, and `forget_after` only matched ones.
     """
     rng, names, clock_s = np.random.default_rng(0), shard.names.used, shard.clock_ms // 1000
     found = [_sampled(units, weight, sample.rows, rng) for units, weight in shard.parts(sample.pages)]
@@ -54,6 +56,7 @@ def take_census(shard: Shard, sample: Sample, has_read_all: bool = False) -> Cel
         return rows.compress(is_held & (rows["time_s"] >= names["horizon_ms"][rows["experiment"]] // 1000))
 
     outcomes, reached, enrolments = map(intact, zip(*found, strict=True))
+    outcomes, reached = _unignored(outcomes, shard), _unignored(reached, shard)
     latest_s = int(max(rows["time_s"].max(initial=0) for rows in (outcomes, enrolments)))
     ids = names["id"]
 
@@ -96,7 +99,7 @@ def _sampled(units: Units, weight: float, size: int, rng: np.random.Generator) -
     last_s = rows["time_s"] + _DAY_S * (nodes["kind"] & DAY_ALONE != 0)
     early_s = np.where(is_timeless, 0, owners["time_ms"] // 1000 - last_s)
     rows["wait_s"] = np.maximum(early_s, owners["read_s"] - rows["read_s"]).clip(0)
-    is_outcome = nodes["metric"] != ABSENT
+    is_outcome = (nodes["metric"] != ABSENT) & (nodes["entry"] != 0)
 
     reached, walking = [rows[:0]], np.flatnonzero(is_outcome & (owners["experiment"] == ABSENT))
     at = owners["sibling"][walking]
@@ -107,12 +110,33 @@ def _sampled(units: Units, weight: float, size: int, rng: np.random.Generator) -
         walking, siblings = walking[goes_on], entries.take(at[goes_on])
         pairs, enrolled_s, at = rows.take(walking), siblings["time_ms"] // 1000, siblings["sibling"]
         pairs["experiment"], pairs["wait_s"] = siblings["experiment"], pairs["time_s"] - enrolled_s
-        reached.append(pairs.compress((siblings["arm"] != ABSENT) & (enrolled_s <= last_s[walking])))
+        reached.append(pairs.compress(_are_enrolled(siblings) & (enrolled_s <= last_s[walking])))
 
     places, weights = _thinned(len(entries), size, rng)
     chosen = entries.take(places)
-    enrolments = _rows(chosen, chosen, weights * weight).compress(chosen["arm"] != ABSENT)
-    return rows.compress(is_outcome), np.concatenate(reached), enrolments
+    enrolments = _rows(chosen, chosen, weights * weight).compress(_are_enrolled(chosen))
+    return rows.compress(is_outcome & (nodes["kind"] & LINKED == 0)), np.concatenate(reached), enrolments
+
+
+def _are_enrolled(entries: Array) -> Array:
+    return np.asarray((entries["arm"] != ABSENT) & (entries["flags"] & ASIDE == 0))
+
+
+def _unignored(outcomes: Array, shard: Shard) -> Array:
+    """So that taking back a bad hour ends the warning about it."""
+    if not any(each.ignored for each in shard.definitions.all_experiments):
+        return outcomes
+    names, is_kept = shard.names.names, np.ones(len(outcomes), bool)
+    codes: defaultdict[Ignored, list[int]] = defaultdict(list)
+    for code in set(outcomes["experiment"].tolist()) - {ABSENT}:
+        for stretch in shard.definitions.experiment(names[code]).ignored:
+            codes[stretch] += [code] * (stretch.kind != "assignment")
+    times_ms, metrics = outcomes["time_s"] * 1000, shard.names.used["id"][outcomes["metric"]]
+    for stretch, experiments in codes.items():
+        is_in = (stretch.from_ms <= times_ms) & (times_ms < stretch.to_ms)
+        is_in &= stretch.metric is None or metrics == name_id(stretch.metric)
+        is_kept &= ~(is_in & np.isin(outcomes["experiment"], experiments))
+    return outcomes.compress(is_kept)
 
 
 def _thinned(count: int, size: int, rng: np.random.Generator) -> tuple[Array, Array]:
