@@ -23,7 +23,8 @@ _ADDRESS = re.compile(r"(?<![\w.-])(0\.0\.0\.0|127\.0\.0\.1|kafka|worker-\d):(\d
 
 def compose_services():
     command = [program("docker-compose"), "--file", ROOT / "docker-compose.yml", "config", "--format", "json"]
-    return json.loads(subprocess.check_output(command))["services"]
+    shell = os.environ | {"BETASTREAM_HTTP_CLIENT_TOKEN": "client"}
+    return json.loads(subprocess.check_output(command, env=shell))["services"]
 
 
 class Stack(ExitStack):

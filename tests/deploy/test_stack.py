@@ -11,6 +11,7 @@ from betastream.runtime.processes import LOOPBACK, is_listening
 from tests.deploy.stack import ROOT, Stack
 from tests.programs import program
 from tests.support import send, wait_for
+from tests.web.clients.server import Caller
 
 WORKERS = ("worker-1", "worker-2")
 PANELS = json.loads((ROOT / "deploy/grafana/dashboards/betastream.json").read_text())["panels"]
@@ -45,6 +46,15 @@ def test_either_worker_shows_the_simulators_purchases(stack):
 
     wait_for(lambda: all(map(purchases, WORKERS)))
     wait_for(lambda: stack.is_healthy("simulator"))
+
+
+def test_the_workers_find_each_other_to_keep_arms(stack):
+    first, second = (Caller(stack.url(worker, 8040), "client") for worker in WORKERS)
+    for unit in (f"visitor-{number}" for number in range(16)):
+        arm = wait_for(lambda unit=unit: not (given := first.assign(unit))["fallback"] and given["arm"])
+        wait_for(
+            lambda unit=unit, arm=arm: {"arm": arm, "source": "kept"}.items() <= second.assign(unit).items()
+        )
 
 
 def test_prometheus_answers_every_query_of_the_grafana_dashboard(stack):

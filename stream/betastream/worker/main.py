@@ -18,6 +18,7 @@ from betastream.web.server import serving
 from betastream.worker import metrics
 from betastream.worker.cluster.outages import find_outage, passes
 from betastream.worker.health import Health
+from betastream.worker.join.holder import Holder
 from betastream.worker.session import Session, Settings
 from betastream.worker.webhooks.receivers import check_receivers
 
@@ -25,6 +26,7 @@ log = logging.getLogger(__name__)
 
 # A broker that has just opened its port may turn clients away for a moment.
 _TURNED_AWAY_TIMES = 5
+_LAST_WRITE_S = 6
 
 
 class Worker:
@@ -34,9 +36,10 @@ class Worker:
         self._definitions = self._watch.first if self._watch else Definitions()
         check_receivers(self._definitions.webhooks)
         self._health = Health(settings.pacing)
+        self._holder = Holder()
         self._session: Session | None = None
         self._has_connected = False
-        self._has_tried = asyncio.Event()
+        self._has_tried, self._has_stopped = asyncio.Event(), asyncio.Event()
 
     async def run(self) -> None:
         """Returns after SIGTERM or SIGINT, with everything saved. An error leaves the tasks as they are."""
@@ -47,9 +50,9 @@ class Worker:
         self._health.obstacle("session", "the worker is starting")
         reuse_freed_buffers()
         patch_aiokafka()
-        counting = asyncio.create_task(self._keep_counting())
-        others = (stop.wait(), self._serve(), self._follow_edits(), self._keep_watch())
-        self._tasks = [counting, *map(asyncio.create_task, others)]
+        counting, answering = asyncio.create_task(self._keep_counting()), asyncio.create_task(self._serve())
+        others = (stop.wait(), self._follow_edits(), self._keep_watch())
+        self._tasks = [counting, answering, *map(asyncio.create_task, others)]
         try:
             done, _ = await asyncio.wait(self._tasks, return_when=asyncio.FIRST_COMPLETED)
             done.pop().result()
@@ -59,6 +62,8 @@ class Worker:
             if self._session and self._health.outage is None:
                 async with asyncio.timeout(self._pacing.stop_s):
                     await self._session.stop()
+            self._has_stopped.set()
+            await asyncio.wait([answering], timeout=_LAST_WRITE_S)
         except Exception as error:
             if passes(error) or isinstance(error, KafkaError):
                 cause = (
@@ -71,8 +76,8 @@ class Worker:
     async def _serve(self) -> None:
         await self._has_tried.wait()  # by when the topics exist, unless Kafka is away
         settings = self._settings
-        async with serving(settings.cluster, settings.topics, settings.http, self._health):
-            await asyncio.Future()
+        async with serving(settings.cluster, settings.topics, settings.http, self._health, self._holder):
+            await self._has_stopped.wait()
 
     async def _keep_counting(self) -> None:
         turned_away = 0
@@ -101,11 +106,12 @@ class Worker:
         self._has_connected = True
         self._has_tried.set()
         self._health.note_kafka(None)
-        self._session = Session(settings, self._health, self._definitions)
+        self._session = Session(settings, self._health, self._definitions, self._holder)
         await self._session.run(provisioned)
 
     async def _abandon(self) -> None:
         if self._session:
+            self._holder.detach()
             closing, self._session = self._session.abandon(), None
             await closing
             self._health.expect((), {"session": "the stages are starting again"})

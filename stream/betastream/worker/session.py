@@ -24,6 +24,7 @@ from betastream.worker.cluster.outages import Interrupted
 from betastream.worker.context import Context
 from betastream.worker.health import Health
 from betastream.worker.ingest.stage import Ingest
+from betastream.worker.join.holder import Holder
 from betastream.worker.join.memory import Memory
 from betastream.worker.join.stage import Join
 from betastream.worker.pacing import Pacing, Workload
@@ -47,8 +48,9 @@ class Settings:
 
 
 class Session:
-    def __init__(self, settings: Settings, health: Health, definitions: Definitions) -> None:
+    def __init__(self, settings: Settings, health: Health, definitions: Definitions, holder: Holder) -> None:
         self._settings, self._health, self._names = settings, health, Names(definitions)
+        self._holder = holder
         self._tasks: set[asyncio.Task[Any]] = set()
         self._stages: list[tuple[Ingest | Join | Posterior, asyncio.Task[Any]]] = []
 
@@ -139,6 +141,7 @@ class Session:
                 workload=workload,
             )
             ingest, join = Ingest(context), Join(context, Memory(settings.memory_budget_bytes), settings.data)
+            self._holder.attach(join, context)
             stages = (ingest, join, Posterior(context))
             for stage in ("the clock", "control", "ingest", "the join", "the posterior"):
                 health.progress(stage)

@@ -4,6 +4,8 @@ import asyncio
 import math
 import secrets
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +51,21 @@ class OwnedShard:
         self.reporter = self._new_reporter()
         self._saved_at_s, self._swept_at_s, self.imaged_at_s = -math.inf, now_s, now_s
         self._is_level = False
+        self.is_lent = False
+        """A thread or a checkpoint is going through the shard, so nothing else may touch it."""
+
+    @property
+    def has_caught_up(self) -> bool:
+        """Since it was restored."""
+        return self._is_level or self.progress.position >= self.reports_from
+
+    @contextmanager
+    def _lending(self) -> Iterator[None]:
+        self.is_lent = True
+        try:
+            yield
+        finally:
+            self.is_lent = False
 
     def may_report(self) -> bool:
         """Not until it has counted all that another owner may have, and closed as many windows."""
@@ -92,11 +109,12 @@ class OwnedShard:
         def note_progress() -> None:
             self._context.health.progress("the join")
 
-        self.progress.shard = await asyncio.to_thread(sweep.carry_out, note_progress)
-        self.reporter = self._new_reporter()
-        self._passing.outbox += sweep.outbox
-        await self._passing.flush()
-        await self._saver.checkpoint(note_progress)
+        with self._lending():
+            self.progress.shard = await asyncio.to_thread(sweep.carry_out, note_progress)
+            self.reporter = self._new_reporter()
+            self._passing.outbox += sweep.outbox
+            await self._passing.flush()
+            await self._saver.checkpoint(note_progress)
         self._saved_at_s = self._swept_at_s = now_s
         self.folder.drop_image()
 
@@ -119,7 +137,8 @@ class OwnedShard:
             kept = Kept(
                 progress.position, progress.clock, progress.appended_ms, progress.starts_ms, known, image
             )
-            await asyncio.to_thread(self.folder.write_image, kept, self._files)
+            with self._lending():
+                await asyncio.to_thread(self.folder.write_image, kept, self._files)
         self.imaged_at_s = now_s
 
     def _new_reporter(self) -> Reporter:

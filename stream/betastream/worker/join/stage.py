@@ -115,6 +115,14 @@ class Join:
         for shard in shards:
             self._shards.pop(shard).folder.release()
 
+    @property
+    def assigned(self) -> Collection[int]:
+        """Nothing during a rebalance or a stop, when they may be another worker's already."""
+        return self._assigned if self._assigned and self._group.settled and not self._stopping else ()
+
+    def owned(self, shard: int) -> OwnedShard | None:
+        return self._shards.get(shard)
+
     def stop(self) -> None:
         """Has `run` report and save all that it has, and return."""
         self._stopping = True
