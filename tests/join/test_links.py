@@ -14,7 +14,7 @@ from betastream.join.saving import lacking_since_ms, repeats_mark, stored_facts
 from betastream.join.shard import Room, Shard
 from betastream.join.store.layout import NO_CLOCK, STORED
 from betastream.model.facts import hash_units
-from betastream.model.routing import route, select, shard_of
+from betastream.model.routing import concatenate, route, select, shard_of
 from betastream.model.wire import Passed, Tick
 from betastream.posterior.ledger import Ledger
 from betastream.render.explanation import render
@@ -33,10 +33,10 @@ class Node:
         self.shard, self.log, self.position = shard, [], 0
         self.saved, self.unsaved, self.saved_to = [], [], 0
 
-    def read(self, outbox):
-        block = self.log[self.position]
+    def read(self, outbox, count):
+        block = concatenate(blocks := self.log[self.position : self.position + count])
         self.unsaved.append(select(block, (self.shard.add(block, outbox) == STORED).nonzero()[0]))
-        self.position += 1
+        self.position += len(blocks)
 
     def save(self):
         self.saved += self.unsaved + repeats_mark(self.shard)
@@ -71,7 +71,7 @@ class Fleet:
         self.post(blocks)
         while behind := [node for node in self.nodes if node.position < len(node.log)]:
             node, outbox = self.rng.choice(behind) if self.rng else behind[0], []
-            node.read(outbox)
+            node.read(outbox, self.rng.choice([1, 1, 3, 50]) if self.rng else 1)
             luck = self.rng.random() if self.rng else 1
             if luck < 0.02:
                 node.sweep(outbox)

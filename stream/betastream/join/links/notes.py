@@ -77,13 +77,14 @@ def take_notes(
         elif fact["label"] == ABSENT and not fact["kind"] & ROW:
             fate = _take_note(store, row, fact, versions[chosen[i]]["source"], news)
         else:
-            source = versions[chosen[i]]["source"]
-            fate = (
-                FORGOTTEN
-                if _find(store, row, SHARED, source) or _find(store, row, GONE, source)
-                else UNDECIDED
-            )
+            fate = UNDECIDED
         fates[chosen[i]] = fate
+    # Only now, since the outcomes are added after all of the block's notes.
+    for i in range(len(chosen)):
+        if fates[chosen[i]] == UNDECIDED:
+            source = versions[chosen[i]]["source"]
+            if _find(store, rows[i], SHARED, source) or _find(store, rows[i], GONE, source):
+                fates[chosen[i]] = FORGOTTEN
 
 
 @inlined
