@@ -112,3 +112,11 @@ def test_a_bad_design_is_refused_with_its_cause(arguments, cause):
     result = simulate(*arguments.split(), units=None)
     assert result.exit_code != 0
     assert cause in result.stderr
+
+
+def test_several_processes_give_the_report_of_one(monkeypatch):
+    rates = "--rate", "a=0.1", "--rate", "b=0.15"
+    alone = report(*rates)
+    monkeypatch.setattr("os.process_cpu_count", lambda: 2)
+    monkeypatch.setattr("betastream.simulation.runner._LOOKS_A_PROCESS", 1)
+    assert report(*rates) == alone

@@ -1,6 +1,8 @@
 """`betastream simulate`"""
 
+import os
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +14,10 @@ from rich.progress import Progress
 from betastream.cli.options import config_option, duration
 from betastream.definitions.reader import load_definitions
 from betastream.simulation.design import EVERY_ARM, choose_experiment, for_each_arm
-from betastream.simulation.run import Snapshot, run, until_verdict
+from betastream.simulation.run import Snapshot
+from betastream.simulation.runner import mapper, one_run
 from betastream.simulation.sizing import MOST_UNITS, solve
-from betastream.simulation.summary import Result, follow, summarise
+from betastream.simulation.summary import Result, summarise
 from betastream.simulation.terminal import render
 from betastream.simulation.world import World, rules_of
 
@@ -114,13 +117,16 @@ def command(as_json: bool, **options: Any) -> None:
     """
     console = Console(stderr=True)
     summary, _, _ = simulate(
-        lambda: Progress(console=console, transient=True, disable=not console.is_terminal), **options
+        lambda: Progress(console=console, transient=True, disable=not console.is_terminal),
+        os.process_cpu_count() or 1,
+        **options,
     )
     click.echo(orjson.dumps(summary) if as_json else render(summary))
 
 
 def simulate(
     progress_bar: Callable[[], Progress],
+    cores: int,
     looks: int,
     runs: int,
     seed: int,
@@ -136,15 +142,17 @@ def simulate(
 
     def results_of(world: World, stop: bool = True) -> Iterator[Result]:
         with progress_bar() as progress:
-            for number in progress.track(range(runs), description=f"Simulating {world.units:,} units"):
-                course = run(world, looks, [seed, number])
-                seen = list(until_verdict(course) if stop else course)
-                last[:] = [seen[-1].snapshot]
-                yield follow(world, seen)
+            ended = map_runs(partial(one_run, world, looks, stop, seed), range(runs))
+            for result, snapshot in progress.track(
+                ended, runs, description=f"Simulating {world.units:,} units"
+            ):
+                last[:] = [snapshot]
+                yield result
 
-    if power is not None:
-        world = solve(world, power, runs, results_of)
-    results = list(results_of(world, stop))
+    with mapper(cores, runs * looks) as map_runs:
+        if power is not None:
+            world = solve(world, power, runs, results_of)
+        results = list(results_of(world, stop))
     return summarise(world, results) | {"stopped": stop, "wanted_power": power}, results, last
 
 

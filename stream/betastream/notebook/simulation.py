@@ -21,4 +21,5 @@ def simulate(rate: Any, **options: Any) -> Simulation:
             command, options | {"rate": dict(rate) if hasattr(rate, "keys") else rate}, ["json"]
         )
         del design["as_json"]
-        return Simulation(*simulation(lambda: Progress(disable=True), **design))
+        # On one core, since a new process would run the caller's script again unless that is guarded.
+        return Simulation(*simulation(lambda: Progress(disable=True), cores=1, **design))
