@@ -76,9 +76,11 @@ def unit_story(random: Random, number: int, now_ms: int) -> list[Send]:
     if random.random() < 0.2:
         return list(_bandit(random, f"request-{number}", now_ms))
     sends = []
-    for kind, event in _participant(random, number, now_ms - random.choice(_AGES_MS)):
+    others = _second_ids(random, number)
+    events = [*_participant(random, number, others, now_ms - random.choice(_AGES_MS)), *_ties(random, others)]
+    for kind, event in events:
         for _ in range(random.choice((1, 1, 1, 2))):
-            spelt = event | {"unit": random.choice((number, str(number)))}
+            spelt = {"unit": random.choice((number, str(number)))} | event
             sends.append(Send(random.choice((0, 0, 4)) * random.random(), kind, json.dumps(spelt).encode()))
         if random.random() < 0.01:
             sends.append(Send(0, kind, random.choice(_BROKEN)))
@@ -96,7 +98,32 @@ def _bandit(random: Random, unit: str, now_ms: int) -> Iterator[Send]:
         yield Send(0, "outcomes", json.dumps(click).encode())
 
 
-def _participant(random: Random, number: int, t0_ms: int) -> Iterator[tuple[str, dict[str, Any]]]:
+def _second_ids(random: Random, number: int) -> list[str]:
+    """A neighbour may share an account, or be one. A kiosk has tens of links, and a till too many."""
+    shares = {
+        f"account-{number // 12}": 0.25,
+        str(max(0, number - random.randrange(1, 40))): 0.1,
+        f"kiosk-{number // 4_000}": 0.03,
+        f"till-{number // 16_000}": 0.08,
+    }
+    return [other for other, share in shares.items() if random.random() < share]
+
+
+def _ties(random: Random, others: list[str]) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Like every event of a story, each may come first or last."""
+    for other in others:
+        yield random.choice(("assignments", "outcomes")), {"same_as": other}
+    for leaving in ({}, *({"unit": other} for other in others if not other.startswith("till"))):
+        if random.random() < 0.04:
+            yield "assignments", leaving | {"withdrawn": True, "erase": random.random() < 0.6}
+
+
+def _participant(
+    random: Random, number: int, others: list[str], t0_ms: int
+) -> Iterator[tuple[str, dict[str, Any]]]:
+    def second(field: str, share: float) -> dict[str, str]:
+        return {field: random.choice(others)} if others and random.random() < share else {}
+
     def dated(offset_ms: int, always: bool = False) -> dict[str, Any]:
         time_ms = t0_ms + offset_ms
         iso = datetime.fromtimestamp(time_ms // 1000, UTC).strftime(f"%FT%T.{time_ms % 1000:03d}Z")
@@ -106,7 +133,10 @@ def _participant(random: Random, number: int, t0_ms: int) -> Iterator[tuple[str,
     for experiment in joined:
         for offset_ms in (0, *random.choice(((), (), (), (0,), (-1_000,), (700,)))):
             enrol = {"arm": random.choice(_ARMS), "group": f"site-{number % 3}", "probability": 1 / 3}
-            yield "assignments", {"experiment": experiment, **enrol, **dated(offset_ms)}
+            yield (
+                "assignments",
+                {"experiment": experiment, **enrol, **dated(offset_ms), **second("same_as", 0.1)},
+            )
         if random.random() < 0.03:
             yield "assignments", {"experiment": experiment, "withdrawn": True, **dated(1_000)}
     for _ in range(random.choice((0, 1, 1, 2, 4))):
@@ -118,5 +148,7 @@ def _participant(random: Random, number: int, t0_ms: int) -> Iterator[tuple[str,
             "success": random.choice((True, False, 1, 0)),
             "arm": random.choice(_ARMS) if random.random() < 0.1 else None,
             "correction": correction or None,
+            **second("unit", 0.5),
+            **second("same_as", 0.15),
         }
         yield "outcomes", outcome | dated(random.choice(_OUTCOME_OFFSETS_MS), always=correction)

@@ -61,7 +61,7 @@ class Judge:
         self._expected = reference.count(definitions, assignments, outcomes, as_of_ms)
         first_ms: defaultdict[str, dict[str, int]] = defaultdict(dict)
         for event in sorted(assignments, key=lambda event: event["record_time"]):
-            if not event.get("withdrawn"):
+            if "arm" in event and not event.get("withdrawn"):
                 first_ms[event["experiment"]].setdefault(str(event["unit"]), event["record_time"])
         self._enrolled_ms = {name: list(units.values()) for name, units in first_ms.items()}
 
@@ -98,7 +98,7 @@ class Judge:
 
 
 async def read_events(brokers: str, topic: str, required: str) -> list[Event]:
-    """The committed records of a topic that are objects with a unit and `required`, or withdrawals.
+    """The committed records of a topic that are objects with a unit and `required`, withdrawals or links.
 
     That is all the checking that the run's own broken records need.
     """
@@ -113,7 +113,7 @@ async def read_events(brokers: str, topic: str, required: str) -> list[Event]:
             event = json.loads(record.value or b"null")
         except ValueError:
             continue
-        if isinstance(event, dict) and "unit" in event and (required in event or "withdrawn" in event):
+        if isinstance(event, dict) and "unit" in event and event.keys() & {required, "withdrawn", "same_as"}:
             events.append(event | {"record_time": record.timestamp})
     return events
 
