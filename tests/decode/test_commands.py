@@ -16,6 +16,7 @@ from betastream.kafka.connect.cluster import Cluster
 from betastream.letters.redating import restored
 from load.chaos.sender import send_latin1_header
 from tests.decode.test_registry import CONFIG, TOPIC, as_avro, exposure
+from tests.decode.test_sources import example
 from tests.support import create_topic, get_snapshot, list_topics, read_topic, send, wait_for
 
 MINUTE = 60_000
@@ -128,6 +129,27 @@ def test_doctor_says_why_outcomes_are_lost_and_which_filters_find_nothing(broker
         "unless_like: context.email = '*@example.com'",
         "conversions: event = 'Signed Upp'",
     ]
+
+
+def test_doctors_join_rate_follows_links(brokers, name, run):
+    topic = f"{name}-tracks"
+    seen = {"event": "Experiment Viewed", "properties": {"experiment_id": "e", "variation_id": "a"}}
+    orders = [
+        {"anonymousId": "v0"},
+        {"anonymousId": "v1", "userId": 1},
+        *({"userId": n} for n in range(2, 8)),
+    ]
+    events = [seen | {"anonymousId": f"v{n}"} for n in range(10)]
+    events += [{"type": "identify", "anonymousId": f"v{n}", "userId": n} for n in range(2, 8)]
+    events += [{"type": "page", "anonymousId": "v9"}]
+    events += [{"event": "Order Completed"} | order for order in (*orders, {"userId": 7.5}, {"userId": 99})]
+    create_topic(brokers, topic)
+    send(brokers, topic, events)
+    text = run("doctor", config=example("Segment")[0].replace('topic = "segment"', f'topic = "{topic}"'))
+    assert "8 of 10 (80.0%) outcomes match an assignment\n  6 of those through one of 7 links" in text
+    assert "1 of 10 (10.0%) outcomes would be dead letters" in text
+    assert "event is absent" in text
+    assert "differ only" not in text
 
 
 @pytest.mark.parametrize("command", ["doctor", "dead-letters"])
