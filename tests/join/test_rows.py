@@ -219,3 +219,25 @@ def test_explain_shows_the_latest_versions_and_the_rows_that_give_nothing():
     assert "success for metric 'default' (a row's latest version, of 2026-01-05T11:00:00" in text
     assert "a row whose latest version, of 2026-01-05T12:00:00" in text
     assert "failure" not in text
+
+
+@pytest.mark.parametrize("befores", [True, False])
+def test_a_rows_outcome_is_of_the_ids_that_it_names_last_and_every_link_stays(befores):
+    for seed in range(15):
+        rng, scenario = random.Random(seed), generate.scenario(seed, record_times=False)
+        ids = [None, "account", *(event["unit"] for event in scenario.assignments)]
+        scenario.outcomes = [
+            each | {"same_as": rng.choice(ids[: rng.choice([2, 99])])} for each in scenario.outcomes
+        ]
+        changes = generate.changes(scenario, seed, befores)
+        engine = Engine(parse_definitions(scenario.config), shards=3, room=any_room(rng))
+        for block in blocks_of(scenario.config, scenario.assignments) + blocks_from(
+            changes, FILTERED, rng, not befores
+        ):
+            engine.add(block)
+        engine.advance(scenario.as_of_ms)
+        rows = [
+            row for each in changes if (row := each["after"])["success"] is not None and "hidden" not in row
+        ]
+        scenario.outcomes += [{"unit": row["unit"], "same_as": row["same_as"]} for row in rows]
+        assert reference.counts_in(engine.snapshots()) == scenario.counts(), f"seed {seed}"
