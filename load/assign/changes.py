@@ -13,7 +13,7 @@ from load.assign.scene import split, staged, until
 from load.assign.wire import EXPERIMENT, connected
 from load.harness.bench import Bench
 
-_RETURNING = 2_000
+_RETURNING = 500
 
 
 async def kill_switch(bench: Bench, repeats: int) -> None:
@@ -23,6 +23,7 @@ async def kill_switch(bench: Bench, repeats: int) -> None:
             clients |= await _http_clients(stack, title, url)
         for title, options in (("Kafka", {"brokers": bench.cluster}), ("a url", {"url": scene.url})):
             allocator = await stack.enter_async_context(Allocator(name=scene.name, **options))
+            await asyncio.to_thread(allocator.wait_for, EXPERIMENT)
 
             async def assign(allocator: Allocator = allocator) -> str:
                 return allocator.assign(EXPERIMENT, "visitor").arm

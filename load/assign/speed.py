@@ -66,6 +66,8 @@ def _batch(units: range) -> bytes:
 async def _post(url: str, processes: Sequence[Child], units: range) -> str:
     """The time runs until the worker has counted them too."""
     batches = iter([_batch(units[at : at + BATCH // 2]) for at in range(0, len(units), BATCH // 2)])
+    async with connected(url) as api:
+        await api.call("/api/events", b"{}")  # a server loads the decoder at its first batch
     began, spent_s = time.monotonic(), sum(map(cpu_s, processes))
 
     async def post() -> None:

@@ -34,7 +34,7 @@ class Peer:
     def __init__(self, address: str, secret: str) -> None:
         self._address, self._secret = address, secret
         self._loop = asyncio.get_running_loop()
-        self._is_connected = False
+        self._can_send = False
         self.has_tried, self._has_questions = asyncio.Event(), asyncio.Event()
         self._questions: list[Question] = []
         self._waiters: _Waiters = []
@@ -44,7 +44,7 @@ class Peer:
     def ask(self, question: Question) -> asyncio.Future[Any]:
         """Gives None if there is no answer in time. That is at once, if the worker is known to be gone."""
         answer: asyncio.Future[Any] = self._loop.create_future()
-        if not self._is_connected or (self._sent and self._loop.time() - self._sent[0][0] > _SILENT_S):
+        if not self._can_send or (self._sent and self._loop.time() - self._sent[0][0] > _SILENT_S):
             answer.set_result(None)
         else:
             self._questions.append(question)
@@ -78,7 +78,7 @@ class Peer:
                 await asyncio.sleep(_RETRY_S)
 
     async def _talk(self, socket: aiohttp.ClientWebSocketResponse) -> None:
-        self._is_connected = True
+        self._can_send = True
         self.has_tried.set()
         sending = asyncio.create_task(self._keep_sending(socket))
         try:
@@ -90,7 +90,7 @@ class Peer:
                     if not waiter.done():
                         waiter.set_result(answer)
         finally:
-            self._is_connected = False
+            self._can_send = False
             sending.cancel()
             _give_up(self._waiters + [waiter for _, waiters in self._sent for waiter in waiters])
             self._questions, self._waiters, self._impatient, self._sent = [], [], [], deque()
@@ -104,7 +104,9 @@ class Peer:
                 self._sent.append((loop.time(), self._waiters))
                 loop.call_later(ANSWER_S - _LAST_LOOK_S, _look_once_more, self._impatient)
                 self._questions, self._waiters, self._impatient = [], [], []
+                self._can_send = False  # if this has to wait, a question behind it would have no deadline
                 await socket.send_bytes(message)
+                self._can_send = True
 
 
 def _look_once_more(waiters: _Waiters) -> None:

@@ -22,6 +22,7 @@ MOST_CLAIMS = 200_000
 """Over all shards."""
 # A claim lapses once its shard has read the inputs to this far past it, by when the assignment has come.
 _CLAIM_MS = 10_000
+_HASH = np.dtype("<u8")
 
 _Claims = OrderedDict[tuple[bytes, str], tuple[Held, int]]
 
@@ -71,20 +72,24 @@ def find(shard: Shard, claims: _Claims, most_claims: int, question: Find, time_m
         len(claims) > most_claims or next(iter(claims.values()))[1] + _CLAIM_MS < shard.clock_ms
     ):
         claims.popitem(last=False)
-    unit = np.frombuffer(question.unit, "<u8")
-    is_known = bool(rows_of(shard, unit))  # or each question about a new unit would go to the disk
-    found, arms, missing = Found(), arms_of(shard, unit) if is_known else {}, None
+    unit = np.frombuffer(question.unit, _HASH)
+    rows = rows_of(shard, unit)  # with none, each further question would go to the disk
+    found, arms, missing = Found(), arms_of(shard, unit) if rows else {}, None
+    left: dict[str, bool] = {}
     for experiment in question.experiments:
-        if is_known and has_left(shard, unit, experiment):
+        # One answer serves for all the experiments that know nothing of it, which may be thousands.
+        if (key := experiment if experiment in rows else "") not in left:
+            left[key] = bool(rows) and has_left(shard, unit, experiment)
+        if left[key]:
             found.left.append(experiment)
         if experiment in arms:
             found.arms[experiment] = Held(arms[experiment])
         elif claimed := claims.get((question.unit, experiment)):
             found.arms[experiment] = claimed[0]
-        elif experiment not in found.left[-1:]:
+        elif not left[key]:
             missing = experiment
     if missing is not None:
-        found.links = [other.tobytes() for other in linked_ids(shard, unit)] if is_known else []
+        found.links = [other.tobytes() for other in linked_ids(shard, unit)] if rows else []
         if question.claim and (question.has_tried_links or not found.links):
             claims[question.unit, missing] = question.claim, time_ms
     return found
