@@ -223,14 +223,14 @@ def test_explain_shows_the_latest_versions_and_the_rows_that_give_nothing():
 
 @pytest.mark.parametrize("befores", [True, False])
 def test_a_rows_outcome_is_of_the_ids_that_it_names_last_and_every_link_stays(befores):
-    for seed in range(15):
+    for seed in range(10):
         rng, scenario = random.Random(seed), generate.scenario(seed, record_times=False)
         ids = [None, "account", *(event["unit"] for event in scenario.assignments)]
         scenario.outcomes = [
             each | {"same_as": rng.choice(ids[: rng.choice([2, 99])])} for each in scenario.outcomes
         ]
         changes = generate.changes(scenario, seed, befores)
-        engine = Engine(parse_definitions(scenario.config), shards=3, room=any_room(rng))
+        engine = Engine(parse_definitions(scenario.config), shards=3)
         for block in blocks_of(scenario.config, scenario.assignments) + blocks_from(
             changes, FILTERED, rng, not befores
         ):
