@@ -22,9 +22,10 @@ from betastream.join.counting import (
     uncount_units,
 )
 from betastream.join.defining import lay_rules, reshaped, shapes_of
+from betastream.join.disk.pages import PAGE_RECORDS
 from betastream.join.disk.records import Records, decode, encode
 from betastream.join.disk.run import Pages, read_pages
-from betastream.join.disk.runs import Runs
+from betastream.join.disk.runs import STEP_PAGES, Runs
 from betastream.join.enrolling import settle_all
 from betastream.join.hearing import FEW_EXPERIMENTS
 from betastream.join.links.erasing import erase
@@ -164,8 +165,8 @@ class Shard:
         facts, versions = apart(block.facts)
         codes = self.names.codes(block.names)
         if self.traces and len(barred := self.traces.bar(facts, self.names.rows["id"][codes])):
-            rows = np.delete(np.arange(len(facts)), barred)
-            fates[rows] = self._add(select(block, rows), fates[rows], outbox)
+            rest = np.delete(np.arange(len(facts)), barred)
+            fates[rest] = self._add(select(block, rest), fates[rest], outbox)
             return fates
         facts = facts.view()
         facts.flags.writeable = False  # as those from Kafka are, so that one compiled kernel serves all
@@ -304,12 +305,20 @@ class Shard:
 
         The shard may change once the first part has been used.
         """
+        on_disk = self.runs.walk(most_pages, wanted)
+        return chain([(self.units, 1.0)], ((self._copy(records), weight) for records, weight in on_disk))
 
-        def copied(records: Records, weight: float) -> tuple[Units, float]:
-            self._decode(units := Units(), records)
-            return units, weight
+    def copies(self, count: int) -> list[Iterator[Units]]:
+        """So many walks over every unit as it is now, a few at a time. The shard may change meanwhile."""
+        table, *data = encode(self.store, self.units.rows, self.clock_ms)
+        step = STEP_PAGES * PAGE_RECORDS
+        in_memory = [(Records(table[at : at + step], *data), 1.0) for at in range(0, len(table), step)]
+        walks = [chain(in_memory, self.runs.walk(None, None)) for _ in range(count)]
+        return [(self._copy(records) for records, _ in walk) for walk in walks]
 
-        return chain([(self.units, 1.0)], (copied(*each) for each in self.runs.walk(most_pages, wanted)))
+    def _copy(self, records: Records) -> Units:
+        self._decode(units := Units(), records)
+        return units
 
     @property
     def has_work(self) -> bool:
@@ -353,7 +362,7 @@ class Shard:
 
     def _decode(self, units: Units, records: Records) -> Array:
         items, first = int(records.table["items"].sum()), len(units.entries)
-        units.make_room(items, items * self.runs.held.has_rows)
+        units.make_room(items, items * (self.runs.held.has_rows or len(self.units.rows.nodes) > 1))
         decode(records, self._store_of(units), units.rows, owners := np.empty(items, np.int64))
         return owners[: len(units.entries) - first]
 

@@ -100,6 +100,8 @@ class Pacing(msgspec.Struct, frozen=True, kw_only=True):
     """Rewriting a shard is worth it once this much of it can go."""
     sweep_facts_a_second: float = 2_000
     """For less, it is rewritten no faster than this."""
+    sweep_wait_s: float = 0.1
+    """The join waits this long for a sweep. One that takes longer goes on beside it."""
     purge_facts_a_second: float = 200
     """After an erasure a shard is rewritten whole, so a large one waits for more of them."""
     purge_within_s: float = 43_200
@@ -206,6 +208,10 @@ class Pacing(msgspec.Struct, frozen=True, kw_only=True):
     def is_save_due(self, now_s: float, saved_at_s: float, unsaved_facts: int) -> bool:
         wait_s = self.save_s if unsaved_facts else self.save_clock_s
         return unsaved_facts >= self.save_facts or now_s - saved_at_s > wait_s
+
+    def sweep_pause_s(self, worked_s: float) -> float:
+        """A sweep works for a slice, and then rests for as long."""
+        return worked_s if worked_s > self.disk_slice_s else 0
 
     def is_purge_due(self, waited_s: float, held_facts: int) -> bool:
         return waited_s > min(held_facts / self.purge_facts_a_second, self.purge_within_s)

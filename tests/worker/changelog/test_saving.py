@@ -12,6 +12,7 @@ from betastream.worker.changelog.recovery import Progress, Restored
 from betastream.worker.changelog.saves import Known
 from betastream.worker.cluster.control import Manifest
 from betastream.worker.join.owned_shard import OwnedShard
+from betastream.worker.join.passing import Passing
 from betastream.worker.pacing import Pacing
 from tests.feeding import NOW_MS, blocks_of, recovery_from
 from tests.worker.steps import assigned
@@ -27,7 +28,9 @@ class Saving:
         context = SimpleNamespace(
             topics=Topics("t"), manifest=Manifest(1, 1, 0), producer=self, pacing=PACING
         )
-        self.owned = OwnedShard(context, 0, Restored(Progress(Shard(Definitions())), Known()), None, 0)
+        self.owned = OwnedShard(
+            context, 0, Restored(Progress(Shard(Definitions())), Known()), None, Passing(context), 0
+        )
 
     async def send(self, topic, value, key, partition):
         self.records[key] = value

@@ -26,7 +26,8 @@ def test_two_workers_count_through_links_and_follow_edits_of_time(brokers, name,
         assert reference.counts_in([snapshot])[experiment] == expected[experiment]
 
     second.kill()
-    relaunch = f"start = {generate.START_MS + 1}\nignore = [{{ from = 0, to = {generate.START_MS + 5_000}, kind = 'outcome' }}]\n"
+    ignored = f"from = 0, to = {generate.START_MS + 5_000}, kind = 'outcome'"
+    relaunch = f"start = {generate.START_MS + 1}\nignore = [{{ {ignored} }}]\n"
     heading = f"[experiments.{min(expected)}]\n"
     edited = (plain.config + heading * (heading not in plain.config)).replace(heading, heading + relaunch)
     for config in (edited, plain.config):

@@ -18,9 +18,9 @@ from betastream.model import stored
 from betastream.model.routing import concatenate
 from betastream.model.wire import FactsRecord
 from betastream.worker.cluster.control import Manifest
-from betastream.worker.health import Health
 from betastream.worker.join.folder import Folder, clear_abandoned
 from betastream.worker.join.owned_shard import OwnedShard
+from betastream.worker.join.passing import Passing
 from betastream.worker.join.restoring import from_folder
 from betastream.worker.pacing import Pacing
 from tests import generate, reference
@@ -38,7 +38,7 @@ class Deployment:
             stored.encode(FactsRecord.of(concatenate(blocks[n::20]))) for n in range(min(20, len(blocks)))
         ]
         self._context = SimpleNamespace(
-            topics=Topics("t"), manifest=Manifest(1, 1, 0), producer=self, health=Health(Pacing())
+            topics=Topics("t"), manifest=Manifest(1, 1, 0), producer=self, pacing=Pacing()
         )
 
     async def send(self, topic, value, key, partition):
@@ -55,11 +55,18 @@ class Deployment:
         if restored is None:
             folder.drop_image()
             restored = await recovery.restore(definitions, room)
-        return OwnedShard(self._context, 0, restored, folder, 0)
+        return OwnedShard(self._context, 0, restored, folder, Passing(self._context), 0)
 
     def feed(self, owned, records):
         for offset in range(owned.progress.position, len(self.facts))[:records]:
             owned.take(SimpleNamespace(value=self.facts[offset], offset=offset, timestamp=NOW_MS))
+
+    async def sweep(self, owned, records_meanwhile=0):
+        task = owned.begin_sweep(Sweep(owned.progress.shard))
+        self.feed(owned, records_meanwhile)
+        await owned.save(0)
+        await asyncio.wait([task])
+        assert owned.end_sweep(0)
 
     def counts(self, owned):
         shard = owned.progress.shard
@@ -92,8 +99,8 @@ def test_owners_that_die_edit_and_sweep_leave_folders_that_never_mislead(seed, t
                 shard.advance(scenario.as_of_ms - rng.choice([0, 10**6, 10**8, 10**8]))
                 for _ in range(rng.choice([0, 1, 20])):
                     shard.work()
-                if rng.random() < 0.05 and not shard.is_recounting:
-                    await owned.sweep(Sweep(shard), 0)
+                if rng.random() < 0.15 and not shard.is_recounting:
+                    await deployment.sweep(owned, rng.randint(0, 3))
                 await rng.choice([owned.save, owned.write_image])(0)
             return deployment.counts(owned) if is_last else None
         except Damaged:
@@ -128,7 +135,7 @@ def test_a_folder_is_used_if_the_changelog_carries_on_from_it(meanwhile, is_quic
         if meanwhile in ("saves", "a sweep"):
             other = await deployment.own(data=tmp_path / "b")
             deployment.feed(other, 5)
-            await (other.save(0) if meanwhile == "saves" else other.sweep(Sweep(other.progress.shard), 0))
+            await (other.save(0) if meanwhile == "saves" else deployment.sweep(other))
         if meanwhile == "deletion":
             shutil.rmtree(deployment.data)
         return await deployment.own(founded=int(meanwhile == "a rebuild"))

@@ -1,23 +1,21 @@
 """Lets go of state under `hold`, `forget_after` and `archived`, by building a smaller shard."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import replace
+from collections.abc import Generator, Iterable, Iterator
 from itertools import chain
 
 import numpy as np
 
 from betastream.definitions.model import Experiment
-from betastream.join.links.sending import told
 from betastream.join.restating import chosen_facts, repeats
 from betastream.join.retention.frozen import Frozen, FrozenExperiment, frozen_cells
+from betastream.join.retention.links import are_notes, kept_by_links, lapses
 from betastream.join.retention.traces import pack_traces
 from betastream.join.retention.witnesses import fewest
 from betastream.join.saving import last_assigned_ms
 from betastream.join.shard import Shard
-from betastream.join.store.layout import HAS_LINKS, MATCHED, NEVER, OF_ROW, WIPED, Array
+from betastream.join.store.layout import MATCHED, NEVER, WIPED, Array
 from betastream.join.units import Units, Unmatched
 from betastream.model.facts import ABSENT, LINKED, WITHDRAWN, Block
-from betastream.model.links import ENROLLED, LAPSED, SAME
 from betastream.model.routing import select
 from betastream.model.tallies import ARM, GROUP, INDEX, METRIC, WIDTH, facets, name_id, pack, unpack
 
@@ -29,40 +27,11 @@ def _held_from_s(shard: Shard) -> int:
     return (shard.clock_ms - shard.definitions.hold_ms) // 1000 - 1
 
 
-def _are_notes(nodes: Array) -> Array:
-    return np.asarray((nodes["metric"] == ABSENT) & (nodes["kind"] & (LINKED | OF_ROW) == LINKED))
-
-
-def _enrolled(units: Units, chosen: Array) -> Array:
-    """The `unit_low` of each of the chosen entries that is enrolled."""
-    return np.asarray(units.entries["unit_low"][chosen & (units.entries["arm"] != ABSENT)])
-
-
-def _kept_by_links(units: Units, linked: Array, forgotten: Array) -> Array:
-    """For these nodes, whether an id at either end of their link stays enrolled."""
-    own = units.entries["unit_low"][linked["entry"]]
-    are_notes = _are_notes(linked)
-    pairs = own * 3 + np.where(are_notes, linked["time_ms"], linked["source"])
-    pinned = pairs[are_notes & (linked["kind"] == ENROLLED)]
-    return np.asarray(np.isin(own, _enrolled(units, ~forgotten)) | np.isin(pairs, pinned))
-
-
-def _lapses(units: Units, forgotten: Array, now_s: int) -> list[Block]:
-    """Word to the ids that are linked to a unit whose last enrolment is being forgotten."""
-    leaving = _enrolled(units, forgotten & (units.entries["flags"] & HAS_LINKS != 0))
-    if not len(leaving):
-        return []
-    nodes, leaving = units.nodes, np.setdiff1d(leaving, _enrolled(units, ~forgotten))
-    links = np.flatnonzero(_are_notes(nodes) & (nodes["kind"] == SAME))
-    links = links[np.isin(units.entries["unit_low"][nodes["entry"][links]], leaving)]
-    return [Block(told(units, links, LAPSED, now_s), [""])] if len(links) else []
-
-
 class Sweep:
-    """What a shard may let go of at its clock. Carry it out before the shard changes."""
+    """What a shard may let go of at its clock. Begin it before the shard changes."""
 
     def __init__(self, shard: Shard) -> None:
-        self._shard = shard
+        self._shard, self._clock_ms, self._held_from_s = shard, shard.clock_ms, _held_from_s(shard)
         definitions = shard.definitions
         self._horizons_ms = np.full(len(shard.names.names), self._horizon_ms(definitions.other_experiments))
         self._horizons_ms[shard.names.codes(list(definitions.experiments))] = [
@@ -99,7 +68,7 @@ class Sweep:
         if experiment.forget_after_ms is None:
             return -NEVER
         window_ms = max(metric.window_ms for metric in experiment.all_metrics)
-        return self._shard.clock_ms - window_ms - experiment.forget_after_ms
+        return self._clock_ms - window_ms - experiment.forget_after_ms
 
     def _forgotten(self, units: Units) -> tuple[Array, Array]:
         """Which entries, and which nodes."""
@@ -114,28 +83,43 @@ class Sweep:
         nodes = units.nodes
         matchless = units.entries["flags"][nodes["entry"]] & MATCHED == 0
         if len(linked := np.flatnonzero(nodes["kind"] & LINKED)):
-            matchless[linked] |= ~_kept_by_links(units, nodes.take(linked), forgotten)
-        return np.asarray(matchless & (nodes["read_s"] < _held_from_s(self._shard)) & (nodes["entry"] != 0))
+            matchless[linked] |= ~kept_by_links(units, nodes.take(linked), forgotten)
+        return np.asarray(matchless & (nodes["read_s"] < self._held_from_s) & (nodes["entry"] != 0))
 
-    def carry_out(self, each_step: Callable[[], None] = lambda: None) -> Shard:
+    def carry_out(self) -> Shard:
         """A new shard with the same counts, and no trace of what was erased. The old one is unchanged."""
-        old = self._shard
-        new = Shard(old.definitions, old.clock_ms, self._freeze(each_step), old.room)
-        for units, _ in old.parts():
-            each_step()
-            (forgotten, forgotten_nodes), entries = self._forgotten(units), units.entries
-            last_ms, orphaned = last_assigned_ms(old, entries), self._unnamed_nodes(units, forgotten)[1]
-            repeated = (entries["arm"] != ABSENT) & ~forgotten & (last_ms > entries["time_ms"])
-            kept = ~(forgotten_nodes | self._expired(units, forgotten) | orphaned) & (
-                units.nodes["entry"] != 0
-            )
-            self.outbox += _lapses(units, forgotten, old.clock_ms // 1000)
-            self._pour(chain(chosen_facts(units, ~forgotten, kept), repeats(units, repeated, last_ms)), new)
+        *_, new = self.steps()
+        assert new
         return new
 
-    def _pour(self, parts: Iterable[Array], shard: Shard) -> None:
+    def steps(self) -> Iterator[Shard | None]:
+        """The same in short steps, of which the last gives the new shard.
+
+        That is made of what the old one has now. It may take more facts meanwhile, but no new definitions.
+        """
+        return self._steps(*self._shard.copies(2))
+
+    def _steps(self, first_walk: Iterator[Units], second_walk: Iterator[Units]) -> Iterator[Shard | None]:
+        old, frozen = self._shard, (yield from self._freeze(first_walk))
+        new = Shard(old.definitions, self._clock_ms, frozen, old.room)
+        for units in second_walk:
+            (forgotten, going), entries = self._forgotten(units), units.entries
+            going |= self._expired(units, forgotten) | self._unnamed_nodes(units, forgotten)[1]
+            last_ms, kept = last_assigned_ms(old, entries), ~going & (units.nodes["entry"] != 0)
+            repeated = (entries["arm"] != ABSENT) & ~forgotten & (last_ms > entries["time_ms"])
+            self.outbox += lapses(units, forgotten, self._clock_ms // 1000)
+            facts = chain(chosen_facts(units, ~forgotten, kept), repeats(units, repeated, last_ms))
+            yield from self._pour(facts, new)
+        yield new
+
+    def _pour(self, parts: Iterable[Array], shard: Shard) -> Iterator[None]:
+        yield
         for facts in parts:
             shard.add(select(Block(facts, self._shard.names.names)))
+            yield
+            while shard.has_work:
+                shard.work()
+                yield
 
     def _unnamed_nodes(self, part: Units, forgotten: Array) -> tuple[Array, Array]:
         """Forgotten units' outcomes that name no experiment, and those of them that go with the unit.
@@ -154,12 +138,12 @@ class Sweep:
         orphaned[touched] = ~np.isin(units[touched], units[enrolled & ~forgotten])
         experiments = self._shard.definitions.all_experiments
         wait_ms = max(experiment.forget_after_ms or 0 for experiment in experiments)
-        old = (nodes["time_ms"] < self._shard.clock_ms - wait_ms) & ~_are_notes(nodes)
+        old = (nodes["time_ms"] < self._clock_ms - wait_ms) & ~are_notes(nodes)
         return touched[nodes["entry"]], orphaned[nodes["entry"]] & old
 
-    def _freeze(self, each_step: Callable[[], None]) -> Frozen:
+    def _freeze(self, walk: Iterator[Units]) -> Generator[None, None, Frozen]:
         old = self._shard
-        leaving = Shard(old.definitions, old.clock_ms, room=replace(old.room, in_background=False))
+        leaving = Shard(old.definitions, self._clock_ms, room=old.room)
         latest_ms, touched = np.zeros(len(old.names.names), np.int64), np.zeros(len(old.names.names), bool)
         traces = []
 
@@ -170,10 +154,9 @@ class Sweep:
 
         trace(*self._traces)
         witnesses = np.zeros(0, np.int64), np.zeros(0, np.int64)
-        for units, _ in old.parts():
-            each_step()
+        for units in walk:
             forgotten, nodes = self._forgotten(units)
-            self._pour(
+            yield from self._pour(
                 chosen_facts(units, forgotten, nodes | self._unnamed_nodes(units, forgotten)[0]), leaving
             )
             gone = units.entries.compress(forgotten & (units.entries["arm"] != ABSENT))
@@ -181,6 +164,11 @@ class Sweep:
             witnesses = fewest(
                 np.append(witnesses[0], gone["experiment"]), np.append(witnesses[1], gone["unit_low"])
             )
+        leaving.look_for_recounts()
+        while leaving.has_work:
+            leaving.work()
+            leaving.look_for_recounts()
+            yield
         cells = {name: np.concatenate(parts) for name, parts, _ in leaving.changes()}
         experiments, ids = dict(old.frozen.experiments), set[int]()
         for name in {*cells, *self.archives, *(old.names.names[code] for code in touched.nonzero()[0])}:

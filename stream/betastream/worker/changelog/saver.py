@@ -1,7 +1,5 @@
 """Gathers a shard's new facts, and writes them to its changelog when it is told to."""
 
-from collections.abc import Callable, Iterator
-
 from betastream.join.saving import repeats_mark, stored_facts
 from betastream.model.facts import Block
 from betastream.model.routing import concatenate, select
@@ -46,18 +44,12 @@ class Saver:
         self._saved_to, self.unsaved_facts = end, 0
         return True
 
-    async def checkpoint(self, each_step: Callable[[], None] = lambda: None) -> None:
+    async def checkpoint(self) -> None:
         """Replace all earlier saves with the shard as it is."""
         shard, end = self._progress.shard, self._progress.position
         head = self._head()
         head.frozen = shard.frozen
-
-        def blocks() -> Iterator[Block]:
-            for block in stored_facts(shard):
-                each_step()
-                yield select(block)
-
-        await self.writer.write(CHECKPOINT, end, head, blocks())
+        await self.writer.write(CHECKPOINT, end, head, map(select, stored_facts(shard)))
         self._begin_block()
 
     def _head(self) -> Head:

@@ -5,22 +5,25 @@ import math
 import secrets
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from copy import deepcopy
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from aiokafka import TopicPartition
 
+from betastream.definitions.model import Definitions
 from betastream.join.cells.reporter import Reporter
 from betastream.join.counting import STORED
 from betastream.join.image import Image
 from betastream.join.retention.sweep import Sweep
+from betastream.join.shard import Shard
 from betastream.model import stored
 from betastream.model.routing import select
 from betastream.model.wire import FactsRecord
 from betastream.worker import metrics
-from betastream.worker.changelog.recovery import Restored
+from betastream.worker.changelog.recovery import Progress, Restored
 from betastream.worker.changelog.saver import Saver
 from betastream.worker.changelog.saves import Writer
 from betastream.worker.context import Context
@@ -52,20 +55,13 @@ class OwnedShard:
         self._saved_at_s, self._swept_at_s, self.imaged_at_s = -math.inf, now_s, now_s
         self._is_level = False
         self.is_lent = False
-        """A thread or a checkpoint is going through the shard, so nothing else may touch it."""
+        """A thread is going through the shard, so nothing else may touch it."""
+        self.sweeping: asyncio.Task[Progress | None] | None = None
 
     @property
     def has_caught_up(self) -> bool:
         """Since it was restored."""
         return self._is_level or self.progress.position >= self.reports_from
-
-    @contextmanager
-    def _lending(self) -> Iterator[None]:
-        self.is_lent = True
-        try:
-            yield
-        finally:
-            self.is_lent = False
 
     def may_report(self) -> bool:
         """Not until it has counted all that another owner may have, and closed as many windows."""
@@ -89,34 +85,59 @@ class OwnedShard:
 
     async def save(self, now_s: float) -> None:
         await self._passing.flush()
-        if await self._saver.save():
+        if not self.sweeping and await self._saver.save():
             self._saved_at_s = now_s
 
     def worth_sweeping(self, sweep: Sweep, now_s: float, short_of_memory: bool) -> bool:
         if sweep.archives or (short_of_memory and sweep.facts):
             return True
-        shard = self.progress.shard
-        if shard.erased_s and self._context.pacing.is_purge_due(
-            time.time() - shard.erased_s, shard.size_facts
-        ):
+        shard, pacing = self.progress.shard, self._context.pacing
+        if shard.erased_s and pacing.is_purge_due(time.time() - shard.erased_s, shard.size_facts):
             return True
-        swept_at_s = (
-            now_s if shard.runs else self._swept_at_s
-        )  # history on disk is never rewritten for little
-        return self._context.pacing.is_sweep_due(now_s, swept_at_s, sweep.facts, shard.size_facts)
+        swept_at_s = now_s if shard.runs else self._swept_at_s  # files are never rewritten for little
+        return pacing.is_sweep_due(now_s, swept_at_s, sweep.facts, shard.size_facts)
 
-    async def sweep(self, sweep: Sweep, now_s: float) -> None:
-        def note_progress() -> None:
-            self._context.health.progress("the join")
+    def begin_sweep(self, sweep: Sweep) -> asyncio.Task[Progress | None]:
+        """A smaller shard is made and saved in the background. This one goes on meanwhile, unsaved."""
+        now = replace(self.progress, clock=deepcopy(self.progress.clock))
+        self.sweeping = asyncio.create_task(self._sweep(sweep, sweep.steps(), now, now.shard.definitions))
+        return self.sweeping
 
-        with self._lending():
-            self.progress.shard = await asyncio.to_thread(sweep.carry_out, note_progress)
-            self.reporter = self._new_reporter()
-            self._passing.outbox += sweep.outbox
-            await self._passing.flush()
-            await self._saver.checkpoint(note_progress)
-        self._saved_at_s = self._swept_at_s = now_s
+    async def _sweep(
+        self, sweep: Sweep, steps: Iterator[Shard | None], progress: Progress, definitions: Definitions
+    ) -> Progress | None:
+        began_s = time.monotonic()
+        while progress.shard.definitions is definitions:
+            if swept := next(steps):
+                self._passing.outbox += sweep.outbox
+                await self._passing.flush()
+                await Saver(self._saver.writer, progress := replace(progress, shard=swept)).checkpoint()
+                return progress
+            if pause_s := self._context.pacing.sweep_pause_s(time.monotonic() - began_s):
+                await asyncio.sleep(pause_s)
+                began_s = time.monotonic()
+        return None
+
+    def end_sweep(self, now_s: float) -> bool:
+        """Call it once `sweeping` is done. Returns whether the new shard has taken over.
+
+        That one goes on from where the sweep began, as if it had been restored from the checkpoint.
+        """
+        task, self.sweeping = self.sweeping, None
+        if task is None or (swept := task.result()) is None:
+            return False
+        if swept.shard.definitions is not self.progress.shard.definitions:
+            swept.shard.define(self.progress.shard.definitions)
+        self.reports_from, self._is_level = max(self.reports_from, self.progress.position), False
+        self.progress, self._saver = swept, Saver(self._saver.writer, swept)
+        self.reporter, self._saved_at_s, self._swept_at_s = self._new_reporter(), now_s, now_s
         self.folder.drop_image()
+        return True
+
+    def abandon_sweep(self) -> None:
+        if self.sweeping:
+            self.sweeping.cancel()
+            self.sweeping = None
 
     @property
     def _files(self) -> set[str]:
@@ -131,14 +152,17 @@ class OwnedShard:
         progress = self.progress
         if not progress.shard.runs:
             self.folder.drop_image()
-        elif not progress.shard.is_recounting:
+        elif not (progress.shard.is_recounting or self.sweeping):
             await self.save(now_s)
             known, image = self._saver.writer.known, Image.of(progress.shard)
             kept = Kept(
                 progress.position, progress.clock, progress.appended_ms, progress.starts_ms, known, image
             )
-            with self._lending():
+            self.is_lent = True
+            try:
                 await asyncio.to_thread(self.folder.write_image, kept, self._files)
+            finally:
+                self.is_lent = False
         self.imaged_at_s = now_s
 
     def _new_reporter(self) -> Reporter:

@@ -84,6 +84,8 @@ class Join:
                 self._let_go(list(self._shards))
 
     async def _finish(self) -> None:
+        for owned in self._shards.values():
+            owned.abandon_sweep()
         with self._minding_the_disk():
             await self._read()
         await self._reporting.send_last(self._shards.values(), self._stamp)
@@ -113,6 +115,7 @@ class Join:
 
     def _let_go(self, shards: Collection[int]) -> None:
         for shard in shards:
+            self._shards[shard].abandon_sweep()
             self._shards.pop(shard).folder.release()
 
     @property
@@ -160,9 +163,12 @@ class Join:
             self._surveying.take_if_due(self._shards, now_s)
             is_waiting = self._full or self._restore_after_s > now_s
             short_of_memory = is_waiting and not self._storage.is_blocked
-            if await self._sweeping.sweep_if_due(self._shards, now_s, short_of_memory):
+            await self._sweeping.sweep_if_due(self._shards, now_s, short_of_memory)
+        for owned in shards:
+            if owned.sweeping and owned.sweeping.done() and owned.end_sweep(now_s):
                 self._restore_after_s = 0
                 self._reporting.note_news()
+                self._seek(owned)
         if self._checks.take_turn(now_s):
             self._group.commit_soon(self._positions)  # for lag monitors: we never start from it
             await self._note_progress()
@@ -244,8 +250,11 @@ class Join:
         newer = (await reader.offsets_for_times({partition: progress.appended_ms + 1}))[partition]
         if progress.position > (owned.reports_from if newer is None else newer.offset):
             raise recreated(partition.topic)
+        self._seek(owned)
+
+    def _seek(self, owned: OwnedShard) -> None:
         if self._group.settled:
-            self._group.consumer.seek(partition, progress.position)
+            self._group.consumer.seek(partition := self._partition(owned.number), owned.progress.position)
             if not self._full:
                 self._group.consumer.resume(partition)
 

@@ -1,5 +1,6 @@
 """Decides when each of a worker's shards is swept of what it need no longer remember."""
 
+import asyncio
 import logging
 from collections.abc import Collection
 
@@ -59,18 +60,18 @@ class Sweeping:
         self._unswept = set(shards)
         await acknowledged([await self._context.control.post(Counting(shard, stamp)) for shard in shards])
 
-    async def sweep_if_due(self, shards: dict[int, OwnedShard], now_s: float, short_of_memory: bool) -> bool:
-        """Returns whether any shard was swept."""
+    async def sweep_if_due(self, shards: dict[int, OwnedShard], now_s: float, short_of_memory: bool) -> None:
+        """One shard at a time. A sweep that is soon done is waited for, so that the next may follow."""
         await self._review(shards, now_ms())
         known = {shard: count for shard, count in self._surveyed.items() if shard in shards}
         self._surveyed = dict.fromkeys(shards.keys() - known.keys(), 0) | known
-        swept = False
         is_behind = self._context.workload().is_behind
         allowance = self._behind if is_behind and not short_of_memory else self._level
         for number in list(self._surveyed):
             owned = shards[number]
             may_sweep = self._is_agreed and (self._is_caught_up(owned) or short_of_memory)
-            may_sweep &= not owned.progress.shard.is_recounting
+            may_sweep &= not (owned.progress.shard.is_recounting or owned.sweeping)
+            may_sweep &= all(each.sweeping.done() for each in shards.values() if each.sweeping)
             if not ((may_sweep and number in self._unswept) or allowance.available(now_s)):
                 continue
             with allowance.spending():
@@ -83,12 +84,7 @@ class Sweeping:
             if sweep is not None and owned.worth_sweeping(sweep, now_s, short_of_memory):
                 if not self._is_caught_up(owned):
                     await self._lose(sweep.archives)
-                await owned.sweep(sweep, now_s)
-                self._context.health.progress("the join")
-                swept = True
-                if owned.progress.shard.runs:  # it took long, so let the other shards catch up
-                    break
-        return swept
+                await asyncio.wait([owned.begin_sweep(sweep)], timeout=self._context.pacing.sweep_wait_s)
 
     async def _review(self, shards: dict[int, OwnedShard], time_ms: int) -> None:
         context, control = self._context, self._context.control
