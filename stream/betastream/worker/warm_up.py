@@ -12,7 +12,7 @@ from betastream.engine import Engine
 from betastream.join.lookup import linked_ids
 from betastream.join.rows import RowTable
 from betastream.join.shard import Room, Shard
-from betastream.kafka.fetch.values import sound_records, values_as_lines
+from betastream.kafka.fetch.values import record_places, sound_records, values_as_lines
 from betastream.model.facts import ERASED, FACT, WITHDRAWN, Block, hash_units
 from betastream.model.links import link_facts
 
@@ -46,5 +46,6 @@ def warm_up() -> None:
     RowTable.empty().with_room(1_000)
     values_as_lines(b"", 0)
     sound_records(b"", 0, 0)
+    record_places(b"", 0)
     count_joined(b"{}\n")
     plan_avro(['{"type":"map","values":"string"}'], [("a",)]).read([b"\2\2a\2b\0"], 0)
