@@ -40,6 +40,7 @@ lock:
 	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	@$(INSTALL) --editable .
 	@echo "Compiling the counting loops"
+	@$(BIN)/python -m compileall -q stream
 	@$(BIN)/python -c 'from betastream.worker.warm_up import warm_up; warm_up()'
 	@touch $@
 

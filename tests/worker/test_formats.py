@@ -22,7 +22,7 @@ from betastream.worker.changelog.recovery import Progress
 from betastream.worker.cluster.control import Control
 from betastream.worker.cluster.report_records import Unwrapper
 from tests import reference
-from tests.feeding import recovery_from, snapshots
+from tests.feeding import NOW_MS, recovery_from, snapshots
 
 SAMPLES = sorted((Path(__file__).parent.parent / "data" / "formats").glob("*.json"))
 
@@ -63,6 +63,18 @@ def test_units(sample, room):
     shard = sample.restored(room)
     assert "old" in shard.frozen.experiments
     assert reference.counts_in(snapshots(shard)) == sample.expected
+
+
+@pytest.mark.parametrize("kept_as", ["saves", "checkpoint"])
+def test_links_erasures_and_assignments_from_before_a_start(kept_as):
+    sample = json.loads((SAMPLES[0].parent.parent / "linked-facts.json").read_text())
+    shard = Shard(parse_definitions(sample["config"]), NOW_MS)
+    for record in sample[kept_as]:
+        shard.add(stored.decode(base64.b64decode(record), FactsRecord, "units").block)
+    for config in (sample["config"], ""):
+        shard.define(parse_definitions(config))
+        expected = reference.count(config, sample["assignments"], sample["outcomes"], NOW_MS)
+        assert reference.counts_in(snapshots(shard)) == expected
 
 
 def test_forgotten_units_keep_their_periods_groups_and_live_posterior(sample):
