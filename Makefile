@@ -10,11 +10,11 @@ KERNEL_TESTS := tests/runtime tests/model tests/join tests/posterior tests/kafka
 .PHONY: demo test test-bounds lint setup lock
 
 # SECONDS=N ends it by itself.
-demo: .venv/installed
+demo: .venv/compiled
 	@exec $(BIN)/betastream demo $(if $(SECONDS),--seconds $(SECONDS))
 
 # Tests that use Kafka mostly wait for it, so three run at once.
-test: .venv/installed-dev
+test: .venv/compiled .venv/installed-dev
 	$(BIN)/pytest --numprocesses 3 --dist loadfile --durations 15
 
 # The tests that reach the compiled loops with no broker, with every index checked.
@@ -27,7 +27,7 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-setup: .venv/installed
+setup: .venv/compiled
 
 # After a change to the dependencies. It needs uv, and takes the latest releases.
 lock:
@@ -39,8 +39,11 @@ lock:
 	@echo "Installing into .venv"
 	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	@$(INSTALL) --editable .
-	@echo "Compiling the counting loops"
 	@$(BIN)/python -m compileall -q stream
+	@touch $@
+
+.venv/compiled: .venv/installed
+	@echo "Compiling the counting loops"
 	@$(BIN)/python -c 'from betastream.worker.warm_up import warm_up; warm_up()'
 	@touch $@
 
