@@ -59,11 +59,13 @@ class Worker:
             log.info("stopping")
             self._health.obstacle("stop", "the worker is stopping")
             counting.cancel()
-            if self._session and self._health.outage is None:
-                async with asyncio.timeout(self._pacing.stop_s):
-                    await self._session.stop()
-            self._has_stopped.set()
-            await asyncio.wait([answering], timeout=_LAST_WRITE_S)
+            try:
+                if self._session and self._health.outage is None:
+                    async with asyncio.timeout(self._pacing.stop_s):
+                        await self._session.stop()
+            finally:  # the server logs the assignments that it still holds
+                self._has_stopped.set()
+                await asyncio.wait([answering], timeout=_LAST_WRITE_S)
         except Exception as error:
             if passes(error) or isinstance(error, KafkaError):
                 cause = (

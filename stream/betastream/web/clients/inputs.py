@@ -96,8 +96,10 @@ async def _send(producer: Any, values: Mapping[str, Sequence[bytes]]) -> None:
             receipts.append(await producer.send_batch(batch, topic, partition=partition))
             # So that asyncio does not log the failure of one that we have stopped waiting for.
             receipts[-1].add_done_callback(lambda receipt: receipt.cancelled() or receipt.exception())
+    if receipts:
+        await asyncio.wait(receipts)  # which never cancels them: that would trip aiokafka's sender
     for receipt in receipts:
-        await asyncio.shield(receipt)
+        receipt.result()
 
 
 def _batches(producer: AIOKafkaProducer, values: Sequence[bytes]) -> Iterator[Any]:
