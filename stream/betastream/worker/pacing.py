@@ -36,6 +36,8 @@ class Share(NamedTuple):
 class Pacing(msgspec.Struct, frozen=True, kw_only=True):
     chores_s: float = 1
     """Between rounds of small jobs, in any stage."""
+    breath_s: float = 0.001
+    """Between the shards of one chore, so that a request for an arm need not wait for them all."""
     edits_s: float = 0.25
     """Between looks at the definitions file. An edit takes two, and `serve` must be quick."""
     behind_records: int = 50_000

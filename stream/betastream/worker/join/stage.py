@@ -160,7 +160,7 @@ class Join:
         await asyncio.gather(*(owned.save(now_s) for owned in shards if owned.is_save_due(now_s)))
         if self._chores.take_turn(now_s):
             self._measure()
-            self._surveying.take_if_due(self._shards, now_s)
+            await self._surveying.take_if_due(self._shards, now_s)
             is_waiting = self._full or self._restore_after_s > now_s
             short_of_memory = is_waiting and not self._storage.is_blocked
             await self._sweeping.sweep_if_due(self._shards, now_s, short_of_memory)

@@ -1,5 +1,7 @@
 """Takes a census of each shard in turn, for its next report to carry."""
 
+import asyncio
+
 from betastream.join.census import Sample, take_census
 from betastream.model.census import Census, joined, merged
 from betastream.worker.context import Context
@@ -14,7 +16,7 @@ class Surveying:
         self._context, self._allowance = context, Allowance(context.pacing.censuses)
         self._taken_at_s: dict[int, float] = {}
 
-    def take_if_due(self, shards: dict[int, OwnedShard], now_s: float) -> None:
+    async def take_if_due(self, shards: dict[int, OwnedShard], now_s: float) -> None:
         """None is taken during a backlog, whose outcomes it would have to leave out."""
         if self._context.workload().is_behind:
             return
@@ -28,6 +30,7 @@ class Surveying:
                 with self._allowance.spending():
                     shards[number].reporter.enclose(self._census(shards[number]))
                 self._taken_at_s[number] = now_s
+                await asyncio.sleep(self._context.pacing.breath_s)
 
     def _census(self, owned: OwnedShard) -> Census:
         shard = owned.progress.shard
