@@ -62,9 +62,8 @@ class Folder:
                 return msgspec.msgpack.decode(body, type=kind)
         return None
 
-    def write_image(self, image: object, files: Collection[str]) -> None:
-        """Nothing is synced, since whatever a crash spoils fails its checksum."""
-        body = msgspec.msgpack.encode(image)
+    def write_image(self, body: bytes, files: Collection[str]) -> None:
+        """Takes MessagePack. Nothing is synced, since whatever a crash spoils fails its checksum."""
         with writing():
             descriptor, path = tempfile.mkstemp(".image", "", self._claim())
             with open(descriptor, "wb") as file:

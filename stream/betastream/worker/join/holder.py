@@ -53,7 +53,7 @@ class Holder:
 
     def answer(self, question: Question) -> Answer:
         owned = self._join.owned(shard_of_unit(question.unit, self.shards)) if self._join else None
-        if owned is None or owned.is_lent:
+        if owned is None:
             return None
         shard = owned.progress.shard
         try:

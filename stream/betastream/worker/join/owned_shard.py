@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 from aiokafka import TopicPartition
 
@@ -54,8 +55,6 @@ class OwnedShard:
         self.reporter = self._new_reporter()
         self._saved_at_s, self._swept_at_s, self.imaged_at_s = -math.inf, now_s, now_s
         self._is_level = False
-        self.is_lent = False
-        """A thread is going through the shard, so nothing else may touch it."""
         self.sweeping: asyncio.Task[Progress | None] | None = None
 
     @property
@@ -158,11 +157,8 @@ class OwnedShard:
             kept = Kept(
                 progress.position, progress.clock, progress.appended_ms, progress.starts_ms, known, image
             )
-            self.is_lent = True
-            try:
-                await asyncio.to_thread(self.folder.write_image, kept, self._files)
-            finally:
-                self.is_lent = False
+            # Encoded here, so that units may be looked up while it is written.
+            await asyncio.to_thread(self.folder.write_image, msgspec.msgpack.encode(kept), self._files)
         self.imaged_at_s = now_s
 
     def _new_reporter(self) -> Reporter:
