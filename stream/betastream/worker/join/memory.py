@@ -44,8 +44,8 @@ class Memory:
         return int(min(self._budget_bytes // 16, _LARGEST_SHARD_BYTES) * random.uniform(0.7, 1))
 
     def is_tight(self, largest_shard_bytes: int) -> bool:
-        """Whether units should go to disk. Growing a shard or writing it out copies it."""
-        return self._resident + 2 * _WORKING_BYTES + 1.5 * largest_shard_bytes > self._budget_bytes
+        """Whether units should go to disk. Writing a shard out copies it, and sorts the copy."""
+        return self._resident + 2 * _WORKING_BYTES + 2.5 * largest_shard_bytes > self._budget_bytes
 
     def shortage(self, stopped: bool = False) -> str | None:
         """Why there is no room for more facts, or None.
