@@ -70,7 +70,7 @@ async def main(bench: Bench, facts: int, memory_budget: str, seconds: int) -> No
             shutil.rmtree(data, ignore_errors=True)
             expected = progress.counts()
             with bench.worker(topics.name, _definitions("29d"), arguments) as worker:
-                await ready(worker)
+                await ready(worker, 3_600)
                 took_s = gauge(worker, "recovery_seconds")
                 await _afresh(worker, progress, expected)
                 _say(

@@ -62,10 +62,10 @@ def pinned_worker(
         worker.stop()
 
 
-async def ready(worker: LocalWorker) -> float:
+async def ready(worker: LocalWorker, most_s: float = 180) -> float:
     """Wait for /readyz to pass, and return the seconds that this took."""
     began = time.time()
-    await asyncio.to_thread(worker.wait_until, worker.is_ready)
+    await asyncio.to_thread(worker.wait_until, worker.is_ready, most_s)
     return time.time() - began
 
 

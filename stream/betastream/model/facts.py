@@ -49,6 +49,8 @@ NAME_FIELDS = ("experiment", "arm", "label")
 _ORDER = ("changed_ms", "log", "position", "step", "offset")
 VERSION = np.dtype([("row", "<u8"), *((field, "<i8") for field in (*_ORDER, "source"))])
 VERSIONED_FACT = np.dtype([*FACT.descr, ("version", VERSION)])
+# As plain bytes, which NumPy copies whole and not field by field.
+_HALVES = np.dtype([("fact", f"V{FACT.itemsize}"), ("version", f"V{VERSION.itemsize}")])
 NO_VERSIONS = np.zeros(0, VERSION)
 
 Facts = NDArray[Any]
@@ -70,19 +72,17 @@ def are_linked(facts: Facts) -> NDArray[np.bool_]:
 
 
 def with_versions(facts: Facts, versions: NDArray[Any]) -> Facts:
-    return np.hstack([_bytes_of(facts), _bytes_of(versions)]).view(VERSIONED_FACT)[:, 0]
+    both = np.empty(len(facts), _HALVES)
+    both["fact"], both["version"] = facts.view(_HALVES["fact"]), versions.view(_HALVES["version"])
+    return both.view(VERSIONED_FACT)
 
 
 def apart(facts: Facts) -> tuple[Facts, NDArray[Any]]:
     """Plain facts, and a version for each or for none."""
     if facts.itemsize == FACT.itemsize:
         return facts, NO_VERSIONS
-    plain, versions = np.hsplit(_bytes_of(facts), [FACT.itemsize])
-    return plain.flatten().view(FACT), versions.flatten().view(VERSION)
-
-
-def _bytes_of(records: NDArray[Any]) -> NDArray[np.uint8]:
-    return np.ascontiguousarray(records).view(np.uint8).reshape(-1, records.itemsize)
+    both = facts.view(_HALVES)
+    return both["fact"].copy().view(FACT), both["version"].copy().view(VERSION)
 
 
 def hash_units(units: list[str]) -> NDArray[np.uint64]:

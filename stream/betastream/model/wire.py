@@ -1,6 +1,7 @@
 """Records of the `facts` topic: a block, a reading of the clock, or both."""
 
 from collections.abc import Iterator
+from functools import cached_property
 
 import msgspec
 import numpy as np
@@ -38,7 +39,7 @@ class Passed(msgspec.Struct):
     """How many there are in all."""
 
 
-class FactsRecord(msgspec.Struct):
+class FactsRecord(msgspec.Struct, dict=True):
     names: list[str] = []
     facts: memoryview = memoryview(b"")
     read_ms: int = 0
@@ -59,7 +60,7 @@ class FactsRecord(msgspec.Struct):
             record.sources = memoryview(words[are_linked(facts), -1].tobytes())
         return record
 
-    @property
+    @cached_property
     def block(self) -> Block:
         """Kernels index by its codes with no check, so they are checked here."""
         facts = np.frombuffer(self.facts, FACT)
