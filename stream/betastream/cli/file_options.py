@@ -233,11 +233,11 @@ def _dump(text: str, definitions: Definitions) -> tuple[str, Path]:
 
 
 def as_of_ms(options: dict[str, Any], now_ms: int) -> int:
-    from betastream.model.times import NOT_A_TIME, read_times
+    from betastream.model.times import NOT_A_TIME, read_time
 
     if (text := options["as_of"]) is None:
         return now_ms
-    time_ms = int(read_times([text])[0])
+    time_ms = read_time(text)
     if not NOT_A_TIME < time_ms < _YEAR_10000_MS:
         raise click.UsageError(
             f"--as-of takes a time such as 2026-03-02 or 2026-03-02T10:00:00Z, not {text!r}."

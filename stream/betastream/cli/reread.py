@@ -13,7 +13,7 @@ from betastream.kafka.admin.topics import Topics
 from betastream.kafka.connect.cluster import Cluster
 from betastream.kafka.read.scan import visible_partitions
 from betastream.model.instants import iso
-from betastream.model.times import NOT_A_TIME, read_times
+from betastream.model.times import NOT_A_TIME, read_time
 from betastream.worker.cluster.control import post
 from betastream.worker.ingest.bookmarks import Reread
 from betastream.worker.pacing import now_ms
@@ -22,7 +22,7 @@ from betastream.worker.pacing import now_ms
 def _time_ms(context: click.Context, option: click.Parameter, text: str) -> int:
     with suppress(ValueError):
         return max(now_ms() - duration_ms(text), 0)
-    (time_ms,) = read_times([text]).tolist()
+    time_ms = read_time(text)
     if time_ms == NOT_A_TIME or not text.strip():
         raise click.BadParameter(f"expected a time such as 2026-01-05T10:00:00Z, or 2h for ago; got {text!r}")
     if time_ms > now_ms():

@@ -4,7 +4,7 @@ from typing import Any
 
 from betastream.definitions.model import Ignored
 from betastream.definitions.settings import Name, SettingError, Table
-from betastream.model.times import NOT_A_TIME, read_times
+from betastream.model.times import NOT_A_TIME, read_time
 
 _MOST_IGNORED = 1_000
 _YEAR_10000_MS = 253_402_300_800_000
@@ -42,6 +42,6 @@ def _time_ms(table: Table, key: str) -> int | None:
     """As in events, a time with no zone is UTC."""
     if (value := table.take(key, Any)) is None:
         return None
-    if not NOT_A_TIME < (time_ms := int(read_times([value])[0])) < _YEAR_10000_MS:
+    if not NOT_A_TIME < (time_ms := read_time(value)) < _YEAR_10000_MS:
         raise table.error(key, f"expected a date and time, such as 2026-01-05T10:00:00Z, got {value!r}")
     return time_ms

@@ -5,12 +5,14 @@ all take one path, and a float is read from its shortest decimal form, so 1.001 
 """
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from betastream.runtime.interpreting import interpreting
 from betastream.runtime.jit import inlined, kernel
 
 NO_TIME = -(1 << 62)
@@ -29,23 +31,37 @@ _Text = NDArray[np.uint8]
 _encode_lines = msgspec.json.Encoder(enc_hook=lambda _: "").encode_lines
 
 
-def read_times(column: list[Any] | NDArray[np.int64]) -> NDArray[np.int64]:
+def read_times(column: Sequence[Any] | NDArray[np.int64]) -> NDArray[np.int64]:
     """Rounded down to the millisecond. None gives NO_TIME, and what is no time gives NOT_A_TIME.
 
     An array holds milliseconds already.
     """
     if isinstance(column, np.ndarray):
         return np.where((column < _YEAR_ONE_MS) & (column != NO_TIME), NOT_A_TIME, column)
-    times_ms = np.empty(len(column), np.int64)
-    _read_lines(np.frombuffer(_encode_lines(column), np.uint8), times_ms)
+    return read_time_lines(np.frombuffer(_encode_lines(column), np.uint8), len(column))
+
+
+def read_time(value: Any) -> int:
+    """One, as from an option, which is not worth compiling for."""
+    with interpreting():
+        return int(read_times([value])[0])
+
+
+def read_time_lines(text: _Text, count: int) -> NDArray[np.int64]:
+    """The same, from so many lines of JSON."""
+    text, times_ms = text.view(), np.empty(count, np.int64)
+    text.flags.writeable = False  # so that one compiled kernel serves all
+    _read_lines(text, times_ms)
     return times_ms
 
 
-def are_days(column: list[Any] | NDArray[np.int64], times_ms: NDArray[np.int64]) -> NDArray[np.bool_]:
+def are_days(column: Sequence[Any] | NDArray[np.int64], times_ms: NDArray[np.int64]) -> NDArray[np.bool_]:
     """Which times are a day alone. `times_ms` is what `read_times` made of the column."""
-    days: NDArray[np.bool_] = (times_ms % _DAY_MS == 0) & (not isinstance(column, np.ndarray))
+    days: NDArray[np.bool_] = (times_ms // _DAY_MS * _DAY_MS == times_ms) & (
+        not isinstance(column, np.ndarray)
+    )
     if len(midnights := days.nonzero()[0].tolist()):
-        values = list(map(column.__getitem__, midnights))
+        values = list(map(list(column).__getitem__, midnights))
         answers = {value: bool(_DAY.fullmatch(str(value))) for value in set(values)}
         days[midnights] = list(map(answers.__getitem__, values))
     return days

@@ -1,6 +1,7 @@
 """Files in, the facts that stand out. `replay` counts them, and `send` writes them to Kafka."""
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Iterator, Sized
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -28,6 +29,7 @@ from betastream.replay.table.events import TableReader
 from betastream.replay.table.layout import Holds, Layout
 from betastream.replay.table.repeats import settled
 
+_SMALL_BYTES, _ROW_BYTES = 50_000, 50
 _TABLE_READERS = {
     "csv": read_csv,
     "parquet": read_parquet,
@@ -46,6 +48,13 @@ class Files:
     encoding: str = "utf-8"
     frames: list[Any] = field(default_factory=list)
     """Tables that are in memory: Arrow's, pandas's or Polars's."""
+
+    @property
+    def are_small(self) -> bool:
+        paths = [path for _, path in (*self.tables, *self.dumps)]
+        sizes = [path.stat().st_size if path.is_file() else math.inf for path in paths]
+        sizes += [_ROW_BYTES * len(each) if isinstance(each, Sized) else math.inf for each in self.frames]
+        return sum(sizes) <= _SMALL_BYTES
 
 
 class Reading:

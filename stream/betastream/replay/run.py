@@ -1,6 +1,7 @@
 """The engine over files."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +14,7 @@ from betastream.replay.batch import Batch
 from betastream.replay.dating import Dating
 from betastream.replay.reading import Files, Reading
 from betastream.replay.table.totals import Totals
+from betastream.runtime.interpreting import interpreting
 
 _LAST_READ_MS = (2**32 - 1) * 1000  # the latest that a fact's `read_s` can hold
 # The engine is quicker on large blocks.
@@ -26,10 +28,12 @@ class Replayed:
     dated: bool
     bad_rows: int
     say: Callable[[str], None]
+    is_small: bool
 
     def snapshots(self) -> list[dict[str, Any]]:
         """It also says where a window leaves out much."""
-        snapshots = self.engine.snapshots()
+        with _running(self.is_small):
+            snapshots = self.engine.snapshots()
         for remark in _lateness(snapshots, self.definitions):
             self.say(remark)
         return snapshots
@@ -39,6 +43,17 @@ def replay(
     files: Files, definitions: Definitions, as_of_ms: int, now_ms: int, say: Callable[[str], None]
 ) -> Replayed:
     """`say` is given bad rows as they are met, and then what became of all rows."""
+    with _running(files.are_small):
+        return _replay(files, definitions, as_of_ms, now_ms, say)
+
+
+def _running(is_small: bool) -> AbstractContextManager[None]:
+    return interpreting() if is_small else nullcontext()
+
+
+def _replay(
+    files: Files, definitions: Definitions, as_of_ms: int, now_ms: int, say: Callable[[str], None]
+) -> Replayed:
     windows_ms = (metric.window_ms for each in definitions.all_experiments for metric in each.all_metrics)
     dating = Dating(as_of_ms, timeless_ms=as_of_ms - max(windows_ms) - 1)
     reading = Reading(files, definitions, dating, min(max(now_ms, as_of_ms), _LAST_READ_MS), say)
@@ -70,7 +85,7 @@ def replay(
     }
     for line in reading.summary([remark for remark, applies in remarks.items() if applies], unmatched > 0):
         say(line)
-    return Replayed(engine, definitions, dating.dated, reading.bad_rows, say)
+    return Replayed(engine, definitions, dating.dated, reading.bad_rows, say, files.are_small)
 
 
 def _blocks(batches: Iterable[Batch]) -> Iterator[Block]:
