@@ -1,38 +1,52 @@
 """The standard workload at any length, in which a tenth of the events are for old units."""
 
 import asyncio
-import time
+import struct
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import chain
+from time import time_ns
 
+import google_crc32c
 import numpy as np
 from aiokafka import TopicPartition
+from aiokafka.producer.message_accumulator import BatchBuilder
 
 from betastream.kafka.admin.topics import Topics
 from betastream.kafka.connect.cluster import Cluster
 from load.harness import admin, records
-from load.harness.fill import FILL_UNITS, send
+from load.harness.fill import FILL_UNITS, batches_of, send_batches
 from load.harness.workloads import PARTITIONS, SHAPES, Counts, draw, experiment_name
 
 _STANDARD = SHAPES["standard"]
 # After those of the live traffic that follows.
 EXPERIMENTS = [experiment_name(_STANDARD.experiments + number) for number in range(_STANDARD.experiments)]
 _SPAN_MS, _DELAY_MS = 2 * 3_600_000, 1_000
+_EPOCH = b"1970-01-01T00:00:00.000"
+_CHECKSUM_AT, _TIMES_AT, _COUNT_AT = 17, 27, 57  # in a batch
 _ASSIGNED_AGAIN = FILL_UNITS * 11 // 100 // PARTITIONS
 
 
 class _Template:
-    """Records that are spelt once, and then given each round's ids and time."""
+    """Batches that are encoded once, and then given each round's ids and time."""
 
     def __init__(self, spelt: Iterable[records.Record]) -> None:
-        self._keys, self._values = map(b"\n".join, zip(*spelt, strict=True))
+        self._batches = [
+            bytes(each._build())
+            for each in batches_of(spelt, partial(BatchBuilder, _STANDARD.batch_bytes, 0))
+        ]
 
-    def of_round(self, number: int, time_ms: int) -> Iterator[records.Record]:
-        keys, values = (text.replace(b"ffffffff-", b"%08x-" % number) for text in (self._keys, self._values))
-        values = values.replace(b"1970-01-01T00:00:00.000", str(np.datetime64(time_ms, "ms")).encode())
-        return zip(keys.split(b"\n"), values.split(b"\n"), strict=True)
+    def of_round(self, number: int, time_ms: int) -> Iterator[BatchBuilder]:
+        time, now_ms = str(np.datetime64(time_ms, "ms")).encode(), time_ns() // 1_000_000
+        for template in self._batches:
+            data = bytearray(template.replace(b"ffffffff-", b"%08x-" % number).replace(_EPOCH, time))
+            struct.pack_into(">qq", data, _TIMES_AT, now_ms, now_ms)
+            struct.pack_into(">I", data, _CHECKSUM_AT, google_crc32c.value(bytes(data[_CHECKSUM_AT + 4 :])))
+            batch = BatchBuilder(0, 0)
+            batch._buffer, batch._relative_offset = data, int.from_bytes(data[_COUNT_AT : _COUNT_AT + 4])
+            yield batch
 
 
 class History:
@@ -62,13 +76,13 @@ class History:
             )
             for topic, delay_ms, spelt in zip(names, (0, _DELAY_MS), (assignments, outcomes), strict=True):
                 streams.append((TopicPartition(topic, partition), delay_ms, *map(_Template, spelt)))
-        start_ms = int(time.time() * 1000) - _SPAN_MS - 60_000
-        async with cluster.producer(max_batch_size=_STANDARD.batch_bytes) as producer:
+        start_ms = time_ns() // 1_000_000 - _SPAN_MS - 60_000
+        async with cluster.producer(enable_idempotence=False) as producer:
             for number, earlier in enumerate(self._revisited):
                 new_ms, old_ms = (start_ms + each * _SPAN_MS // self._rounds for each in (number, earlier))
                 await asyncio.gather(
                     *(
-                        send(
+                        send_batches(
                             producer,
                             to,
                             chain(new.of_round(number, new_ms + ms), old.of_round(earlier, old_ms + ms)),

@@ -2,12 +2,13 @@
 
 import asyncio
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
 from aiokafka import AIOKafkaProducer, TopicPartition
+from aiokafka.producer.message_accumulator import BatchBuilder
 
 from betastream.kafka.admin.topics import Topics
 from betastream.kafka.connect.cluster import Cluster
@@ -110,14 +111,23 @@ class Inputs:
 
 async def send(producer: AIOKafkaProducer, to: TopicPartition, stream: Iterable[records.Record]) -> None:
     """Write records in whole batches, which is quicker than one by one, and wait for the broker."""
-    now_ms = int(time.time() * 1000)
-    receipts = []
-    batch = producer.create_batch()
+    await send_batches(producer, to, batches_of(stream, producer.create_batch))
+
+
+def batches_of(
+    stream: Iterable[records.Record], new_batch: Callable[[], BatchBuilder]
+) -> Iterator[BatchBuilder]:
+    now_ms, batch = int(time.time() * 1000), new_batch()
     for key, value in stream:
-        if batch.append(timestamp=now_ms, key=key, value=value) is None:
-            receipts.append(await producer.send_batch(batch, to.topic, partition=to.partition))
-            batch = producer.create_batch()
-            batch.append(timestamp=now_ms, key=key, value=value)
+        while batch.append(timestamp=now_ms, key=key, value=value) is None:
+            yield batch
+            batch = new_batch()
     if batch.record_count():
-        receipts.append(await producer.send_batch(batch, to.topic, partition=to.partition))
+        yield batch
+
+
+async def send_batches(
+    producer: AIOKafkaProducer, to: TopicPartition, batches: Iterable[BatchBuilder]
+) -> None:
+    receipts = [await producer.send_batch(batch, to.topic, partition=to.partition) for batch in batches]
     await asyncio.gather(*receipts)

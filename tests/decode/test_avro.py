@@ -12,6 +12,7 @@ import fastavro
 import pytest
 
 from betastream.decode.binary.avro_schema import plan_avro
+from betastream.decode.packed import Values
 from betastream.model import limits
 from tests.decode.binary import check_damage_is_contained, rows_of, through
 from tests.decode.decoding import ASSIGNMENT, assignment, erasure, facts_in, link, outcome, reasons
@@ -199,5 +200,5 @@ def test_random_schemas_are_read_as_they_were_written(seed):
     values = [make() for _ in range(40)]
     bodies = [written(schema, value) for value in values]
     expected = [{keys: value_at(value, keys) for keys in paths} for value in values]
-    assert rows_of(plan.read(bodies, 0), paths) == dict(enumerate(expected))
+    assert rows_of(plan.read(Values.of(bodies), 0), paths) == dict(enumerate(expected))
     check_damage_is_contained(rng, plan, bodies * 5, paths)

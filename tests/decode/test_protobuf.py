@@ -13,6 +13,7 @@ from google.protobuf.message import DecodeError
 
 from betastream.decode.binary.protobuf_schema import plan_protobuf
 from betastream.decode.binary.schemas import HEADER
+from betastream.decode.packed import Values
 from betastream.registry.protoc import compile_proto
 from tests.decode.binary import check_damage_is_contained, rows_of, through
 from tests.decode.decoding import assignment, facts_in, link, outcome, reasons, record
@@ -214,7 +215,7 @@ def test_random_messages_are_read_as_the_library_reads_them():
         return {keys: value_at(message, keys) for keys in paths}
 
     values = [FIRST + written("M", ALL, **random_fields(rng, 2)) for _ in range(300)]
-    assert rows_of(plan.read(values, 0), paths) == dict(enumerate(map(expected, values)))
+    assert rows_of(plan.read(Values.of(values), 0), paths) == dict(enumerate(map(expected, values)))
 
     agreed = []
     for value, row in check_damage_is_contained(rng, plan, values * 10, paths).items():

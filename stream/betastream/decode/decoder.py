@@ -150,7 +150,7 @@ class Decoder:
             if rows:
                 columns = candidates.fields(source, rows)
                 if source.project:
-                    topic.doubts.see_projects(source, candidates.column(source.project, rows))
+                    topic.doubts.see_projects(source, list(candidates.column(source.project, rows)))
                 if source.connect:
                     columns = decimals.with_numbers(columns)
                     topic.doubts.see_units(source, columns["unit"])

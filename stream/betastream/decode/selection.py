@@ -7,10 +7,11 @@ from itertools import compress
 from operator import not_
 from typing import Any
 
+from betastream.decode.fields.compact import Compact
 from betastream.decode.fields.placeholders import without_placeholders
-from betastream.decode.fields.repeats import is_empty
+from betastream.decode.fields.repeats import few, is_empty
 from betastream.decode.fields.typing import all_are
-from betastream.decode.json.shapes import Keys
+from betastream.decode.json.shapes import Columns, Keys
 from betastream.decode.records import Record, header
 from betastream.decode.rejections import Rejection, quote
 from betastream.definitions.mapping import Condition, Field, Path, Source, as_text
@@ -48,9 +49,7 @@ def with_paths(rejections: list[Rejection], source: Source) -> list[Rejection]:
 class Candidates:
     """The parsed objects of one batch. A row is an object's place among them."""
 
-    def __init__(
-        self, columns: dict[Keys, list[Any]], owners: Sequence[int], records: Sequence[Record] | None
-    ) -> None:
+    def __init__(self, columns: Columns, owners: Sequence[int], records: Sequence[Record] | None) -> None:
         self._columns = columns
         self._headers: dict[str, list[Any]] = {}
         self._owners = owners
@@ -76,7 +75,7 @@ class Candidates:
 
     def fields(self, source: Source, rows: Sequence[int]) -> dict[str, list[Any]]:
         columns = {name: self.column(field, rows) for name, field in source.fields.items()}
-        if "arm" in columns and not (is_empty(arms := columns["arm"]) or _are_spellings(arms)):
+        if "arm" in columns and not (is_empty(arms := columns["arm"]) or _are_spellings(few(arms))):
             columns["arm"] = [as_text(arm) if type(arm) is bool else arm for arm in arms]
         return columns
 
@@ -105,11 +104,11 @@ class Candidates:
             ]
         return column
 
-    def _at(self, path: Path, rows: Sequence[int]) -> list[Any]:
+    def _at(self, path: Path, rows: Sequence[int]) -> Any:
         column = self._header(path.keys[0]) if path.in_header else self._columns[path.keys]
         if len(rows) == len(column):
             return column
-        return [column[row] for row in rows]
+        return column.take(rows) if isinstance(column, Compact) else [column[row] for row in rows]
 
     def _header(self, name: str) -> list[Any]:
         if self._records is None:
@@ -120,7 +119,7 @@ class Candidates:
         return self._headers[name]
 
 
-def _passing(condition: Condition, column: list[Any], rows: Sequence[int]) -> Sequence[int]:
+def _passing(condition: Condition, column: Sequence[Any], rows: Sequence[int]) -> Sequence[int]:
     column = without_placeholders(column) if condition.field.is_id else column
     texts = (
         column if _are_texts(column) else [v if v is None or type(v) is str else as_text(v) for v in column]

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -13,8 +12,8 @@ from betastream.decode.fields import decimals
 from betastream.decode.json.lines import count_joined, without_ragged
 from betastream.decode.json.narrowing import Narrowing
 from betastream.decode.json.parsing import Parsed, parse
-from betastream.decode.json.shapes import Keys, Shape
-from betastream.decode.packed import Packed
+from betastream.decode.json.shapes import Columns, Shape
+from betastream.decode.packed import Packed, Values
 from betastream.decode.records import Record
 from betastream.decode.selection import paths_of
 from betastream.definitions.mapping import Source
@@ -24,7 +23,7 @@ from betastream.definitions.mapping import Source
 class Found:
     """Objects of one format, as columns."""
 
-    columns: dict[Keys, list[Any]]
+    columns: Columns
     owners: Sequence[int]
     unscreened: Sequence[bytes | None] | None = None
     """The JSON that they came from, by owner, if it is yet to be held to the limits."""
@@ -60,6 +59,8 @@ class Topic:
                 # An empty line may be a tombstone.
                 values = {index: line or records[index].value for index, line in ragged.items()}
                 return [Found(columns, owners), *self._read_some(values, len(records), decoded)]
+        if self.schemas and isinstance(records, Packed):
+            return self._unwrap(self.schemas, records.values(), records, decoded)
         return self.read([record.value for record in records], records, decoded)
 
     def read_joined(self, text: bytes | bytearray, count: int) -> list[Found] | None:
@@ -71,7 +72,12 @@ class Topic:
     ) -> list[Found]:
         if not self.schemas:
             return [self._found(parse(values, self.shape, self.arrays), values, decoded)]
-        unwrapped = self.schemas.unwrap(values, records)
+        return self._unwrap(self.schemas, Values.of(values), records, decoded)
+
+    def _unwrap(
+        self, schemas: Schemas, values: Values, records: Sequence[Record] | None, decoded: Decoded
+    ) -> list[Found]:
+        unwrapped = schemas.unwrap(values, records)
         decoded.reject(self.kind, unwrapped.rejections)
         for table in unwrapped.tables:
             self.shape.complete(table.columns, len(table.owners))

@@ -67,8 +67,16 @@ def _count(
         if enrolment["arm"] != ABSENT:
             entry["flags"] |= MATCHED
             may_decide = after_ms < enrolment["time_ms"] or len(store.stretches) > 0
-            if metric != ABSENT and may_decide and not enrolment["flags"] & (WITHDRAWN | ASIDE):
-                count_metric(store, cells, at, widened(entries[unnamed]["outcomes"]), metric, clock_ms, sign)
+            root = widened(entries[unnamed]["outcomes"])
+            # With no outcome and no rule of its own, it differs in nothing from a silent unit.
+            may_differ = enrolment["outcomes"] | root | store.names[enrolment["experiment"]]["own_rules"] != 0
+            if (
+                metric != ABSENT
+                and may_decide
+                and may_differ
+                and not enrolment["flags"] & (WITHDRAWN | ASIDE)
+            ):
+                count_metric(store, cells, at, root, metric, clock_ms, sign)
         at = widened(enrolment["sibling"])
         if entry["experiment"] != ABSENT or at == row:
             break

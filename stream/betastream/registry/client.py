@@ -16,6 +16,7 @@ from betastream.decode.binary.avro_schema import plan_avro
 from betastream.decode.binary.plan import Plan
 from betastream.decode.binary.schemas import SchemaId, SchemaKey, Schemas, SchemasNeeded
 from betastream.decode.decoder import Decoded, Decoder
+from betastream.decode.packed import Values
 from betastream.decode.records import Record
 from betastream.errors import BetastreamError
 
@@ -129,7 +130,7 @@ def _plan(found: _Schema, referred: list[tuple[str, str]], schemas: Schemas) -> 
         from betastream.registry.protoc import compile_proto
 
         plan = plan_protobuf(compile_proto(found.schema, dict(referred)), schemas.paths, schemas.never_zero)
-    plan.read([], 0)  # Numba may have to compile the reader, and here that holds nothing else up
+    plan.read(Values.of([]), 0)  # Numba may have to compile the reader, and here that holds nothing else up
     return plan
 
 

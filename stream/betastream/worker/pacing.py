@@ -50,6 +50,8 @@ class Pacing(msgspec.Struct, frozen=True, kw_only=True):
     """Conversions count only when a window closes, so they are in no hurry."""
     beat_s: float = 0.14
     """In place of those two, where there are several workers."""
+    abreast_s: float = 3
+    """In a backlog, the longest that a partition waits for those whose records are older."""
     replies_s: float = 0.003
     """For every broker to answer, so that one turn takes in all their replies."""
     metadata_lag_s: float = 3

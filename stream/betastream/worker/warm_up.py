@@ -5,8 +5,8 @@ import orjson
 
 from betastream.decode.binary.avro_schema import plan_avro
 from betastream.decode.decoder import Decoder
-from betastream.decode.json.lines import count_joined
 from betastream.decode.names import Names
+from betastream.decode.packed import Values
 from betastream.definitions.model import Definitions, Experiment, Metric
 from betastream.engine import Engine
 from betastream.join.lookup import linked_ids
@@ -47,5 +47,5 @@ def warm_up() -> None:
     values_as_lines(b"", 0)
     sound_records(b"", 0, 0)
     record_places(b"", 0)
-    count_joined(b"{}\n")
-    plan_avro(['{"type":"map","values":"string"}'], [("a",)]).read([b"\2\2a\2b\0"], 0)
+    decoder.decode_text("outcomes", b'{"unit":"u","success":"?","timestamp":1}\n', 1 << 41)
+    plan_avro(['{"type":"map","values":"string"}'], [("a",)]).read(Values.of([b"\2\2a\2b\0"]), 0)

@@ -32,7 +32,7 @@ _STEPS_A_BYTE = 64
 @kernel
 def read_avro(
     data: Bytes,
-    bounds: Integers,
+    spans: Integers,
     skip: int,
     steps: Steps,
     keys: Bytes,
@@ -46,7 +46,7 @@ def read_avro(
     for index in range(len(faults)):
         if faults[index]:
             continue
-        fault, filled = _body(data, bounds[index] + skip, bounds[index + 1], steps, keys, stack, cells, rows)
+        fault, filled = _body(data, spans[index, 0] + skip, spans[index, 1], steps, keys, stack, cells, rows)
         if fault == NO_ROOM:
             return NO_ROOM
         if fault:

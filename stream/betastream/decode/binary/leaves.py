@@ -1,7 +1,7 @@
 """Each leaf turns a column of cells into values, as JSON would have given them."""
 
 from base64 import b64encode
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 from uuid import UUID
 
@@ -9,14 +9,15 @@ import msgspec
 import numpy as np
 
 from betastream.decode.binary.reading import Bytes, Integers, unzigzag
+from betastream.decode.fields.compact import Compact, Places
 from betastream.decode.fields.decimals import decimal
-from betastream.runtime.jit import inlined, kernel
+from betastream.decode.fields.messagepack import LONG_HEAD_BYTES, SPARE_BYTES, TEXT_32, put_long_head
+from betastream.runtime.jit import kernel, widened
 
-Leaf = Callable[[Bytes, Integers], list[Any]]
+Leaf = Callable[[Bytes, Integers], Sequence[Any]]
 
 # Epoch numbers between these are read as milliseconds.
 _FIRST_MS, _LAST_MS = 10**11, 10**14 - 1
-_ARRAY_32, _STRING_32, _HEAD_BYTES = 0xDD, 0xDB, 5
 
 
 class _Nested:
@@ -70,15 +71,16 @@ def symbols(names: Mapping[int, str]) -> Leaf:
     return leaf
 
 
-def text(data: Bytes, cells: Integers) -> list[Any]:
+def text(data: Bytes, cells: Integers) -> Sequence[Any]:
     """What is not UTF-8 stays bytes, which fit no field."""
-    packed = np.empty(_HEAD_BYTES * (len(cells) + 1) + (cells[:, 2] - cells[:, 1]).sum(), np.uint8)
-    _pack(data, np.ascontiguousarray(cells), packed)
+    size = LONG_HEAD_BYTES * len(cells) + (cells[:, 2] - cells[:, 1]).sum() + SPARE_BYTES
+    column = Compact(np.empty(size, np.uint8), np.empty(len(cells), np.int32))
     try:
-        texts: list[Any] = msgspec.msgpack.decode(packed.data)
+        return (
+            column if _pack(data, np.ascontiguousarray(cells), column.data, column.starts) else column.values
+        )
     except UnicodeError, msgspec.DecodeError:
         return list(map(_text_or_bytes, _runs(data, cells)))
-    return texts
 
 
 def base64(data: Bytes, cells: Integers) -> list[Any]:
@@ -148,21 +150,14 @@ def _text_or_bytes(run: bytes) -> str | bytes:
 
 
 @kernel
-def _pack(data: Bytes, cells: Integers, packed: Bytes) -> None:
-    """The cells' runs as a MessagePack array of strings, from which one call makes all the objects."""
-    at = _head(packed, np.int64(0), _ARRAY_32, len(cells))
+def _pack(data: Bytes, cells: Integers, packed: Bytes, starts: Places) -> bool:
+    """Writes the cells' runs as texts. Returns whether all are ASCII."""
+    at, bits = widened(0), np.uint8(0)
     for row in range(len(cells)):
         run = data[cells[row, 1] : cells[row, 2]]
-        at = _head(packed, at, _STRING_32, len(run))
+        starts[row], at = at, put_long_head(packed, at, TEXT_32, len(run))
         copy = packed[at : at + len(run)]
         for place in range(len(run)):
-            copy[place] = run[place]
+            copy[place], bits = run[place], np.uint8(bits | run[place])
         at += len(run)
-
-
-@inlined
-def _head(packed: Bytes, at: Any, kind: int, size: int) -> Any:
-    packed[np.uint64(at)] = kind
-    for place in range(4):
-        packed[np.uint64(at + 1 + place)] = size >> 24 - 8 * place & 255
-    return at + _HEAD_BYTES
+    return bool(bits < 128)

@@ -17,7 +17,8 @@ import numpy as np
 
 from betastream.decode.binary import leaves, reading
 from betastream.decode.binary.reading import Bytes, Integers, Steps
-from betastream.decode.json.shapes import Keys
+from betastream.decode.json.shapes import Columns, Keys
+from betastream.decode.packed import Values
 from betastream.decode.rejections import Reason, Rejection
 from betastream.model import limits
 
@@ -51,7 +52,7 @@ class Step(NamedTuple):
 
 @dataclass
 class Table:
-    columns: dict[Keys, list[Any]]
+    columns: Columns
     """Of the paths that the schema has, and of each path's beginnings."""
     owners: Sequence[int]
     """The index of the value that each row came from."""
@@ -105,17 +106,16 @@ class Plan:
         self._steps[0] = step
         return self
 
-    def read(self, values: Sequence[bytes], skip: int) -> Table:
+    def read(self, values: Values, skip: int) -> Table:
         """Each body starts `skip` bytes into its value."""
-        data = np.frombuffer(b"".join(values), np.uint8)
-        sizes = np.fromiter(map(len, values), np.int64, len(values))
-        bounds = np.concatenate(([0], sizes.cumsum()))
+        data, sizes = values.data.view(), values.sizes
+        data.flags.writeable = False  # so that one compiled kernel serves all
         stack = np.empty((limits.NESTING, 3), np.int64)
         rows, room = reading.NO_ROOM, len(values) + 1
         while rows == reading.NO_ROOM:  # a value may be an array of events
             cells, owners = np.zeros((room, len(self._slots) + 1, 4), np.int64), np.empty(room, np.int64)
             faults = np.where(sizes > limits.RECORD_BYTES, reading.TOO_LARGE, 0)
-            rows = self._reader(data, bounds, skip, *self._tables, stack, cells, owners, faults)
+            rows = self._reader(data, values.spans, skip, *self._tables, stack, cells, owners, faults)
             room *= 4
         columns = {keys: self._column(data, cells[:rows, slot]) for keys, slot in self._slots.items()}
         rejections = [Rejection(index, *_FAULTS[faults[index]]) for index in faults.nonzero()[0].tolist()]
@@ -127,7 +127,7 @@ class Plan:
         steps = np.array(self._steps, [(name, np.int64) for name in Step._fields])
         return steps, np.frombuffer(bytes(self._keys), np.uint8)
 
-    def _column(self, data: Bytes, cells: Integers) -> list[Any]:
+    def _column(self, data: Bytes, cells: Integers) -> Sequence[Any]:
         kinds, by_kind = cells[:, 0], list(self._leaves)
         found = np.bincount(kinds).nonzero()[0].tolist()
         if len(found) == 1:

@@ -31,7 +31,7 @@ _KEY_TAG = 1 << 3 | SIZED
 @kernel
 def read_protobuf(
     data: Bytes,
-    bounds: Integers,
+    spans: Integers,
     skip: int,
     steps: Steps,
     keys: Bytes,
@@ -44,8 +44,8 @@ def read_protobuf(
     rows = 0
     for index in range(len(faults)):
         if not faults[index]:
-            end = bounds[index + 1]
-            message, at = _indexed(data, bounds[index] + skip, end, steps)
+            end = spans[index, 1]
+            message, at = _indexed(data, spans[index, 0] + skip, end, steps)
             fault = (
                 _body(data, at, end, steps, keys, stack, cells[rows], message) if message else NO_SUCH_CHOICE
             )

@@ -5,13 +5,14 @@ The frame may be in a header instead. There it may also be the byte 1 and a 16-b
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from operator import attrgetter, itemgetter, methodcaller
+from operator import attrgetter, methodcaller
 from typing import Any
 from uuid import UUID
 
 import numpy as np
 
 from betastream.decode.binary.plan import Plan, Table
+from betastream.decode.packed import Packed, Values
 from betastream.decode.records import Record
 from betastream.decode.rejections import Rejection
 from betastream.decode.selection import paths_of
@@ -62,22 +63,21 @@ class Schemas:
         """For one batch only: an id that is unknown now may be registered later."""
         self._topic = sources[0].topic
 
-    def unwrap(self, values: Sequence[Any], records: Sequence[Record] | None) -> Unwrapped:
+    def unwrap(self, values: Values, records: Sequence[Record] | None) -> Unwrapped:
         groups = _by_frame(values, records)
         ids = {_id(frame) for frame, _ in groups} - self.known.keys() - self.unregistered
         if needed := {(self._topic, each) for each in ids if each is not None}:
             raise SchemasNeeded(needed)
         unwrapped = Unwrapped()
         for (frame, in_header), indices in groups.items():
-            chosen = values if len(groups) == 1 else list(map(values.__getitem__, indices))
-            self._unwrap(frame, in_header, chosen, indices, unwrapped)
+            self._unwrap(frame, in_header, values.take(indices), indices, unwrapped)
         self.unregistered.clear()
         if len(self.known) > _MOST_SCHEMAS:
             self.known.clear()
         return unwrapped
 
     def _unwrap(
-        self, frame: bytes, in_header: bool, values: Sequence[Any], indices: Sequence[int], into: Unwrapped
+        self, frame: bytes, in_header: bool, values: Values, indices: Sequence[int], into: Unwrapped
     ) -> None:
         schema_id, skip = _id(frame), 0 if in_header else len(frame)
         if schema_id is None and in_header:
@@ -86,15 +86,13 @@ class Schemas:
         missing = "is not in the registry, or refers to one that is not"
         plan = None if schema_id is None else self.known.get(schema_id, missing)
         if plan is None:
-            into.texts.update(
-                zip(indices, map(itemgetter(slice(skip, None)), values) if skip else values, strict=True)
-            )
+            into.texts.update(zip(indices, values.each(skip), strict=True))
         elif isinstance(plan, str):
             into.rejections += [Rejection(i, "unknown_schema", f"schema {schema_id} {plan}") for i in indices]
         else:
             if in_header and plan.default_indexes:
                 indexes = frame[_GUID_BYTES if frame[0] else _ID_BYTES :] or plan.default_indexes
-                values = list(map(indexes.__add__, values))
+                values = Values.of([indexes + (value or b"") for value in values.each()])
             table = plan.read(values, skip)
             if not isinstance(indices, range):
                 table.owners = list(map(indices.__getitem__, table.owners))
@@ -111,33 +109,29 @@ def _id(frame: bytes) -> SchemaId | None:
     return UUID(bytes=frame[1:_GUID_BYTES]) if len(frame) >= _GUID_BYTES and frame[0] == 1 else None
 
 
-def _by_frame(
-    values: Sequence[Any], records: Sequence[Record] | None
-) -> dict[tuple[bytes, bool], Sequence[int]]:
+def _by_frame(values: Values, records: Sequence[Record] | None) -> dict[tuple[bytes, bool], Sequence[int]]:
     """The indices of the values with each frame, and whether it is in a header. No frame is an empty one."""
-    try:
-        starts: list[Any] = list(map(itemgetter(slice(_ID_BYTES)), values))
-    except TypeError:
-        starts = [value and value[:_ID_BYTES] for value in values]
-    marks: list[Any] = starts
-    if headers := _headers(records or ()):
+    sizes, marks = values.sizes, np.zeros(len(values), np.int64)
+    for place in range(_ID_BYTES if len(values.data) else 0):
+        marks = marks << 8 | values.data.take(values.spans[:, 0] + place, mode="clip")
+    marks[(sizes < _ID_BYTES) | (marks >> 32 != 0)] = -1
+    in_headers: dict[bytes, int] = {}
+    for index, frame in enumerate(_headers(records or ())):
         # The header wins, since a bare body may start with anything. A tombstone needs no schema.
-        marks = [(h,) if h and start is not None else start for h, start in zip(headers, starts, strict=True)]
-    if marks and marks.count(marks[0]) == len(marks):
-        return {_frame(marks[0]): range(len(values))}
-    frames: dict[tuple[bytes, bool], int] = {}
-    codes = {mark: frames.setdefault(_frame(mark), len(frames)) for mark in dict.fromkeys(marks)}
-    coded = np.fromiter(map(codes.__getitem__, marks), np.int64, len(marks))
-    return {frame: (coded == code).nonzero()[0].tolist() for frame, code in frames.items()}
-
-
-def _frame(mark: tuple[bytes] | bytes | None) -> tuple[bytes, bool]:
-    """From a header, which is in a tuple, or the start of a value."""
-    if isinstance(mark, tuple):
-        return mark[0], True
-    return (mark if mark and _id(mark) is not None else b""), False
+        if frame and sizes[index] >= 0:
+            marks[index] = in_headers.setdefault(frame, -2 - len(in_headers))
+    frames = {-1: (b"", False)} | {mark: (frame, True) for frame, mark in in_headers.items()}
+    distinct = marks[:1].tolist() if (marks == marks[:1]).all() else list(dict.fromkeys(marks.tolist()))
+    return {
+        frames.get(mark) or (mark.to_bytes(_ID_BYTES), False): (
+            (marks == mark).nonzero()[0].tolist() if len(distinct) > 1 else range(len(values))
+        )
+        for mark in distinct
+    }
 
 
 def _headers(records: Iterable[Record]) -> list[Any]:
+    if isinstance(records, Packed) and not records.may_have_headers():
+        return []
     headers = list(map(attrgetter("headers"), records))
     return list(map(methodcaller("get", HEADER), map(dict, headers))) if any(headers) else []

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from betastream.decode.fields.draft import NO, UNSET, YES, Draft, Hashes, RecordTimes
+from betastream.decode.fields.draft import NO, UNSET, YES, Draft, RecordTimes
 from betastream.decode.fields.events import Events, Links
+from betastream.decode.fields.ids import Hashes
 from betastream.decode.names import Names
 from betastream.decode.rejections import Rejection
 from betastream.definitions.mapping import Kind
@@ -22,7 +23,7 @@ def read_events(
 ) -> Events:
     """`columns` holds a list of plain values for each field, with None for absent; a column may be left out.
 
-    Times may be an array of milliseconds instead, and the other fields but the ids may be Repeats.
+    Any may be Compact instead. Times may be an array of milliseconds, and other fields but the ids Repeats.
     `record_times_ms` dates the rows that it is given, which state no time.
     """
     rows = Draft(columns, names)

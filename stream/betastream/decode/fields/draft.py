@@ -2,7 +2,6 @@
 
 import struct
 from collections.abc import Callable, Mapping
-from itertools import compress
 from operator import is_not_none, itemgetter
 from typing import Annotated, Any
 
@@ -11,7 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from betastream.decode.fields.codes import NOT_A_NAME
-from betastream.decode.fields.placeholders import placeholder_rows, without_placeholders
+from betastream.decode.fields.compact import Compact
+from betastream.decode.fields.ids import AN_ID, NOT_AN_ID, Hashes, read_ids
+from betastream.decode.fields.placeholders import placeholder_rows
 from betastream.decode.fields.repeats import is_empty, read_column
 from betastream.decode.fields.typing import all_are
 from betastream.decode.names import Names
@@ -19,16 +20,13 @@ from betastream.decode.records import NO_RECORD_TIME
 from betastream.decode.rejections import Reason, Rejection, quote
 from betastream.model import facts as fact
 from betastream.model import limits
-from betastream.model.facts import FACT, hash_units
-from betastream.model.times import NO_TIME, NOT_A_TIME, are_days, read_times
+from betastream.model.facts import FACT
+from betastream.model.times import NO_TIME, NOT_A_TIME, are_days, read_time_lines, read_times
 
 RecordTimes = Callable[[NDArray[np.intp]], NDArray[np.int64] | int]
 
 Mask = NDArray[np.bool_]
-Hashes = NDArray[np.uint64]
 
-_are_units = all_are(Annotated[str, msgspec.Meta(min_length=1, max_length=limits.UNIT_CHARACTERS)])
-_are_integers = all_are(Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)])
 _are_probabilities = all_are(Annotated[float, msgspec.Meta(ge=0, le=1)] | None)
 _are_spellings = all_are(str | int | None)
 NO, YES, UNSET, NOT_A_FLAG = range(4)
@@ -84,21 +82,20 @@ class Draft:
         return flags
 
     def read_units(self) -> Hashes:
-        units, wrong = _ids(self._column("unit"))
-        self._expect(wrong, "unit", _a_name(limits.UNIT_CHARACTERS))
-        hashes = hash_units(units)
+        hashes, holds = read_ids(column := self._column("unit"))
+        self._expect(holds != AN_ID, "unit", _a_name(limits.UNIT_CHARACTERS))
         self.facts["unit_high"], self.facts["unit_low"] = hashes.T
-        for row in placeholder_rows(units, hashes[:, 1]):
+        for row in placeholder_rows(column, hashes):
             self.faults[row] = Rejection(row, "placeholder_id", self.stands_in("unit", row))
         return hashes
 
     def read_second_ids(self) -> tuple[Mask, Hashes]:
         """Which rows have a `same_as`, and a hash for each of those."""
-        column = without_placeholders(self._column("same_as"))
-        named, wrong = _present(column), np.zeros(self.count, np.bool_)
-        others, wrong[named] = _ids(list(compress(column, named.tobytes())))
-        self._expect(wrong, "same_as", _a_name(limits.UNIT_CHARACTERS))
-        return named, hash_units(others)
+        hashes, holds = read_ids(column := self._column("same_as"))
+        named = (holds == AN_ID) | (holds == NOT_AN_ID)
+        named[placeholder_rows(column, hashes)] = False
+        self._expect(holds == NOT_AN_ID, "same_as", _a_name(limits.UNIT_CHARACTERS))
+        return named, hashes.compress(named, 0)
 
     def stands_in(self, field: str, row: int) -> str:
         return f"`{field}` is {quote(self._columns[field][row])}, which stands in for an id that is missing"
@@ -106,7 +103,7 @@ class Draft:
     def read_times(self, record_times_ms: RecordTimes, now_ms: int) -> Mask:
         """Returns which rows state no time of their own."""
         dated = self.has("timestamp")
-        times_ms = read_times(self._columns["timestamp"]) if dated else np.full(self.count, NO_TIME)
+        times_ms = _times(self._columns["timestamp"]) if dated else np.full(self.count, NO_TIME)
         self._expect(times_ms == NOT_A_TIME, "timestamp", "an ISO 8601 time or an epoch number")
         unstated: Mask = (times_ms == NO_TIME) & self.wanted
         if np.count_nonzero(unstated):
@@ -178,15 +175,9 @@ class Draft:
             self.faults.setdefault(row, fault)
 
 
-def _ids(column: list[Any]) -> tuple[list[str], Mask]:
-    """Their texts, and which are no ids."""
-    if _are_units(column):
-        return column, np.zeros(len(column), np.bool_)
-    if _are_integers(column):
-        return msgspec.json.encode(column)[1:-1].decode().split(","), np.zeros(len(column), np.bool_)
-    texts = [each if type(each) is str else f"{each}" if type(each) is int else "" for each in column]
-    lengths = np.frombuffer(struct.pack(f"{len(texts)}i", *map(len, texts)), np.int32)
-    return texts, (lengths == 0) | (lengths > limits.UNIT_CHARACTERS)
+def _times(column: Any) -> NDArray[np.int64]:
+    lines = column.json_lines() if isinstance(column, Compact) else None
+    return read_times(column) if lines is None else read_time_lines(lines, len(column))
 
 
 def _present(column: list[Any]) -> Mask:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from betastream.decode.fields.compact import Compact
 from betastream.decode.fields.repeats import Repeats
 
 
@@ -29,4 +30,6 @@ def take(column: Any, rows: NDArray[Any]) -> Any:
     """Those rows of a column of any kind that `read_events` takes."""
     if isinstance(column, Repeats):
         return Repeats(column.distinct, column.places[rows])
-    return column[rows] if isinstance(column, np.ndarray) else list(map(column.__getitem__, rows.tolist()))
+    if isinstance(column, np.ndarray | Compact):
+        return column.take(rows)
+    return list(map(column.__getitem__, rows.tolist()))

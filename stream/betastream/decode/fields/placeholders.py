@@ -1,5 +1,6 @@
 """Ids that a program writes when it has none. Everyone who shared one would count as one unit."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from itertools import product
 from typing import Any
@@ -16,12 +17,6 @@ PLACEHOLDERS = frozenset(
     ]
 )
 
-_SLOT_BITS = 20
-
-
-def _slots(unit_low: NDArray[np.uint64]) -> NDArray[np.int64]:
-    return (unit_low >> 64 - _SLOT_BITS).view(np.int64)
-
 
 def _in_every_case(word: str) -> list[str]:
     return list(map("".join, product(*({letter, letter.upper()} for letter in word))))
@@ -30,17 +25,21 @@ def _in_every_case(word: str) -> list[str]:
 _SPELLINGS = [spelling for word in PLACEHOLDERS for spelling in _in_every_case(word)]
 _NO_IDS = frozenset(["", *_SPELLINGS])
 
-# Units are hashed anyway, and their hashes clear all but one in 200 with no look at the text.
+# Ids are hashed anyway, and their hashes clear nearly all with no look at the text.
+_SLOT_BITS = 18
+_HASHES = np.sort(hash_units(_SPELLINGS)[:, 1])
 _SUSPECT = np.zeros(1 << _SLOT_BITS, np.bool_)
-_SUSPECT[_slots(hash_units(_SPELLINGS)[:, 1])] = True
+_SUSPECT[_HASHES >> 64 - _SLOT_BITS] = True
 
 
-def placeholder_rows(units: list[str], unit_low: NDArray[np.uint64]) -> list[int]:
-    suspects = _SUSPECT.take(_slots(unit_low)).nonzero()[0].tolist()
-    return [row for row in suspects if units[row].lower() in PLACEHOLDERS]
+def placeholder_rows(ids: Sequence[Any], hashes: NDArray[np.uint64]) -> list[int]:
+    low = hashes[:, 1]
+    rows = _SUSPECT.take((low >> 64 - _SLOT_BITS).view(np.int64)).nonzero()[0]
+    rows = rows[_HASHES.take(_HASHES.searchsorted(low[rows]), mode="clip") == low[rows]]
+    return [row for row in rows.tolist() if ids[row] in _NO_IDS]
 
 
-def without_placeholders(ids: list[Any]) -> list[Any]:
+def without_placeholders(ids: Sequence[Any]) -> Sequence[Any]:
     """With None in place of each, and of empty text."""
     with suppress(TypeError):
         if _NO_IDS.isdisjoint(ids):

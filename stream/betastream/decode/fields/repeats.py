@@ -1,11 +1,13 @@
 """Columns whose few distinct values need each be read only once."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from betastream.decode.fields.compact import Compact
 
 
 @dataclass(frozen=True)
@@ -34,13 +36,23 @@ class Nothing(list[Any]):
         return column
 
 
-def is_empty(column: list[Any] | Repeats) -> bool:
-    column = column.distinct if isinstance(column, Repeats) else column
+def few(column: Sequence[Any] | Repeats) -> Sequence[Any]:
+    """Every value that the column holds, and each only once where that is cheap."""
+    if isinstance(column, Compact):
+        return column.distinct[0]
+    return column.distinct if isinstance(column, Repeats) else column
+
+
+def is_empty(column: Sequence[Any] | Repeats) -> bool:
+    if isinstance(column, Compact):
+        return column.is_empty
+    column = few(column)
     if isinstance(column, Nothing) or not len(column):
         return True
     return column[0] is None and column[-1] is None and column.count(None) == len(column)
 
 
-def read_column(column: list[Any] | Repeats, read: Callable[[list[Any]], NDArray[Any]]) -> NDArray[Any]:
+def read_column(column: Any, read: Callable[[list[Any]], NDArray[Any]]) -> NDArray[Any]:
     """`read` turns a list of values into an array of as many."""
+    column = Repeats(*column.distinct) if isinstance(column, Compact) else column
     return read(column.distinct).take(column.places) if isinstance(column, Repeats) else read(column)

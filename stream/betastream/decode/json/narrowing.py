@@ -1,11 +1,10 @@
 """Most streams use few of the keys that are read, and each key costs time even where it is absent."""
 
 from collections.abc import Collection
-from typing import Any
 
 from betastream.decode.fields.repeats import is_empty
 from betastream.decode.json.parsing import parse_joined
-from betastream.decode.json.shapes import Keys, Shape
+from betastream.decode.json.shapes import Columns, Keys, Shape
 
 _RESTING_BATCHES = 200
 
@@ -19,15 +18,13 @@ class Narrowing:
         self._used: Collection[Keys] = ()
         self._resting = 0
 
-    def columns(self, text: bytes | bytearray, count: int) -> dict[Keys, list[Any]] | None:
+    def columns(self, text: bytes | bytearray, count: int) -> Columns | None:
         """Of lines that are fit for `parse_joined`. None if any is at fault."""
-        if self._narrow and (objects := parse_joined(text, count, self._narrow)):
-            columns = self._narrow.columns(objects)
+        if self._narrow and (columns := parse_joined(text, count, self._narrow)):
             self._whole.complete(columns, count)
             return columns
-        if not (objects := parse_joined(text, count, self._whole)):
+        if not (columns := parse_joined(text, count, self._whole)):
             return None
-        columns = self._whole.columns(objects)
         self._resting -= 1
         if self._whole.is_flat and self._resting <= 0:
             used = {*self._used, *(keys for keys, column in columns.items() if not is_empty(column))}

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import msgspec
 
 from betastream.decode.fields.typing import all_are
-from betastream.decode.json.shapes import PARSE_ERRORS, Shape, is_too_deep
+from betastream.decode.json.shapes import PARSE_ERRORS, Columns, Shape, is_too_deep
 from betastream.decode.rejections import Rejection
 from betastream.model import limits
 
@@ -31,17 +31,16 @@ class Parsed:
     empty_arrays: int = 0
 
 
-def parse_joined(text: bytes | bytearray, count: int, shape: Shape) -> list[Any] | None:
+def parse_joined(text: bytes | bytearray, count: int, shape: Shape) -> Columns | None:
     """All at once, one value a line. None if any is at fault: `parse` finds which.
 
     Each must begin with { and end with }, and be plainly within the limits on size and nesting. No JSON value
     can then span two of them, since } and { never meet across a bare newline inside one.
     """
     try:
-        objects = shape.parse_lines(text)
+        return shape.read_lines(text, count) if _is_utf8(text) else None
     except PARSE_ERRORS:
         return None
-    return objects if len(objects) == count and _is_utf8(text) else None
 
 
 def parse(values: Sequence[Any], shape: Shape, arrays: bool) -> Parsed:

@@ -3,7 +3,8 @@
 import operator
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import reduce
 from itertools import accumulate
 from typing import Any
@@ -11,14 +12,19 @@ from typing import Any
 import msgspec
 from msgspec.structs import astuple
 
+from betastream.decode.fields.compact import fields_of
 from betastream.decode.fields.repeats import Nothing
 from betastream.model import limits
 
 Keys = tuple[str, ...]
+Columns = dict[Keys, Any]
+"""Each is a list, or is Compact."""
 
-PARSE_ERRORS = (msgspec.DecodeError, UnicodeError, RecursionError, TypeError)
+PARSE_ERRORS = (ValueError, RecursionError, TypeError)
 """A tombstone, which is None, gives the TypeError."""
 
+# So little that its objects stay in the processor's cache.
+_PIECE_BYTES = 32 << 10
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"', re.DOTALL)
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 
@@ -51,29 +57,39 @@ class Shape:
             [(f"f{place}", self._type_of(key), None) for place, key in enumerate(below)],
             rename={f"f{place}": key for place, key in enumerate(below)},
             gc=False,
+            omit_defaults=True,
             forbid_unknown_fields=strict,
         )
         decoder = msgspec.json.Decoder(self._type)
-        self.parse, self.parse_lines = decoder.decode, decoder.decode_lines
+        self.parse, self._parse_lines = decoder.decode, decoder.decode_lines
         self._empty = self._type()
         self._broken = self._type(*[_Unreadable()] * len(below))
 
-    def columns(self, objects: list[Any]) -> dict[Keys, list[Any]]:
+    def read_lines(self, text: bytes | bytearray, count: int) -> Columns:
+        """Raises one of PARSE_ERRORS unless the text is so many sound objects."""
+        if self.is_flat:
+            with suppress(OverflowError):
+                found = fields_of(map(self._parse_lines, _pieces(text)), self._keys, count)
+                nothing = Nothing.of(count)
+                return {(key,): column or nothing for key, column in zip(self._keys, found, strict=True)}
+        if len(objects := self._parse_lines(text)) != count:
+            raise ValueError(f"{len(objects)} objects, not {count}")
+        return self.columns(objects)
+
+    def columns(self, objects: list[Any]) -> Columns:
         """A column for each path, from what `parse` gave or what stood where such an object should."""
         try:
             flat = _flatten(objects)
         except TypeError:
             kind, empty = self._type, self._empty
             flat = _flatten([v if type(v) is kind else self._open(v) if v else empty for v in objects])
-        columns: dict[Keys, list[Any]] = {
-            (key,): flat[place :: len(self._keys)] for place, key in enumerate(self._keys)
-        }
+        columns: Columns = {(key,): flat[place :: len(self._keys)] for place, key in enumerate(self._keys)}
         for key, inner in self._inner.items():
             for keys, column in inner.columns(columns[key,]).items():
                 columns[key, *keys] = column
         return columns
 
-    def complete(self, columns: dict[Keys, list[Any]], rows: int, above: Keys = ()) -> None:
+    def complete(self, columns: Columns, rows: int, above: Keys = ()) -> None:
         """Makes columns that came from no JSON as `columns` would give them: one for each path."""
         nothing = Nothing.of(rows)
         for key in self._keys:
@@ -101,6 +117,14 @@ class Shape:
             return self._broken if is_too_deep(value.encode()) else self.parse(value)
         except PARSE_ERRORS:
             return self._broken
+
+
+def _pieces(text: bytes | bytearray) -> Iterator[memoryview]:
+    start, view = 0, memoryview(text)
+    while start < len(text):
+        end = text.find(b"\n", start + _PIECE_BYTES) + 1 or len(text)
+        yield view[start:end]
+        start = end
 
 
 def _flatten(objects: list[Any]) -> list[Any]:

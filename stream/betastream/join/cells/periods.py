@@ -71,7 +71,7 @@ def lay_spans(pieces: Spans, planned_units: int, one_in: int = 1) -> Array:
     units = np.where(before < 2 * (planned_units and planned_units + margin), before, pieces[:, SIZE].sum())
     limits = units // (2 * PARTS) - _LUCK
     joined = spans.join(pieces, limits - margin, spans.even_shift(pieces), int(pieces[-1, START]))
-    joined = joined[joined[:, SHIFT] > 0]
+    joined = joined.compress(joined[:, SHIFT] > 0, axis=0)
     laid = np.zeros(len(joined), SPAN)
     laid["start_s"], laid["shift"], laid["units"] = joined.T
     laid["most"] = 2 * (np.maximum(limits[pieces[:, START].searchsorted(joined[:, START])], 0) + _LUCK)
@@ -89,7 +89,7 @@ class Sample(NamedTuple):
 
 def fresh_spans(names: Array, cells: Cells, uncounted: Sample | None = None) -> Array:
     """Every experiment's spans, laid afresh. Each holds only the units that the cells have."""
-    rows = used(cells)[enrolments(used(cells))]
+    rows = used(cells).compress(enrolments(used(cells)), axis=0)
     pieces, codes, one_in = spans.spans_of(rows), rows[:, FACET] >> FACET_BITS, np.ones(len(names), np.int64)
     is_uncounted = np.zeros(len(names), bool)
     if uncounted:
@@ -103,7 +103,7 @@ def fresh_spans(names: Array, cells: Cells, uncounted: Sample | None = None) -> 
     laid, count = [np.zeros(1, SPAN)], 1
     names["spans"] = 0
     for code in is_worth_it.nonzero()[0].tolist():
-        experiment, own = names[code], pieces[order[ends[code - 1] : ends[code]]]
+        experiment, own = names[code], pieces.take(order[ends[code - 1] : ends[code]], 0)
         laid.append(lay_spans(own, experiment["planned_units"], one_in[code]))
         laid[-1]["units"] *= not is_uncounted[code]
         experiment["first_span"], experiment["spans"] = count, len(laid[-1])

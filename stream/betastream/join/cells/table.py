@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from betastream.join.store.layout import Array, blank
+from betastream.join.store.layout import Array
 from betastream.model.tallies import (
     ARM,
     FACET,
@@ -44,13 +44,14 @@ class Cells(NamedTuple):
 
 
 def allocate(limit: int, most_a_step: int) -> Cells:
+    """From the heap, since tables are replaced so often that fresh pages would cost more than the copy."""
     count = limit + most_a_step
     return Cells(
         np.array([0, 0, limit]),
-        blank(count * WIDTH, np.int64).reshape(count, WIDTH),
-        blank(1 << (count * 3 // 2).bit_length(), np.int32),
-        blank(count, np.uint8),
-        blank(count, np.int32),
+        np.empty((count, WIDTH), np.int64),
+        np.zeros(1 << (count * 3 // 2).bit_length(), np.int32),
+        np.zeros(count, np.uint8),
+        np.empty(count, np.int32),
     )
 
 
@@ -88,6 +89,7 @@ def place(cells: Cells, slot: int, metric: int, arm: int, facet: int, index: int
     cells.slots[slot] = cells.sizes[USED] = row + 1
     cell = cells.rows[row]
     cell[METRIC], cell[ARM], cell[FACET], cell[INDEX], cell[STATE] = metric, arm, facet, index, state
+    cell[UNITS] = cell[SUM] = cell[SQUARES] = 0
     return row
 
 

@@ -13,7 +13,8 @@ from betastream.join.units import Units
 
 STEP_PAGES = 512
 """As many as a few milliseconds will deal with."""
-_FAN_IN = 4
+# To rewrite a record costs about as much as to ask a dozen filters about its unit.
+_FAN_IN = 8
 _LEAST_LIVE = 2 / 3
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from betastream.decode.packed import Packed
+from betastream.decode.packed import Packed, Values
 from betastream.errors import BetastreamError
 from betastream.kafka.admin.faults import REBUILD
 from betastream.kafka.fetch.compression import decompress_small
@@ -17,6 +17,7 @@ from betastream.kafka.fetch.unpacking import (
     CODEC,
     HEAD_BYTES,
     HELD_BYTES,
+    Head,
     Run,
     Unreadable,
     first_offset,
@@ -51,6 +52,14 @@ class Chunk(Packed):
 
     def times_ms(self) -> NDArray[np.int64]:
         return self.part.times_ms(self._places) if isinstance(self.part, Run) else super().times_ms()
+
+    def values(self) -> Values:
+        if not isinstance(self.part, Run):
+            return super().values()
+        return Values(np.frombuffer(self.part.body, np.uint8), self._places[:, 2:4].copy())
+
+    def may_have_headers(self) -> bool:
+        return not isinstance(self.part, Run) or bool(self._places[:, 4].any())
 
     @cached_property
     def _places(self) -> NDArray[np.int64]:
@@ -103,6 +112,14 @@ class Fetch:
             is_kept = not attributes & _TRANSACTIONAL or is_committed(first, producer, is_marker)
             if is_kept and not is_marker:
                 self.batches.append((data, attributes & CODEC, count if first >= self.start else None))
+
+    @property
+    def times_ms(self) -> list[int]:
+        """Of the first batch and the last, where they say."""
+        ends = [
+            batch[0] for batch in self.batches[:1] + self.batches[-1:] if not isinstance(batch, Unreadable)
+        ]
+        return [Head.of(data).latest_ms for data in ends if not is_old(data)]
 
     def chunks(self, size: int) -> Iterator[Chunk]:
         """Each ends with the batch that takes it to `size` records, or to a megabyte once decompressed.

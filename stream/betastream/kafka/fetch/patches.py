@@ -7,14 +7,14 @@ from aiokafka import AIOKafkaClient
 from aiokafka.consumer.fetcher import Fetcher
 
 from betastream.kafka.connect.cluster import stop_fetching
-from betastream.kafka.fetch.fetches import REPLACEMENTS
+from betastream.kafka.fetch import fetches, requests
 
 _BACKOFF_S = 0.1
 
 
 def patch_aiokafka() -> None:
     """Allows `whole_fetches`, and mends two habits that aiokafka has in an outage. It may be called again."""
-    for owner, name, replacement in REPLACEMENTS:
+    for owner, name, replacement in fetches.REPLACEMENTS + requests.REPLACEMENTS:
         setattr(owner, name, replacement)
     AIOKafkaClient._metadata_update, Fetcher.close = _update_metadata, _close_fetcher
 

@@ -26,8 +26,11 @@ def values_as_lines(records: bytes | memoryview, count: int) -> bytearray:
 
 
 def record_places(records: bytes | memoryview, count: int) -> NDArray[np.int64]:
-    """For each of `count` sound records, a row of where it starts, and its time less its batch's first."""
-    places = np.zeros((count, 2), np.int64)
+    """For each of `count` sound records, a row of five numbers.
+
+    They are where it starts, its time less its batch's first, its value's start and end, and its headers.
+    """
+    places = np.zeros((count, 5), np.int64)
     _place(np.frombuffer(records, np.uint8), places)
     return places
 
@@ -37,8 +40,11 @@ def _place(records: _Bytes, places: NDArray[np.int64]) -> None:
     start = np.int64(0)
     for row in range(len(places)):
         length, at = _varint(records, start)
-        places[row, 0], places[row, 1] = start, _varint(records, at + 1)[0]
-        start = at + length
+        places[row, 0], start = start, at + length
+        places[row, 1], at = _varint(records, at + 1)
+        size, at = _varint(records, _skip(records, _varint(records, at)[1], -1))  # behind the offset and key
+        places[row, 2], places[row, 3] = at, at + size
+        places[row, 4] = _varint(records, at + size * (size > 0))[0]
 
 
 @kernel

@@ -92,7 +92,7 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
     def lag(self, positions: dict[TopicPartition, int]) -> int:
         """As of the latest fetches."""
         owned = self.consumer.assignment() if self.settled else ()
-        return sum(max((self.consumer.highwater(p) or 0) - positions[p], 0) for p in owned if p in positions)
+        return sum(max((self.consumer.highwater(p) or 0) - positions[p], 0) for p in positions if p in owned)
 
     def waits_for_transaction(self, partition: TopicPartition, position: int) -> bool:
         """Whether someone's open transaction is all that keeps us from reading on."""

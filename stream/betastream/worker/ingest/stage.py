@@ -19,14 +19,15 @@ from betastream.model.wire import FactsRecord, Tick, encode_block
 from betastream.worker import metrics
 from betastream.worker.cluster.group import GROUP_OPTIONS, Membership
 from betastream.worker.context import Context, acknowledged
+from betastream.worker.ingest.abreast import Abreast
 from betastream.worker.ingest.positions import Positions
 from betastream.worker.ingest.reading import Reader
 from betastream.worker.ingest.rejected import Rejections
 from betastream.worker.ingest.ticks import Ticks
 from betastream.worker.pacing import Every, now_ms
 
-# Few enough that their objects stay in the processor's cache.
-_CHUNK_RECORDS = 2_000
+# Enough to spread what a chunk costs whatever its size, and done in a few milliseconds.
+_CHUNK_RECORDS = 5_000
 # A turn writes early at this many, which only well-compressed input reaches.
 _TURN_FACTS, _TURN_BLOCKS = 100_000, 1_000
 _FETCH_OPTIONS = {"fetch_max_bytes": 16 << 20, "max_partition_fetch_bytes": 2 << 20}
@@ -41,7 +42,8 @@ class Ingest:
         self._stopping = False
         self._awaited: set[TopicPartition] = set()
         """Those not heard of since we last claimed progress: one stuck partition stops the clock."""
-        self._gather_until = 0.0
+        self._gather_until: float | None = None
+        self._abreast = Abreast(self._pacing.abreast_s)
         self._blocks: list[Block] = []
         self._in_flight: list[Awaitable[Any]] = []
         self._rejections, self._counting = (
@@ -134,19 +136,27 @@ class Ingest:
         consumer = group.consumer
         fetches: list[tuple[TopicPartition, list[Fetch]]] = []
         try:
-            if consumer.paused():
+            if self._gather_until is not None:
                 await asyncio.sleep(self._gather_until - time.monotonic())
+                self._gather_until = None
                 consumer.resume(*consumer.paused())
                 fetches += (await group.fetch(0)).items()  # from a broker that was too slow for the last turn
                 await asyncio.sleep(self._pacing.replies_s)
             fetches += (await group.fetch(0.01 if fetches else 0.5)).items()
             if not group.settled:
                 return []
-            if fetches and not group.lag({partition: fetch.end for partition, (fetch,) in fetches}):
+            lags = {partition: group.lag({partition: fetch.end}) for partition, (fetch,) in fetches}
+            for partition, (fetch,) in fetches:
+                self._abreast.note(partition, fetch.times_ms, lags[partition] > 0, time.monotonic())
+            if fetches and not any(lags.values()):
                 consumer.pause(*consumer.assignment())
                 is_alone = self._context.workload().is_alone
                 pause_s = self._pacing.ingest_pause_s(time.time(), is_alone, self._only_conversions)
                 self._gather_until = time.monotonic() + pause_s
+            else:
+                ahead = self._abreast.ahead(time.monotonic()) & consumer.assignment()
+                consumer.resume(*consumer.paused() - ahead)
+                consumer.pause(*ahead)
             return fetches
         except OffsetOutOfRangeError as error:
             ((partition, offset),) = error.args[0].items()

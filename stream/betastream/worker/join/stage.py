@@ -216,7 +216,7 @@ class Join:
                 if not self._group.settled:
                     return
                 folder = Folder(self._data, context.topics.name, context.manifest.first_version, shard)
-                room = Room(self._memory.shard_bytes(), folder.new_file, in_background=True)
+                room = Room(new_file=folder.new_file, in_background=True)  # it alone grows, for now
                 changelog = TopicPartition(context.topics.units, shard)
                 try:
                     restored = await restore(consumer, changelog, self._definitions, folder, room, each_step)
@@ -227,6 +227,7 @@ class Join:
                     context.health.obstacle("restore", reason, alarming=True)
                     self._restore_after_s = self._pacing.restore_again_at_s(time.monotonic(), started)
                     return
+                room.most_bytes = self._memory.shard_bytes()
                 self._shards[shard] = owned = OwnedShard(
                     context, shard, restored, folder, self._passing, time.monotonic()
                 )
