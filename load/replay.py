@@ -7,6 +7,8 @@ start-up, which is taken to be the time of the small table.
 """
 
 import argparse
+import os
+import re
 import statistics
 import subprocess
 import sys
@@ -15,6 +17,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
+import duckdb
 import numpy as np
 import orjson
 import pyarrow as pa
@@ -22,10 +25,16 @@ import pyarrow.csv
 import pyarrow.json
 import pyarrow.parquet
 
+from betastream.worker.warm_up import warm_up
 from load.harness import records
-from load.harness.workloads import SHAPES, draw
+from load.harness.workloads import SHAPES, draw, experiment_name
 
 KINDS = ("assignments", "outcomes")
+WAREHOUSE = Path(__file__).parent.parent / "docs/warehouse.md"
+ABSENT = {
+    "assignments": "NULL::BOOL AS withdrawn, NULL::BOOL AS erase",
+    "outcomes": "NULL::VARCHAR AS metric, NULL::VARCHAR AS arm, NULL::BOOL AS correction",
+}
 FORMATS = ("jsonl", "csv", "parquet")
 
 
@@ -45,11 +54,11 @@ def write_files(folder, workload):
     (folder / "trial.csv").write_text("unit,arm,success\n" + rows)
 
 
-def replay(*arguments):
+def replay(*arguments, env=None):
     """Seconds on the clock, and the counts."""
     command = [sys.executable, "-m", "betastream", "replay", "--json", *arguments]
     started = time.perf_counter()
-    output = subprocess.run(command, capture_output=True, check=True).stdout
+    output = subprocess.run(command, capture_output=True, check=True, env=env).stdout
     seconds = time.perf_counter() - started
     counts = Counter()
     for snapshot in map(orjson.loads, output.splitlines()):
@@ -58,6 +67,25 @@ def replay(*arguments):
             for field in ("successes", "failures"):
                 counts[snapshot["experiment"], "default", arm["arm"], field] = counted[field]
     return seconds, counts
+
+
+def warehouse(folder, suffix, workload):
+    """Seconds that DuckDB takes over the query in docs/warehouse.md, reading the same files."""
+    (query,) = re.findall(r"```sql\n(.*?)```", WAREHOUSE.read_text(), re.DOTALL)
+    rules = "'default', INTERVAL '24 hours', 'exclude', false, 'received', NULL, NULL, now()::TIMESTAMP"
+    settings = ", ".join(f"('{experiment_name(n)}', {rules})" for n in range(workload.shape.experiments))
+    started, database = time.perf_counter(), duckdb.connect(config={"temp_directory": str(folder / "spill")})
+    for kind, columns in ABSENT.items():
+        database.sql(
+            f"CREATE TABLE {kind} AS SELECT * REPLACE (unit::VARCHAR AS unit), {columns}, "
+            "NULL::VARCHAR AS same_as, timestamp::TIMESTAMP AS event_time, NULL::TIMESTAMP AS record_time "
+            f"FROM '{folder / kind}.{suffix}'"
+        )
+    rows = database.sql(re.sub(r"VALUES \('checkout'.*", f"VALUES {settings}", query)).to_arrow_table()
+    seconds = time.perf_counter() - started
+    if sum(rows["successes"].to_pylist()) != (workload.reported & workload.success).sum():
+        sys.exit(f"{suffix}: DuckDB's counts are wrong")
+    return seconds
 
 
 def main():
@@ -69,9 +97,11 @@ def main():
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         write_files(folder, workload)
-        small = [replay("--table", folder / "trial.csv")[0] for _ in range(options.repeats + 1)]
-        start_s = statistics.median(small[1:])  # the first may compile
-        print(f"400 rows: {start_s:.2f} s")
+        warm_up()
+        small = "--table", folder / "trial.csv"
+        start_s = statistics.median(replay(*small)[0] for _ in range(options.repeats))
+        first_s = replay(*small, env=os.environ | {"NUMBA_CACHE_DIR": str(folder / "empty")})[0]
+        print(f"400 rows: {start_s:.2f} s, and {first_s:.2f} s with nothing compiled")
         for suffix in FORMATS:
             arguments = [f"--{kind}={folder / kind}.{suffix}" for kind in KINDS]
             runs = [replay(*arguments) for _ in range(options.repeats)]
@@ -80,6 +110,11 @@ def main():
             seconds = statistics.median(seconds for seconds, _ in runs)
             rate = workload.events / (seconds - start_s)
             print(f"{suffix}: {workload.events:,} events in {seconds:.2f} s, {rate:,.0f} a second")
+            if suffix != "parquet":
+                print(
+                    f"  DuckDB: {workload.events / warehouse(folder, suffix, workload):,.0f} a second",
+                    flush=True,
+                )
 
 
 if __name__ == "__main__":

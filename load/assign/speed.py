@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import random
+import sys
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
@@ -11,15 +12,16 @@ from typing import Any
 import numpy as np
 
 from betastream.errors import BetastreamError
-from betastream.runtime.processes import Child
+from betastream.runtime.processes import LOOPBACK, Child, free_port, is_listening
 from load.assign.scene import DEFINITIONS, staged, until
 from load.assign.wire import EXPERIMENT, Connection, connected
 from load.harness.bench import Bench
-from load.harness.processes import cpu_s
+from load.harness.processes import cpu_s, pinned
 
 BATCH = 500
 CONNECTIONS = 32
 PACED_RATE = 2_500
+"""Or half of what the server can take, if that is less."""
 
 _ARMS = ("blue", "control")
 _ASSIGNED = f'{{"experiment":"{EXPERIMENT}","unit":"user-%d","arm":"%s","probability":0.5,"timestamp":%d}}'
@@ -42,9 +44,15 @@ async def measure(bench: Bench, units: int, seconds: float) -> None:
         for title, (url, processes) in servers.items():
             for route, ask in (("/api/assign", Connection.assign), ("OFREP", Connection.flag)):
                 print(f"{route}, on {title}: {await traffic.flat_out(url, processes, ask, seconds)}")
-                print(f"    at {PACED_RATE:,} a second: {await traffic.paced(url, ask, seconds)}", flush=True)
+                rate = min(PACED_RATE, int(traffic.rate / 2))
+                print(f"    at {rate:,} a second: {await traffic.paced(url, ask, rate, seconds)}", flush=True)
         await _counted(worker.url, units + traffic.new)
         print("the counts are right")
+    address = f"http://{LOOPBACK}:{(port := free_port())}"
+    command = [sys.executable, "-m", "load.assign.bare", str(port)]
+    with pinned("the bare server", command, bench.folder / "bare.log", bench.core) as bare:
+        await asyncio.to_thread(bare.wait_until, lambda: is_listening(port))
+        print(f"aiohttp alone: {await traffic.flat_out(address, [bare], Connection.assign, seconds)}")
 
 
 async def _counted(url: str, units: int) -> None:
@@ -91,7 +99,7 @@ class _Traffic:
     def __init__(self, stored: int, seed: int) -> None:
         self._stored, self._random, self._visits = stored, random.Random(seed), itertools.count()
         self._fates: Counter[str] = Counter()
-        self.new = 0
+        self.new, self.rate = 0, 0.0
 
     async def flat_out(self, url: str, processes: Sequence[Child], ask: Ask, seconds: float) -> str:
         began, spent_s = time.monotonic(), sum(map(cpu_s, processes))
@@ -102,12 +110,13 @@ class _Traffic:
                     await self._visit(api, ask)
 
         await asyncio.gather(*(visit() for _ in range(CONNECTIONS)))
+        self.rate = self._fates.total() / (time.monotonic() - began)
         return _rates(self._fates.total(), began, sum(map(cpu_s, processes)) - spent_s) + self._summary()
 
-    async def paced(self, url: str, ask: Ask, seconds: float) -> str:
+    async def paced(self, url: str, ask: Ask, rate: int, seconds: float) -> str:
         """Each is timed from when it was due, so a stall counts against all that it holds up."""
         began, waits = time.monotonic() + 0.5, []
-        times = iter((began + np.arange(0, seconds, 1 / PACED_RATE)).tolist())
+        times = iter((began + np.arange(0, seconds, 1 / rate)).tolist())
 
         async def visit() -> None:
             async with connected(url) as api:

@@ -1,7 +1,5 @@
 """betastream beside Kafka Streams on RocksDB, with about the same memory each."""
 
-from dataclasses import replace
-
 import click
 
 from load.harness.bench import Bench, benchmark
@@ -17,16 +15,12 @@ from load.peers.timing import run_peer
 )
 async def main(bench: Bench, units: int, mib: int) -> None:
     """The standard workload. RocksDB's own memory is not capped, so compare the peaks that are printed."""
-    peer = PEERS["streams-rocksdb"]
-
-    def command() -> list[str]:
-        return [f"{word[:4]}{mib // 2}m" if word[:4] in ("-Xms", "-Xmx") else word for word in peer.fetch()]
-
+    peer = PEERS["streams-rocksdb"].with_heap(mib // 2)
     async with bench.inputs("standard", units) as inputs:
         print(f"{inputs.workload.events:,} events", flush=True)
         arguments = ["--memory-budget", f"{mib}MiB", "--data", str(bench.folder / "data")]
         print(f"betastream: {(ours := await run_betastream(bench, inputs, arguments))}", flush=True)
-        print(f"{peer.title}: {(theirs := await run_peer(bench, inputs, replace(peer, fetch=command)))}")
+        print(f"{peer.title}: {(theirs := await run_peer(bench, inputs, peer))}")
     print(f"betastream is {ours.rate / theirs.rate:.1f} times as fast")
 
 

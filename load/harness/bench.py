@@ -7,7 +7,7 @@ import secrets
 import tempfile
 from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from contextlib import AbstractContextManager, ExitStack, asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +32,9 @@ class Bench:
     folder: Path
     seed: int
     keep: bool
+
+    def on(self, core: int) -> Bench:
+        return replace(self, core=core)
 
     def worker(
         self, name: str, definitions: str = "", arguments: Sequence[str] = ()

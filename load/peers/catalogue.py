@@ -5,7 +5,7 @@ import subprocess
 import sys
 import venv
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from betastream.errors import BetastreamError
@@ -22,7 +22,8 @@ _FLINK_PARTS = (
 )
 _FLINK_KAFKA = "flink-sql-connector-kafka"
 _QUIX = "3.28"
-_HEAP = "-Xms6g", "-Xmx6g", "-XX:MetaspaceSize=512m", "-XX:+UseTransparentHugePages"
+HEAP_MIB = 6144
+_HEAP = f"-Xms{HEAP_MIB}m", f"-Xmx{HEAP_MIB}m", "-XX:MetaspaceSize=512m", "-XX:+UseTransparentHugePages"
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,12 @@ class Peer:
     options: tuple[str, ...] = ()
     most_units: int | None = None
     """A slow peer reads only this many units, the last in the topics. A smaller state can only help it."""
+
+    def with_heap(self, mib: int) -> Peer:
+        def command() -> list[str]:
+            return [f"{word[:4]}{mib}m" if word[:4] in ("-Xms", "-Xmx") else word for word in self.fetch()]
+
+        return replace(self, fetch=command)
 
 
 def _java(source: str, jars: str) -> list[str]:

@@ -8,7 +8,7 @@ from betastream.definitions.reader import parse_definitions
 from betastream.join.cells.reporter import Reporter
 from betastream.join.clock import Clock
 from betastream.join.explain import explain
-from betastream.join.lookup import arms_of, has_left, linked_ids
+from betastream.join.lookup import linked_ids, look_up
 from betastream.join.retention.sweep import Sweep
 from betastream.join.saving import lacking_since_ms, repeats_mark, stored_facts
 from betastream.join.shard import Room, Shard
@@ -267,10 +267,18 @@ def test_a_unit_can_be_looked_up(room):
     fleet.send([assigned("u"), assigned("u", experiment="later"), link("u", "v"), *leaving])
     shard, (u, v, left, gone, unknown) = fleet.nodes[0].shard, hash_units(["u", "v", "left", "gone", "?"])
     shard.spill() if room else None
-    assert (arms_of(shard, u), arms_of(shard, v)) == ({"e": "a"}, {})
-    assert (linked_ids(shard, v).tolist(), linked_ids(shard, unknown).tolist()) == ([u.tolist()], [])
-    assert [has_left(shard, unit, "e") for unit in (u, left, gone, unknown)] == [False, True, True, False]
-    assert has_left(shard, u, "f")
+    assert (look_up(shard, u).arms, look_up(shard, v).arms) == ({"e": "a"}, {})
+    assert (
+        linked_ids(shard, look_up(shard, v)).tolist(),
+        linked_ids(shard, look_up(shard, unknown)).tolist(),
+    ) == ([u.tolist()], [])
+    assert [look_up(shard, unit).has_left("e") for unit in (u, left, gone, unknown)] == [
+        False,
+        True,
+        True,
+        False,
+    ]
+    assert look_up(shard, u).has_left("f")
 
 
 def test_once_there_are_links_the_clock_waits_for_every_shard():

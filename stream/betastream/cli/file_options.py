@@ -142,6 +142,7 @@ def replay_files(options: dict[str, Any], definitions: Definitions, title: str |
     # exit, would take a quarter of a small run.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    sys.setswitchinterval(0.0002)  # or the thread that counts would wait 5 ms after each kernel
     reuse_freed_buffers()
     return replay_as_told(options, files_of(options, definitions, title), definitions, say)
 

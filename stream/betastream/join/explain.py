@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from betastream.definitions.model import Metric
-from betastream.join.lookup import rows_of
+from betastream.join.lookup import look_up
 from betastream.join.rules import classify, is_early, rule_of, stretch_at
 from betastream.join.shard import Shard
 from betastream.join.store.layout import (
@@ -102,7 +102,7 @@ class Explanation:
 
 def explain(shard: Shard, experiment: str, unit: str) -> Explanation:
     """Of a unit that is erased it gives nothing, as of one that was never heard of."""
-    code, rows = int(shard.names.codes([experiment])[0]), rows_of(shard, hash_units([unit])[0])
+    code, rows = int(shard.names.codes([experiment])[0]), look_up(shard, hash_units([unit])[0]).rows
     names, entries, nodes = shard.names.names, shard.units.entries, shard.units.nodes
     rows = {name: at for name, at in rows.items() if not entries[at]["flags"] & WIPED}
     row, unnamed = rows.get(experiment, 0), rows.get("", 0)

@@ -28,18 +28,17 @@ from betastream.join.disk.run import Pages, read_pages
 from betastream.join.disk.runs import STEP_PAGES, Runs
 from betastream.join.enrolling import settle_all
 from betastream.join.hearing import FEW_EXPERIMENTS
-from betastream.join.links.erasing import erase
-from betastream.join.links.notes import about_whole_ids, change_counts, find_units, take_notes
+from betastream.join.links.notes import about_whole_ids
 from betastream.join.links.passing import no_news
-from betastream.join.links.sending import passed_on, refusals
+from betastream.join.links.taking import send_news, take_whole_ids
 from betastream.join.retention.frozen import Frozen
 from betastream.join.retention.traces import Traces
 from betastream.join.store.index import absent_units
-from betastream.join.store.layout import NEVER, NO_CLOCK, SPAN, STORED, UNCOUNTED, UNDECIDED, Array, Store
+from betastream.join.store.layout import NEVER, NO_CLOCK, SPAN, UNCOUNTED, UNDECIDED, Array, Store
 from betastream.join.store.names import NameTable
 from betastream.join.units import Units, Unmatched
 from betastream.model import limits
-from betastream.model.facts import ABSENT, ERASED, ROW, WITHDRAWN, Block, apart
+from betastream.model.facts import ABSENT, ROW, Block, apart
 from betastream.model.routing import select
 from betastream.model.tallies import Rows
 
@@ -124,7 +123,8 @@ class Shard:
 
         `counted` are units that the cells have and the shard still lacks, as an image holds them.
         """
-        self.definitions, self._rules = definitions, lay_rules(self.names, definitions)
+        self.definitions = definitions
+        self._rules, self._stretches = lay_rules(self.names, definitions)
         self._declared_metrics = max(len(each.all_metrics) for each in definitions.all_experiments)
         self.archived = {
             name
@@ -179,7 +179,7 @@ class Shard:
         self.units.make_room(len(facts) + len(chosen), rows)
         fates[:], table = UNDECIDED, self.units.rows
         if len(chosen):
-            self._take_notes(facts, versions, chosen, fates, outbox)
+            take_whole_ids(self, facts, versions, chosen, fates, outbox)
         most_changes = len(facts) + (rows and rows + int(table.size[0]))
         owed, news = np.empty(1 + most_changes, np.int64), no_news(most_changes)
         owed[0] = 0
@@ -190,34 +190,9 @@ class Shard:
 
         self._run(step, len(facts))
         if owed[0]:
-            self._count(owed[1 : 1 + owed[0]])
-        self._send(news, facts, outbox)
+            self.count(owed[1 : 1 + owed[0]])
+        send_news(self, news, facts, outbox)
         return fates
-
-    def _take_notes(
-        self, facts: Array, versions: Array, chosen: Array, fates: Array, outbox: list[Block] | None
-    ) -> None:
-        """Decides the chosen facts, but for the passed outcomes that may count."""
-        find_units(self.store, facts, chosen, rows := np.empty(len(chosen), np.int64))
-        kinds, news = facts["kind"][chosen], no_news(2 * len(chosen))
-        changing = rows[change_counts(kinds, facts["label"][chosen])]
-        if len(changing):
-            self._run(
-                lambda at: uncount_units(self.store, self.cells, changing, self.clock_ms, at), len(changing)
-            )
-        take_notes(self.store, facts, versions, chosen, rows, fates, news)
-        self._send(news, facts, outbox)
-        if outbox is not None and len(versions) and len(refused := chosen[fates[chosen] == FORGOTTEN]):
-            outbox += (Block(each, [""]) for each in refusals(facts[refused], versions[refused]))
-        if len(changing):
-            erasures = (kinds == WITHDRAWN | ERASED) & (fates[chosen] == STORED)
-            erase(self.store, rows[erasures], facts["read_s"][chosen[erasures]])
-            self._count(changing)
-
-    def _send(self, news: Array, causes: Array, outbox: list[Block] | None) -> None:
-        if outbox is not None and news[0, 0]:
-            sent = passed_on(self.units, self.store, news, int(causes["read_s"].max()))
-            outbox += (select(Block(facts, self.names.names)) for facts in sent)
 
     def advance(self, clock_ms: int) -> None:
         if clock_ms > self.clock_ms:
@@ -385,9 +360,13 @@ class Shard:
         self._survey, self.spans = None, periods.fresh_spans(names, self.cells, survey.sample)
         for run in self.runs.holding(wanted):
             run.owe()
-        self._count(rows)
+        self.count(rows)
 
-    def _count(self, rows: Array) -> None:
+    def uncount(self, rows: Array) -> None:
+        """Take these entries' units out of the cells, until `count` puts them back."""
+        self._run(lambda at: uncount_units(self.store, self.cells, rows, self.clock_ms, at), len(rows))
+
+    def count(self, rows: Array) -> None:
         self._run(lambda at: count_uncounted(self.store, self.cells, rows, self.clock_ms, at), len(rows))
 
     def _run(self, step: Callable[[int], int], end: int) -> None:
@@ -412,4 +391,4 @@ class Shard:
         return 2 * CELLS_A_METRIC * (metrics + FEW_EXPERIMENTS + 1)
 
     def _store_of(self, units: Units) -> Store:
-        return units.store(self.names, *self._rules, self.spans)
+        return units.store(self.names, self._rules, self._stretches, self.spans)

@@ -1,7 +1,10 @@
 """The engine over files."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
+from contextvars import copy_context
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,7 +21,8 @@ from betastream.runtime.interpreting import interpreting
 
 _LAST_READ_MS = (2**32 - 1) * 1000  # the latest that a fact's `read_s` can hold
 # The engine is quicker on large blocks.
-_BLOCK_FACTS = 20_000
+_BLOCK_FACTS = 50_000
+_BLOCKS_AHEAD = 8
 
 
 @dataclass(frozen=True)
@@ -66,8 +70,7 @@ def _replay(
     else:
         engine = Engine(definitions, reading.names)
         engine.advance(as_of_ms)
-        for block in _blocks(reading.batches()):
-            engine.add(block)
+        _add_meanwhile(engine, _blocks(reading.batches()))
         # A table has its own note on a unit's further rows, which need not be copies.
         if files.dumps or any(holds != "table" for holds, _ in files.tables):
             unmatched, repeated = engine.unmatched, engine.repeated
@@ -86,6 +89,18 @@ def _replay(
     for line in reading.summary([remark for remark, applies in remarks.items() if applies], unmatched > 0):
         say(line)
     return Replayed(engine, definitions, dating.dated, reading.bad_rows, say, files.are_small)
+
+
+def _add_meanwhile(engine: Engine, blocks: Iterator[Block]) -> None:
+    """Each block is counted in another thread while the next is read. Kernels do not hold Python's lock."""
+    with ThreadPoolExecutor(1) as counter:
+        adding: deque[Future[None]] = deque()
+        for block in blocks:
+            adding.append(counter.submit(copy_context().run, engine.add, block))
+            if len(adding) > _BLOCKS_AHEAD:
+                adding.popleft().result()
+        for each in adding:
+            each.result()
 
 
 def _blocks(batches: Iterable[Batch]) -> Iterator[Block]:

@@ -52,7 +52,7 @@ def kernel[F: Callable[..., object]](function: F) -> F:
     # Numba notices an edit only in the kernel's own file, and would run stale code after one to a
     # subroutine or a constant. It names its cache files after the function.
     function.__qualname__ += "_" + digest(Path(inspect.getfile(function)))
-    compiled = numba.njit(no_cfunc_wrapper=True, **_OPTIONS)(function)
+    compiled = numba.njit(no_cfunc_wrapper=True, nogil=True, **_OPTIONS)(function)
     with suppress(RuntimeError):  # no folder may be written to, so each process compiles for itself
         compiled.enable_caching()
     KERNELS.append(compiled)

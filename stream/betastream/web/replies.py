@@ -8,13 +8,11 @@ import xxhash
 from aiohttp import web
 
 PATIENCE_S = 2
+_JSON = {"Content-Type": "application/json", "Cache-Control": "no-store"}
 
 
 def json_reply(value: object, status: int = 200, headers: Mapping[str, str] | None = None) -> web.Response:
-    headers = {"Cache-Control": "no-store", **(headers or {})}
-    return web.Response(
-        body=orjson.dumps(value), status=status, headers=headers, content_type="application/json"
-    )
+    return web.Response(body=orjson.dumps(value), status=status, headers={**_JSON, **(headers or {})})
 
 
 def tagged_reply(request: web.Request, value: object) -> web.Response:

@@ -9,7 +9,7 @@ from betastream.decode.names import Names
 from betastream.decode.packed import Values
 from betastream.definitions.model import Definitions, Experiment, Metric
 from betastream.engine import Engine
-from betastream.join.lookup import linked_ids
+from betastream.join.lookup import linked_ids, look_up
 from betastream.join.rows import RowTable
 from betastream.join.shard import Room, Shard
 from betastream.kafka.fetch.values import record_places, sound_records, values_as_lines
@@ -38,7 +38,7 @@ def warm_up() -> None:
     erasure["kind"] = WITHDRAWN | ERASED
     for facts in (link_facts(ids[:1], ids[1:], 0), erasure):
         shard.add(Block(facts, [""]), [])
-    linked_ids(shard, ids[0])
+    linked_ids(shard, look_up(shard, ids[0]))
     engine.advance(1 << 41)
     engine.snapshots()
     _ = engine.unmatched

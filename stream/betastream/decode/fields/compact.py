@@ -32,8 +32,7 @@ class Compact(Sequence[Any]):
     @classmethod
     def of(cls, values: list[Any]) -> Compact:
         """Raises OverflowError for an integer of more than 64 bits."""
-        _encoder.encode_into(values, packed := bytearray())
-        data, starts = _padded(packed), np.empty(len(values), np.int32)
+        data, starts = _padded([_encoder.encode(values)]), np.empty(len(values), np.int32)
         _find_items(data, starts)
         return cls(data, starts)
 
@@ -82,22 +81,21 @@ def fields_of(batches: Iterable[list[msgspec.Struct]], keys: list[str], count: i
 
     Raises OverflowError as `Compact.of` does, and ValueError if there are not so many.
     """
-    packed, found = bytearray(_encoder.encode([None, *keys])), 0
+    parts, found = [_encoder.encode([None, *keys])], 0
     for structs in batches:
-        _encoder.encode_into(structs, packed, -1)
+        parts.append(_encoder.encode(structs))
         found += len(structs)
     if found != count:
         raise ValueError(f"{found} objects, not {count}")
-    data, starts = _padded(packed), np.empty((len(keys), count), np.int32)
+    data, starts = _padded(parts), np.empty((len(keys), count), np.int32)
     key_starts, is_used = np.empty(1 + len(keys), np.int32), np.zeros(len(keys), np.bool_)
     _find_items(data, key_starts)
     _find_fields(data, words_of(data), key_starts, starts, is_used)
     return [Compact(data, own) if used else None for own, used in zip(starts, is_used.tolist(), strict=True)]
 
 
-def _padded(packed: bytearray) -> Bytes:
-    packed += bytes(pack.SPARE_BYTES)
-    return np.frombuffer(packed, np.uint8)
+def _padded(parts: list[bytes]) -> Bytes:
+    return np.frombuffer(bytearray().join([*parts, bytes(pack.SPARE_BYTES)]), np.uint8)
 
 
 @kernel
@@ -160,9 +158,9 @@ def _find_distinct(
         for done in range(0, size, 8):
             hashed ^= word(words, start + done, size - done)
             hashed = (hashed ^ hashed >> 32) * 0x2545F4914F6CDD1D
-        slot = hashed >> 40 & mask
-        while slots[slot] and not are_same(words, widened(firsts[slots[slot] - 1]), start, size):
-            slot = (slot + 1) & mask
+        slot = np.uint64(hashed >> 40 & mask)
+        while slots[slot] and not are_same(words, widened(firsts[np.uint64(slots[slot] - 1)]), start, size):
+            slot = np.uint64(widened(slot) + 1 & mask)
         if not slots[slot]:
             firsts[count], slots[slot], count = start, count + 1, count + 1
         places[row] = slots[slot] - 1

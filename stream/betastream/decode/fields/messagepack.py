@@ -12,6 +12,7 @@ Words = NDArray[np.int64]
 """The eight bytes that start at each place."""
 
 NIL, ARRAY_32, TEXT_32 = 0xC0, 0xDD, 0xDB
+_TEXT_8 = 0xD9
 LONG_HEAD_BYTES = 5
 SPARE_BYTES = 8
 """After the last value, so that a word can be read from any place in it."""
@@ -28,7 +29,7 @@ def _heads() -> NDArray[np.int64]:
     for kind, first, count in short:
         for number in range(count):
             heads[first + number] = kind, number - count * (kind == NEGATIVE), 0
-    long = (NATURAL, 0xCC, "1248"), (NEGATIVE, 0xD0, "1248"), (TEXT, 0xD9, "124"), (ARRAY, 0xDC, "24")
+    long = (NATURAL, 0xCC, "1248"), (NEGATIVE, 0xD0, "1248"), (TEXT, _TEXT_8, "124"), (ARRAY, 0xDC, "24")
     for kind, first, widths in (*long, (MAP, 0xDE, "24")):
         for byte, width in enumerate(widths, first):
             heads[byte] = kind, -(kind == NEGATIVE), int(width)
@@ -36,6 +37,9 @@ def _heads() -> NDArray[np.int64]:
 
 
 _HEADS = _heads()
+# Of each value whose first byte tells it, or else 0.
+_SIZES = np.where(_HEADS[:, 0] == TEXT, (1 + _HEADS[:, 1]) * (_HEADS[:, 2] == 0), 1 + _HEADS[:, 2])
+_SIZES = (_SIZES * ~np.isin(_HEADS[:, 0], (ARRAY, MAP))).astype(np.uint8)
 
 
 @inlined
@@ -50,6 +54,11 @@ def head(data: Bytes, at: int) -> tuple[int, int, int]:
 
 @inlined
 def end_of(data: Bytes, at: int) -> int:
+    first = np.uint64(data[np.uint64(at)])
+    if _SIZES[first]:
+        return at + widened(_SIZES[first])
+    if first == _TEXT_8:
+        return at + 2 + widened(data[np.uint64(at + 1)])
     values = 1
     while values:
         kind, number, at = head(data, at)

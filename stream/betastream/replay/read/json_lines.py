@@ -16,8 +16,8 @@ from betastream.replay.read.headings import Lines, TableRows, Wanted
 from betastream.replay.read.opening import Input
 from betastream.replay.row_report import BLANK
 
-# Few enough that their objects stay in the processor's cache.
-_CHUNK_CHARACTERS = 400_000
+# Enough to spread what a chunk costs whatever its size.
+_CHUNK_CHARACTERS = 1_000_000
 
 
 def record_batches(file: Input, decoder: Decoder, topic: str, now_ms: int) -> Iterator[Batch]:

@@ -30,7 +30,9 @@ class Screen:
         """The reason and detail for each event that may not be written, by its index."""
         if not values:
             return {}
-        decoded = self._decoder.decode_lines(kind, values, time.time_ns() // 1_000_000)
+        now_ms, text = time.time_ns() // 1_000_000, b"\n".join([*values, b""])
+        decoded = self._decoder.decode_text(kind, text, now_ms) if text.count(b"\n") == len(values) else None
+        decoded = decoded or self._decoder.decode_lines(kind, values, now_ms)
         faults: dict[int, tuple[str, str]] = {
             int(at): (why, detail) for at, why, detail in decoded.rejections
         }

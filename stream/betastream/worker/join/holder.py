@@ -4,12 +4,11 @@ from collections import OrderedDict, defaultdict
 from collections.abc import Collection
 from contextlib import suppress
 
-import numpy as np
 from aiokafka.errors import KafkaError
 
 from betastream.join.disk.run import Damaged
 from betastream.join.explain import explain
-from betastream.join.lookup import arms_of, has_left, linked_ids, rows_of
+from betastream.join.lookup import linked_ids, look_up
 from betastream.join.shard import Shard
 from betastream.render.explanation import render
 from betastream.web.lookup.directory import shard_of_unit
@@ -22,7 +21,6 @@ MOST_CLAIMS = 200_000
 """Over all shards."""
 # A claim lapses once its shard has read the inputs to this far past it, by when the assignment has come.
 _CLAIM_MS = 10_000
-_HASH = np.dtype("<u8")
 
 _Claims = OrderedDict[tuple[bytes, str], tuple[Held, int]]
 
@@ -72,24 +70,18 @@ def find(shard: Shard, claims: _Claims, most_claims: int, question: Find, time_m
         len(claims) > most_claims or next(iter(claims.values()))[1] + _CLAIM_MS < shard.clock_ms
     ):
         claims.popitem(last=False)
-    unit = np.frombuffer(question.unit, _HASH)
-    rows = rows_of(shard, unit)  # with none, each further question would go to the disk
-    found, arms, missing = Found(), arms_of(shard, unit) if rows else {}, None
-    left: dict[str, bool] = {}
+    known, found, missing = look_up(shard, question.unit), Found(), None
     for experiment in question.experiments:
-        # One answer serves for all the experiments that know nothing of it, which may be thousands.
-        if (key := experiment if experiment in rows else "") not in left:
-            left[key] = bool(rows) and has_left(shard, unit, experiment)
-        if left[key]:
+        if has_left := known.has_left(experiment):
             found.left.append(experiment)
-        if experiment in arms:
-            found.arms[experiment] = Held(arms[experiment])
+        if experiment in known.arms:
+            found.arms[experiment] = Held(known.arms[experiment])
         elif claimed := claims.get((question.unit, experiment)):
             found.arms[experiment] = claimed[0]
-        elif not left[key]:
+        elif not has_left:
             missing = experiment
     if missing is not None:
-        found.links = [other.tobytes() for other in linked_ids(shard, unit)] if rows else []
+        found.links = [other.tobytes() for other in linked_ids(shard, known)] if known.rows else []
         if question.claim and (question.has_tried_links or not found.links):
             claims[question.unit, missing] = question.claim, time_ms
     return found
