@@ -4,8 +4,9 @@ PYTHON ?= $(shell for python in python$$(cat .python-version) python3; do \
 	$$python -c 'import sys; sys.exit(sys.version_info < (3, 14))' 2>/dev/null && echo $$python && break; done)
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.lock
-KERNEL_TESTS := tests/runtime tests/model tests/join tests/posterior tests/kafka/test_batches.py \
-	$(addprefix tests/decode/,test_lines.py test_avro.py test_protobuf.py)
+KERNEL_TESTS := tests/runtime/test_jit.py tests/model tests/join tests/kafka/test_batches.py \
+	$(addprefix tests/posterior/,test_best.py test_comparing.py test_snapshot.py) \
+	$(addprefix tests/decode/,test_lines.py test_compact.py test_avro.py test_protobuf.py)
 
 .PHONY: demo test test-bounds lint setup lock
 
@@ -18,8 +19,9 @@ test: .venv/compiled .venv/installed-dev
 	$(BIN)/pytest --numprocesses 3 --dist loadfile --durations 15
 
 # The tests that reach the compiled loops with no broker, with every index checked.
+# They are not optimised, which would take longer than it saves.
 test-bounds: .venv/installed-dev
-	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest $(KERNEL_TESTS) -k "not a_worker_reads"
+	NUMBA_BOUNDSCHECK=1 NUMBA_OPT=0 $(BIN)/pytest $(KERNEL_TESTS) -k "not a_worker_reads"
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check

@@ -23,7 +23,7 @@ from betastream.join.store.names import NameTable
 from betastream.model.facts import ABSENT, LINKED
 from betastream.runtime.jit import kernel, widened
 
-_MAX_LOAD = 0.7
+_MAX_LOAD = 0.75
 
 
 class Unmatched(NamedTuple):

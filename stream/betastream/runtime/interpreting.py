@@ -48,7 +48,7 @@ def _runner(kernel: Any, *arguments: Any) -> Any:
     """Numba asks for one whenever it has no machine code at hand that fits the arguments."""
     if _is_interpreting.get() and not (kernel.stats.cache_path and kernel._cache._cache_file._load_index()):
         return lambda *arguments: _returned(_as_python(kernel.py_func)(*arguments))
-    return Dispatcher._compile_for_args(kernel, *arguments)
+    return type(kernel)._compile_for_args(kernel, *arguments)
 
 
 def _returned(value: Any) -> Any:
@@ -127,9 +127,9 @@ def _call(function: Any, *arguments: Any) -> Any:
     try:
         return function(*arguments)
     except ValueError, OverflowError:
-        if getattr(math, function.__name__, None) is not function:
+        if getattr(math, name := function.__name__, None) is not function:
             raise
-        return getattr(np, function.__name__)(*arguments)
+        return getattr(np, name)(*arguments)
 
 
 class _Items:

@@ -81,9 +81,10 @@ def fields_of(batches: Iterable[list[msgspec.Struct]], keys: list[str], count: i
 
     Raises OverflowError as `Compact.of` does, and ValueError if there are not so many.
     """
-    parts, found = [_encoder.encode([None, *keys])], 0
+    parts, found, room = [_encoder.encode([None, *keys])], 0, bytearray()
     for structs in batches:
-        parts.append(_encoder.encode(structs))
+        _encoder.encode_into(structs, room)  # a buffer of its own would be copied each time that it grew
+        parts.append(bytes(room))
         found += len(structs)
     if found != count:
         raise ValueError(f"{found} objects, not {count}")

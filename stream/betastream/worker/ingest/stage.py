@@ -30,7 +30,7 @@ from betastream.worker.pacing import Every, now_ms
 _CHUNK_RECORDS = 5_000
 # A turn writes early at this many, which only well-compressed input reaches.
 _TURN_FACTS, _TURN_BLOCKS = 100_000, 1_000
-_FETCH_OPTIONS = {"fetch_max_bytes": 16 << 20, "max_partition_fetch_bytes": 2 << 20}
+_FETCH_OPTIONS = {"fetch_max_bytes": 12 << 20, "max_partition_fetch_bytes": 3 << 19}
 
 
 class Ingest:
