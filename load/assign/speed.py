@@ -76,7 +76,7 @@ async def _post(url: str, processes: Sequence[Child], units: range) -> str:
     batches = iter([_batch(units[at : at + BATCH // 2]) for at in range(0, len(units), BATCH // 2)])
     async with connected(url) as api:
         await api.call("/api/events", b"{}")  # a server loads the decoder at its first batch
-    began, spent_s = time.monotonic(), sum(map(cpu_s, processes))
+    began, spent_s, own_s = time.monotonic(), sum(map(cpu_s, processes)), cpu_s(processes[-1])
 
     async def post() -> None:
         async with connected(url) as api:
@@ -86,7 +86,8 @@ async def _post(url: str, processes: Sequence[Child], units: range) -> str:
 
     await asyncio.gather(*(post() for _ in range(8)))
     await _counted(url, units.stop)
-    return _rates(2 * len(units), began, sum(map(cpu_s, processes)) - spent_s)
+    rates = _rates(2 * len(units), began, sum(map(cpu_s, processes)) - spent_s)
+    return f"{rates}; {2 * len(units) / (cpu_s(processes[-1]) - own_s):,.0f} a CPU-second of the server"
 
 
 def _rates(count: int, began: float, spent_s: float) -> str:
