@@ -4,24 +4,21 @@ PYTHON ?= $(shell for python in python$$(cat .python-version) python3; do \
 	$$python -c 'import sys; sys.exit(sys.version_info < (3, 14))' 2>/dev/null && echo $$python && break; done)
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.lock
-KERNEL_TESTS := tests/runtime/test_jit.py tests/model tests/join tests/kafka/test_batches.py \
-	$(addprefix tests/posterior/,test_best.py test_comparing.py test_snapshot.py) \
-	$(addprefix tests/decode/,test_lines.py test_compact.py test_avro.py test_protobuf.py)
+# With NUMBA_BOUNDSCHECK=1, the loops are compiled apart, with every index checked.
+COMPILED := .venv/compiled$(NUMBA_BOUNDSCHECK)
 
 .PHONY: demo test test-bounds lint setup lock
 
 # SECONDS=N ends it by itself.
-demo: .venv/compiled
+demo: $(COMPILED)
 	@exec $(BIN)/betastream demo $(if $(SECONDS),--seconds $(SECONDS))
 
 # Tests that use Kafka mostly wait for it, so three run at once.
-test: .venv/compiled .venv/installed-dev
+test: $(COMPILED) .venv/installed-dev
 	$(BIN)/pytest --numprocesses 3 --dist loadfile --durations 15
 
-# The tests that reach the compiled loops with no broker, with every index checked.
-# They are not optimised, which would take longer than it saves.
-test-bounds: .venv/installed-dev
-	NUMBA_BOUNDSCHECK=1 NUMBA_OPT=0 $(BIN)/pytest $(KERNEL_TESTS) -k "not a_worker_reads"
+test-bounds:
+	NUMBA_BOUNDSCHECK=1 $(MAKE) test
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check
@@ -29,7 +26,7 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-setup: .venv/compiled
+setup: $(COMPILED)
 
 # After a change to the dependencies. It needs uv, and takes the latest releases.
 lock:
@@ -44,7 +41,7 @@ lock:
 	@$(BIN)/python -m compileall -q stream
 	@touch $@
 
-.venv/compiled: .venv/installed
+$(COMPILED): .venv/installed
 	@echo "Compiling the counting loops"
 	@$(BIN)/python -c 'from betastream.worker.warm_up import warm_up; warm_up()'
 	@touch $@

@@ -21,6 +21,15 @@ def patience():
 
 
 @pytest.fixture(scope="session", autouse=True)
+def thrift():
+    """No process here runs for long enough to repay Java's best compiler, or a pool of threads for BLAS."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1", prepend=" ")
+        patch.setenv("OPENBLAS_NUM_THREADS", "1")
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
 def no_aws_account():
     """AWS's signer must never find the machine's own credentials, nor ask a metadata address for them."""
     with pytest.MonkeyPatch.context() as patch:

@@ -48,7 +48,8 @@ def test_traffic_moves_to_the_best_arm_and_ctrl_c_leaves_nothing_behind(needs_ka
 
 
 def test_without_java_it_says_so_and_counts_in_process(tmp_path):
-    output = subprocess.check_output([*DEMO, "--seconds", "2"], env={"PATH": str(tmp_path)}, text=True)
+    env = os.environ | {"PATH": str(tmp_path), "JAVA_HOME": ""}
+    output = subprocess.check_output([*DEMO, "--seconds", "2"], env=env, text=True)
     assert re.match(r"Kafka needs Java .*: running the same cores in this process", output)
     assert int(re.findall(r"^green +([\d,]+)", output, re.M)[-1]) > 0
 

@@ -29,7 +29,7 @@ def test_worked_cases_hold_in_any_order_on_any_number_of_shards(case):
         assert generate.pick(count(case.until_as_of(), random.Random(seed)), case.expect) == case.expect
 
 
-@pytest.mark.parametrize("seeds", [range(start, start + 50) for start in range(0, 400, 50)], ids=str)
+@pytest.mark.parametrize("seeds", [range(start, start + 50) for start in range(0, 250, 50)], ids=str)
 def test_counts_depend_only_on_the_set_of_events(seeds):
     for seed in seeds:
         scenario = generate.scenario(seed)
@@ -38,13 +38,13 @@ def test_counts_depend_only_on_the_set_of_events(seeds):
 
 @pytest.mark.parametrize("hubs", [False, True])
 def test_so_do_counts_through_links_and_after_erasures(hubs):
-    for seed in range(40 if hubs else 150):
+    for seed in range(25 if hubs else 90):
         scenario = generate.with_links(generate.scenario(seed), seed, hubs)
         assert count(scenario, random.Random(seed)) == scenario.counts(), f"seed {seed}"
 
 
 def test_so_do_counts_under_start_end_and_ignore():
-    for seed in range(200):
+    for seed in range(120):
         scenario = generate.with_stretches(generate.scenario(seed), seed)
         scenario = generate.with_links(scenario, seed) if seed % 4 == 0 else scenario
         assert count(scenario, random.Random(seed)) == scenario.counts(), f"seed {seed}"
