@@ -6,8 +6,10 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from betastream.definitions.model import Definitions
 from betastream.definitions.reader import parse_definitions
 from betastream.engine import Engine
+from betastream.join.cells.table import used
 from betastream.join.shard import Room, Shard
 from betastream.model import spans, tallies
 from betastream.model.facts import FACT, OUTCOME, SUCCESS, Block
@@ -158,3 +160,19 @@ def test_a_unit_in_many_experiments_is_counted_once_a_block():
         shard.add(block)
     assert shard.names.used["unreported"].max() < 10
     assert [each["metrics"]["default"]["arms"][0]["successes"] for each in snapshots(shard)] == [1] * 100
+
+
+def test_a_long_backlog_that_is_reported_as_it_goes_does_not_swell_the_cells():
+    shard, rng, sizes = Shard(Definitions()), np.random.default_rng(0), []
+    for step in range(400):
+        facts = np.zeros(200, FACT)
+        facts["unit_high"], facts["unit_low"] = rng.integers(2**64, size=(2, 200), dtype="u8")
+        facts["experiment"], facts["arm"] = 1, 2
+        facts["time_ms"], facts["read_s"] = (
+            1_700_000_000_000 + 1_000 * (200 * step + np.arange(200)),
+            1_800_000_000,
+        )
+        shard.add(Block(facts, ["", "e", "a"]))
+        list(shard.changes())
+        sizes.append(len(used(shard.cells)))
+    assert max(sizes[200:]) < 1.2 * max(sizes[:40])

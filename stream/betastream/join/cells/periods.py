@@ -132,7 +132,9 @@ def coarsened(store: Store, cells: Cells, clock_ms: int, most_a_step: int) -> Ce
     size = int(cells.sizes[USED])
     fewer = allocate(2 * size + 1024, most_a_step)
     _coarsen(store, cells, fewer, clock_ms)
-    fewer.sizes[LIMIT] = min(fewer.sizes[LIMIT], 2 * fewer.sizes[USED] + 1024)
+    # Empty cells only await a report. If they earned room too, the table would grow at every turn.
+    filled = np.count_nonzero(used(fewer)[:, UNITS])
+    fewer.sizes[LIMIT] = min(fewer.sizes[LIMIT], fewer.sizes[USED] + filled + 1024)
     return fewer
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from betastream.join.disk.run import Unwritable
 from betastream.join.shard import Shard
+from betastream.runtime.heap import release_freed_buffers
 from betastream.worker import metrics
 from betastream.worker.context import Context
 from betastream.worker.join.folder import clear_abandoned
@@ -60,6 +61,8 @@ class Storage:
             for shard in shards if self.is_blocked else ():
                 shard.spill()
                 shard.work()
+            if self._memory.is_tight(max((shard.units.size_bytes for shard in shards), default=0)):
+                release_freed_buffers()
             self.spill_while_tight(shards, least_bytes=0)
         self.spill_while_tight(shards)
         for owned in sorted(owners, key=lambda owned: owned.imaged_at_s):
