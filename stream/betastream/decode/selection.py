@@ -10,7 +10,7 @@ from typing import Any
 from betastream.decode.fields.compact import Compact
 from betastream.decode.fields.placeholders import without_placeholders
 from betastream.decode.fields.repeats import few, is_empty
-from betastream.decode.fields.typing import all_are
+from betastream.decode.fields.typing import all_are, are_spellings
 from betastream.decode.json.shapes import Columns, Keys
 from betastream.decode.records import Record, header
 from betastream.decode.rejections import Rejection, quote
@@ -22,7 +22,6 @@ _FEWEST_DAYS = (date.min - _EPOCH).days
 _MOST_DAYS = 1_000_000  # as seconds or less, no more than twelve days into 1970
 _FIELD = re.compile(r"`(\w+)`")
 _are_texts = all_are(str | None)
-_are_spellings = all_are(str | int | None)
 
 
 def paths_of(source: Source) -> list[Keys]:
@@ -75,7 +74,7 @@ class Candidates:
 
     def fields(self, source: Source, rows: Sequence[int]) -> dict[str, list[Any]]:
         columns = {name: self.column(field, rows) for name, field in source.fields.items()}
-        if "arm" in columns and not (is_empty(arms := columns["arm"]) or _are_spellings(few(arms))):
+        if "arm" in columns and not (is_empty(arms := columns["arm"]) or are_spellings(few(arms))):
             columns["arm"] = [as_text(arm) if type(arm) is bool else arm for arm in arms]
         return columns
 

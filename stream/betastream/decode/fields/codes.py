@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from betastream.decode.fields.typing import all_are
+from betastream.decode.fields.typing import are_spellings
 from betastream.model import limits
 from betastream.model.facts import ABSENT
 
@@ -17,7 +17,6 @@ NOT_A_NAME = -1
 _SLOT_BITS = 20
 _GOLDEN = np.uint64(0x9E37_79B9_7F4A_7C15)  # Knuth's multiplicative hash
 _KINDS = {"arm": 1, "metric": 2, "group": 3}
-_are_spellings = all_are(str | int | None)
 
 Pairs = NDArray[np.uint64]
 
@@ -45,7 +44,7 @@ class Codes:
         if not self._has_integers:
             with suppress(KeyError, TypeError):
                 return self._look_up(column)
-        if not _are_spellings(column):
+        if not are_spellings(column):
             # As keys, true and 1.0 would both find the name 1.
             column = [v if type(v) is str or type(v) is int or v is None else "" for v in column]
         try:

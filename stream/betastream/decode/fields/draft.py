@@ -14,7 +14,7 @@ from betastream.decode.fields.compact import Compact
 from betastream.decode.fields.ids import AN_ID, NOT_AN_ID, Hashes, read_ids
 from betastream.decode.fields.placeholders import placeholder_rows
 from betastream.decode.fields.repeats import is_empty, read_column
-from betastream.decode.fields.typing import all_are
+from betastream.decode.fields.typing import all_are, are_spellings
 from betastream.decode.names import Names
 from betastream.decode.records import NO_RECORD_TIME
 from betastream.decode.rejections import Reason, Rejection, quote
@@ -28,7 +28,6 @@ RecordTimes = Callable[[NDArray[np.intp]], NDArray[np.int64] | int]
 Mask = NDArray[np.bool_]
 
 _are_probabilities = all_are(Annotated[float, msgspec.Meta(ge=0, le=1)] | None)
-_are_spellings = all_are(str | int | None)
 NO, YES, UNSET, NOT_A_FLAG = range(4)
 _FLAGS = {False: NO, True: YES, None: UNSET}  # as keys, 0 and 1 equal false and true
 
@@ -193,7 +192,7 @@ def _flags(column: list[Any]) -> NDArray[np.uint8]:
 
 
 def _splits(column: list[Any]) -> NDArray[np.uint8]:
-    if not _are_spellings(column):
+    if not are_spellings(column):
         column = [split if type(split) in (str, int) else None for split in column]
     hashes = {split: fact.hash_split(split) for split in set(column)}
     return np.frombuffer(bytes(map(hashes.__getitem__, column)), np.uint8)

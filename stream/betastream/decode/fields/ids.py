@@ -15,7 +15,7 @@ from xxhash import _xxhash, xxh3_128_digest  # type: ignore[attr-defined]
 from betastream.decode.fields import messagepack as pack
 from betastream.decode.fields.compact import Compact, Places
 from betastream.decode.fields.messagepack import Bytes
-from betastream.decode.fields.typing import all_are
+from betastream.decode.fields.typing import are_spellings
 from betastream.model import limits
 from betastream.runtime.jit import kernel, widened
 
@@ -24,7 +24,6 @@ AN_ID, NO_VALUE, EMPTY, NOT_AN_ID = range(4)
 
 _LONGEST = limits.UNIT_CHARACTERS
 _SYMBOL = "XXH3_128bits"
-_are_spellings = all_are(str | int | None)
 
 # The library's own function. A call through Python costs ten times the hash.
 binding.add_symbol(_SYMBOL, ctypes.cast(ctypes.CDLL(_xxhash.__file__)[_SYMBOL], ctypes.c_void_p).value)
@@ -39,7 +38,7 @@ def read_ids(column: Sequence[Any]) -> tuple[Hashes, NDArray[np.uint8]]:
 
 
 def _compact(column: Any) -> Compact:
-    if not _are_spellings(column):
+    if not are_spellings(column):
         column = [each if each is None or type(each) in (str, int) else False for each in column]
     try:
         return Compact.of(column)

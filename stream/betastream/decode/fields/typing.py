@@ -19,3 +19,7 @@ def all_are(kind: Any) -> Callable[[Sequence[Any]], bool]:
         return True
 
     return check
+
+
+are_spellings = all_are(str | int | None)
+"""Whether each could be a name or an id, or is absent."""
