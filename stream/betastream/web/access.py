@@ -84,7 +84,6 @@ class Access:
         )
 
 
-@lru_cache(64)
 def _forwards(header: str) -> bool:
     header = header.lower()
     return header.startswith(_FORWARDING) or header.endswith(_CALLER_ADDRESS)

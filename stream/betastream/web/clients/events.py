@@ -91,7 +91,7 @@ def _split(body: bytes) -> tuple[list[bytes], list[bytes]]:
     """Each event as it was written."""
     # JavaScript cuts emoji in half. That would fail the whole batch here, where it is the decoder's to
     # judge, so those escapes are hidden behind a byte that UTF-8 does not have.
-    hidden, halves = (body, 0) if b"\xff" in body or b"\\" not in body else _SURROGATE.subn(_hide, body)
+    hidden, halves = (body, 0) if b"\xff" in body else _SURROGATE.subn(_hide, body)
     try:
         batch = _decode_batch(hidden)
     except (ValueError, RecursionError) as error:
