@@ -2,6 +2,7 @@
 
 import sys
 
+import uvloop
 from aiohttp import web
 
 from betastream.runtime.processes import LOOPBACK
@@ -15,4 +16,4 @@ async def answer(request: web.Request) -> web.Response:
 if __name__ == "__main__":
     app = web.Application()
     app.router.add_post("/api/assign", answer)
-    web.run_app(app, host=LOOPBACK, port=int(sys.argv[1]), access_log=None)
+    web.run_app(app, host=LOOPBACK, port=int(sys.argv[1]), access_log=None, loop=uvloop.new_event_loop())

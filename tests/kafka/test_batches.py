@@ -21,9 +21,9 @@ from betastream.definitions.model import Definitions
 from betastream.kafka.connect.cluster import Cluster
 from betastream.kafka.fetch.batches import Fetch
 from betastream.kafka.fetch.fetches import whole_fetches
-from betastream.kafka.fetch.patches import patch_aiokafka
 from betastream.kafka.fetch.unpacking import Run, is_intact, split
 from betastream.kafka.fetch.values import sound_records, values_as_lines
+from betastream.kafka.patches import patch_aiokafka
 from betastream.letters.format import LETTER_BYTES, dead_letter
 from tests.feeding import NOW_MS
 from tests.support import create_topic
@@ -120,6 +120,14 @@ async def read(cluster, partition, start, unpack, **options):
             for item in (await consumer.getmany(timeout_ms=100)).get(partition, []):
                 records += unpack(item)
     return [(r.offset, r.key, r.value, list(r.headers), r.timestamp) for r in records]
+
+
+def test_a_batch_with_no_time_does_not_pass_for_the_oldest():
+    head, body = encoded([GOOD])
+    fetch = Fetch([], 0, 0)
+    for batch in (head + body, head[:27] + struct.pack(">qq", -1, -1) + head[43:] + body):
+        fetch.add(memoryview(sealed(batch)), True, None)
+    assert fetch.times_ms == [1_000]
 
 
 def test_whole_fetches_hold_the_records_that_getmany_gives(brokers, name):

@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import pytest
+import uvloop
 from aiokafka import TopicPartition
 from aiokafka.conn import AIOKafkaConnection
 from aiokafka.errors import KafkaConnectionError
@@ -13,7 +14,7 @@ from aiokafka.errors import KafkaConnectionError
 from betastream.kafka.connect.cluster import Cluster
 from betastream.kafka.connect.security import Security
 from betastream.kafka.fetch.fetches import whole_fetches
-from betastream.kafka.fetch.patches import patch_aiokafka
+from betastream.kafka.patches import patch_aiokafka
 from tests.support import create_topic, read_topic, send
 
 SCRIPT = """
@@ -25,7 +26,7 @@ def parts():
     return [dict(vars(each)) for each in owners]
 
 before = parts()
-from betastream.kafka.fetch.patches import patch_aiokafka
+from betastream.kafka.patches import patch_aiokafka
 assert parts() == before
 patch_aiokafka()
 once = parts()
@@ -43,8 +44,9 @@ def test_aiokafka_is_patched_by_the_call_and_not_by_an_import():
     subprocess.run([sys.executable, "-c", SCRIPT], check=True)
 
 
+@pytest.mark.parametrize("run", [asyncio.run, uvloop.run])
 @pytest.mark.parametrize("encrypted", [False, True])
-def test_replies_of_every_size_hold_what_was_sent(secured, name, encrypted):
+def test_replies_of_every_size_hold_what_was_sent(secured, name, encrypted, run):
     cluster = Cluster(secured.sasl, Security(secured.scram())) if encrypted else Cluster(secured.admin)
     rng = random.Random(1)
     values = [rng.randbytes(size) for size in (1, *range(65_380, 65_560, 3), 900_000, 2, 300_000)]
@@ -62,10 +64,11 @@ def test_replies_of_every_size_hold_what_was_sent(secured, name, encrypted):
 
     assert [record.value for record in read_topic(cluster, name)] == values
     for fetch_bytes in (1, 100_000, 8 << 20):
-        assert asyncio.run(asyncio.wait_for(read_whole(fetch_bytes), 120)) == values
+        assert run(asyncio.wait_for(read_whole(fetch_bytes), 120)) == values
 
 
-def test_a_connection_lost_in_the_middle_of_a_large_reply_is_an_error_at_once():
+@pytest.mark.parametrize("run", [asyncio.run, uvloop.run])
+def test_a_connection_lost_in_the_middle_of_a_large_reply_is_an_error_at_once(run):
     async def cut_short(reader, writer):
         await reader.read(1)
         writer.write((1_000_000).to_bytes(4) + bytes(300_000))
@@ -77,7 +80,7 @@ def test_a_connection_lost_in_the_middle_of_a_large_reply_is_an_error_at_once():
             await AIOKafkaConnection(*server.sockets[0].getsockname(), request_timeout_ms=120_000).connect()
 
     with pytest.raises(KafkaConnectionError):
-        asyncio.run(connect())
+        run(connect())
 
 
 def test_a_quiet_partition_does_not_hold_up_a_busy_one_that_is_read_slowly(brokers, name):

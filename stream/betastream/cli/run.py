@@ -1,6 +1,5 @@
 """`betastream run`."""
 
-import asyncio
 import os
 import re
 import resource
@@ -10,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import click
+import uvloop
 
 from betastream.cli.http_options import http_options, split_address
 from betastream.cli.options import cluster_options, config_option
@@ -83,7 +83,7 @@ def command(
     worker = Worker(Settings(cluster, topics, config, http, shards, budget, data, accept_gaps))
     status = 1
     try:
-        asyncio.new_event_loop().run_until_complete(worker.run())
+        uvloop.new_event_loop().run_until_complete(worker.run())
         status = 0
     except BetastreamError as error:
         click.ClickException(str(error)).show()

@@ -5,11 +5,13 @@ import logging
 import signal
 
 import click
+import uvloop
 
 from betastream.cli.http_options import http_options
 from betastream.cli.options import cluster_options
 from betastream.kafka.admin.topics import Topics
 from betastream.kafka.connect.cluster import Cluster
+from betastream.kafka.write.requests import patch_sending
 from betastream.web.options import HttpOptions
 from betastream.web.server import serving
 
@@ -23,7 +25,8 @@ def command(cluster: Cluster, topics: Topics, http: HttpOptions) -> None:
     Its viewers never slow the pipeline. It assigns units and logs events too, as a worker does.
     """
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    asyncio.run(_serve(cluster, topics, http))
+    patch_sending()
+    uvloop.run(_serve(cluster, topics, http))
 
 
 async def _serve(cluster: Cluster, topics: Topics, http: HttpOptions) -> None:

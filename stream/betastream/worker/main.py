@@ -12,7 +12,7 @@ from betastream.definitions.watch import Watch
 from betastream.errors import BetastreamError
 from betastream.kafka.admin.provision import partition_counts, provision
 from betastream.kafka.connect.probe import TurnedAway
-from betastream.kafka.fetch.patches import patch_aiokafka
+from betastream.kafka.patches import patch_aiokafka
 from betastream.runtime.heap import reuse_freed_buffers
 from betastream.web.server import serving
 from betastream.worker import metrics

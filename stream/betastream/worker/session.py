@@ -16,6 +16,7 @@ from betastream.definitions.model import Definitions
 from betastream.kafka.admin.provision import Provisioned
 from betastream.kafka.admin.topics import Topics
 from betastream.kafka.connect.cluster import Cluster
+from betastream.kafka.write.batches import expect_large_values
 from betastream.model import limits
 from betastream.web.options import HttpOptions
 from betastream.worker.cluster.control import Control
@@ -112,6 +113,7 @@ class Session:
             producer = await clients.enter_async_context(
                 cluster.producer(max_request_size=limits.SNAPSHOT_BYTES, max_batch_size=900_000)
             )
+            expect_large_values(producer)
             reader = await clients.enter_async_context(
                 cluster.consumer(isolation_level="read_uncommitted", request_timeout_ms=10_000)
             )

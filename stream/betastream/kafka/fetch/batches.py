@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from betastream.decode.packed import Packed, Values
+from betastream.decode.records import NO_RECORD_TIME
 from betastream.errors import BetastreamError
 from betastream.kafka.admin.faults import REBUILD
 from betastream.kafka.fetch.compression import decompress_small
@@ -31,7 +32,7 @@ from betastream.kafka.fetch.values import record_places, sound_records, values_a
 # Base offset, attributes, last offset delta, producer and count.
 _HEAD = struct.Struct(">q13xhi16xq6xi")
 _TRANSACTIONAL, _CONTROL = 0x10, 0x20
-_CHUNK_BYTES, _MOST_RECORDS = 1 << 20, 20_000
+_CHUNK_BYTES, _MOST_RECORDS = 3 << 19, 20_000
 # To unpack one record alone costs about as much as this many in bulk.
 _ALONE_COST = 20
 
@@ -119,7 +120,8 @@ class Fetch:
         ends = [
             batch[0] for batch in self.batches[:1] + self.batches[-1:] if not isinstance(batch, Unreadable)
         ]
-        return [Head.of(data).latest_ms for data in ends if not is_old(data)]
+        times_ms = [Head.of(data).latest_ms for data in ends if not is_old(data)]
+        return [time_ms for time_ms in times_ms if time_ms != NO_RECORD_TIME]
 
     def chunks(self, size: int) -> Iterator[Chunk]:
         """Each ends with the batch that takes it to `size` records, or to a megabyte once decompressed.

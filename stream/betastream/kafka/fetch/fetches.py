@@ -50,18 +50,26 @@ def _plan_fetches(self: Any, assignment: Any, plan: Any = fetcher.Fetcher._get_a
         self._fetch_max_wait_ms = usual_ms
 
 
-class _Protocol(conn.AIOKafkaProtocol, asyncio.BufferedProtocol):  # type: ignore[misc]
-    """Receives a large reply straight into a buffer of its size."""
+class _Protocol(asyncio.BufferedProtocol):
+    """Receives a large reply straight into a buffer of its size.
 
-    def __init__(self, closed: Any, reader: Any, **options: Any) -> None:
-        super().__init__(closed, reader, **options)
+    It wraps aiokafka's protocol, since uvloop would not ask a subclass of that for a buffer.
+    """
+
+    def __init__(self, closed: Any, reader: Any, kind: Any = conn.AIOKafkaProtocol, **options: Any) -> None:
+        self._stream = kind(closed, reader, **options)
+        for name in ("connection_lost", "eof_received", "pause_writing", "resume_writing"):
+            setattr(self, name, getattr(self._stream, name))
         self._read_some, self._read_exactly, reader.readexactly = reader.read, reader.readexactly, self._read
         self._usual = self._unfilled = memoryview(b"")
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         """Only now, since in an outage thousands of attempts fail, and wait for the garbage collector."""
         self._usual = memoryview(bytearray(_LARGE_BYTES))
-        super().connection_made(transport)
+        self._stream.connection_made(transport)
 
     def get_buffer(self, sizehint: int) -> memoryview:
         return self._unfilled or self._usual
@@ -70,7 +78,7 @@ class _Protocol(conn.AIOKafkaProtocol, asyncio.BufferedProtocol):  # type: ignor
         if self._unfilled:
             self._unfilled = self._unfilled[nbytes:]
         else:
-            self.data_received(self._usual[:nbytes])
+            self._stream.data_received(self._usual[:nbytes])
 
     async def _read(self, size: int) -> Any:
         if size < _LARGE_BYTES:

@@ -13,7 +13,7 @@ from aiokafka import TopicPartition
 from betastream.kafka.connect.cluster import Cluster
 from betastream.kafka.fetch.batches import Chunk, Fetch
 from betastream.kafka.fetch.fetches import whole_fetches
-from betastream.kafka.fetch.patches import patch_aiokafka
+from betastream.kafka.patches import patch_aiokafka
 from betastream.kafka.read.scan import Scanner, scanner
 
 log = logging.getLogger(__name__)

@@ -22,7 +22,7 @@ from betastream.kafka.admin.provision import partition_counts
 from betastream.kafka.admin.topics import Topics
 from betastream.kafka.connect.cluster import Cluster
 from betastream.kafka.fetch.fetches import whole_fetches
-from betastream.kafka.fetch.patches import patch_aiokafka
+from betastream.kafka.patches import patch_aiokafka
 from betastream.model import stored
 from betastream.model.facts import Block, hash_units
 from betastream.model.routing import shard_of

@@ -7,15 +7,17 @@ from aiokafka import AIOKafkaClient
 from aiokafka.consumer.fetcher import Fetcher
 
 from betastream.kafka.connect.cluster import stop_fetching
-from betastream.kafka.fetch import fetches, requests
+from betastream.kafka.fetch import fetches
+from betastream.kafka.write.requests import patch_sending
 
 _BACKOFF_S = 0.1
 
 
 def patch_aiokafka() -> None:
     """Allows `whole_fetches`, and mends two habits that aiokafka has in an outage. It may be called again."""
-    for owner, name, replacement in fetches.REPLACEMENTS + requests.REPLACEMENTS:
+    for owner, name, replacement in fetches.REPLACEMENTS:
         setattr(owner, name, replacement)
+    patch_sending()
     AIOKafkaClient._metadata_update, Fetcher.close = _update_metadata, _close_fetcher
 
 

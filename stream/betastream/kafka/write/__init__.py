@@ -1,0 +1,1 @@
+"""Writes to Kafka with fewer copies and calls than aiokafka would make."""
