@@ -66,10 +66,12 @@ class Events:
         self._rate.spend(0)
         assignments, outcomes = _split(await read_body(request, BATCH_BYTES))
         self._rate.spend(count := len(assignments) + len(outcomes))
-        screen = await asyncio.shield(self.prepare())
+        if not (loading := self.prepare()).done():
+            await asyncio.shield(loading)
         good, rejected = {}, []
-        for (kind, topic), values in zip(self._topics.items(), (assignments, outcomes), strict=True):
-            faults = screen.faults(kind, values)
+        batch = {"assignment": assignments, "outcome": outcomes}
+        for kind, faults in (await loading.result().judge(batch)).items():
+            topic, values = self._topics[kind], batch[kind]
             good[topic] = [value for at, value in enumerate(values) if at not in faults] if faults else values
             rejected += [
                 {"kind": kind, "index": index, "reason": reason, "detail": detail}
@@ -87,11 +89,11 @@ class Events:
         return json_reply({"accepted": accepted, "rejected": rejected})
 
 
-def _split(body: bytes) -> tuple[list[bytes], list[bytes]]:
-    """Each event as it was written."""
+def _split(body: bytes) -> list[list[Any]]:
+    """Each assignment and each outcome, as it was written."""
     # JavaScript cuts emoji in half. That would fail the whole batch here, where it is the decoder's to
     # judge, so those escapes are hidden behind a byte that UTF-8 does not have.
-    hidden, halves = (body, 0) if b"\xff" in body else _SURROGATE.subn(_hide, body)
+    hidden, halves = (body, 0) if b"\\" not in body or b"\xff" in body else _SURROGATE.subn(_hide, body)
     try:
         batch = _decode_batch(hidden)
     except (ValueError, RecursionError) as error:
@@ -100,10 +102,7 @@ def _split(body: bytes) -> tuple[list[bytes], list[bytes]]:
     kinds: list[list[Any]] = [batch.assignments or [], batch.outcomes or []]
     if sum(map(len, kinds)) > BATCH_EVENTS:
         raise Refusal(413, f"a batch may have at most {BATCH_EVENTS:,} events")
-    first, second = ([*map(bytes, raws)] for raws in kinds)
-    if halves:
-        first, second = ([value.replace(b"\xff", b"\\") for value in values] for values in (first, second))
-    return first, second
+    return [[bytes(raw).replace(b"\xff", b"\\") for raw in raws] for raws in kinds] if halves else kinds
 
 
 def _hide(escape: re.Match[bytes]) -> bytes:

@@ -3,8 +3,7 @@
 import asyncio
 import logging
 import random
-import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Buffer, Mapping, Sequence
 from typing import Any
 
 from aiokafka import AIOKafkaProducer
@@ -17,6 +16,7 @@ from aiokafka.errors import (
 
 from betastream.errors import BetastreamError
 from betastream.kafka.connect.cluster import Cluster
+from betastream.kafka.write.batches import batches_of
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +49,7 @@ class Inputs:
             try:
                 # Repeats change no count, and an idempotent producer cannot be stopped while Kafka is away.
                 async with self._cluster.producer(
-                    enable_idempotence=False, max_batch_size=_BATCH_BYTES, request_timeout_ms=WRITE_S * 1000
+                    enable_idempotence=False, request_timeout_ms=WRITE_S * 1000
                 ) as self._producer:
                     self._fault = None
                     self._broken.clear()
@@ -60,7 +60,7 @@ class Inputs:
                 self._report(str(error) or self._fault)
             await asyncio.sleep(_RETRY_S)
 
-    async def write(self, values: Mapping[str, Sequence[bytes]]) -> None:
+    async def write(self, values: Mapping[str, Sequence[Buffer]]) -> None:
         """Returns once every replica that is in sync has them. They are given by topic."""
         self._wanted.set()
         if self._fault:
@@ -87,11 +87,11 @@ class Inputs:
         self._reported = fault
 
 
-async def _send(producer: Any, values: Mapping[str, Sequence[bytes]]) -> None:
+async def _send(producer: Any, values: Mapping[str, Sequence[Buffer]]) -> None:
     """Whole batches go to any partition, since keys never matter."""
     receipts = []
     for topic, of_topic in values.items():
-        for batch in _batches(producer, of_topic):
+        for batch in batches_of(of_topic, _BATCH_BYTES):
             partition = random.choice(list(await producer.partitions_for(topic)))
             receipts.append(await producer.send_batch(batch, topic, partition=partition))
             # So that asyncio does not log the failure of one that we have stopped waiting for.
@@ -100,16 +100,6 @@ async def _send(producer: Any, values: Mapping[str, Sequence[bytes]]) -> None:
         await asyncio.wait(receipts)  # which never cancels them: that would trip aiokafka's sender
     for receipt in receipts:
         receipt.result()
-
-
-def _batches(producer: AIOKafkaProducer, values: Sequence[bytes]) -> Iterator[Any]:
-    batch, now_ms = producer.create_batch(), time.time_ns() // 1_000_000
-    for value in values:
-        while batch.append(key=None, value=value, timestamp=now_ms) is None:
-            yield batch
-            batch = producer.create_batch()
-    if values:
-        yield batch
 
 
 def _cause(error: Exception) -> str:

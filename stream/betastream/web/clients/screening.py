@@ -1,7 +1,9 @@
 """Judges posted events with the decoder that ingest uses, so that what is accepted is counted."""
 
+import asyncio
 import time
-from collections.abc import Iterable
+from collections.abc import Buffer, Iterable
+from itertools import chain
 
 import numpy as np
 
@@ -11,6 +13,12 @@ from betastream.definitions.model import Definitions
 from betastream.model.facts import CORRECTION, OUTCOME, WITHDRAWN
 
 _NOT_ALLOWED = "corrections, withdrawals and erasures must be written to Kafka, not posted here"
+_AT_ONCE = 4_000
+
+Batch = dict[str, list[Buffer]]
+"""Events, by their kind."""
+Faults = dict[int, tuple[str, str]]
+"""The reason and detail for each event that may not be written, by its index."""
 
 
 class _AnyNames(Names):
@@ -24,18 +32,39 @@ class Screen:
     def __init__(self) -> None:
         """Slow, the first time in a process: it loads the decoder's kernels."""
         self._decoder = Decoder(Definitions(), _AnyNames(Definitions()), "assignment", "outcome")
-        self.faults("outcome", [b'{"unit":"u","same_as":"v","success":true,"timestamp":"2026-01-01"}'])
+        self._waiting: list[tuple[Batch, dict[str, Faults]]] = []
+        self._faults("outcome", [b'{"unit":"u","same_as":"v","success":true,"timestamp":"2026-01-01"}'])
 
-    def faults(self, kind: str, values: list[bytes]) -> dict[int, tuple[str, str]]:
-        """The reason and detail for each event that may not be written, by its index."""
+    async def judge(self, batch: Batch) -> dict[str, Faults]:
+        """Batches that come in together are decoded together, since a small one costs thrice as much."""
+        found: dict[str, Faults] = {}
+        self._waiting.append((batch, found))
+        if sum(len(values) for each, _ in self._waiting for values in each.values()) < _AT_ONCE:
+            await asyncio.sleep(0)
+        if not found:
+            others = [each for each in self._waiting if each[0] is not batch]
+            self._waiting = []
+            self._judge_all([(batch, found), *others])
+        return found
+
+    def _judge_all(self, batches: list[tuple[Batch, dict[str, Faults]]]) -> None:
+        """If it fails, it has filled in nothing."""
+        kinds = list(batches[0][0])
+        faults = [self._faults(kind, list(chain(*(batch[kind] for batch, _ in batches)))) for kind in kinds]
+        for kind, of_all in zip(kinds, faults, strict=True):
+            start = 0
+            for batch, found in batches:
+                own = range(start, start := start + len(batch[kind]))
+                found[kind] = {at - own.start: fault for at, fault in of_all.items() if at in own}
+
+    def _faults(self, kind: str, values: list[Buffer]) -> Faults:
         if not values:
             return {}
-        now_ms, text = time.time_ns() // 1_000_000, b"\n".join([*values, b""])
-        decoded = self._decoder.decode_text(kind, text, now_ms) if text.count(b"\n") == len(values) else None
-        decoded = decoded or self._decoder.decode_lines(kind, values, now_ms)
-        faults: dict[int, tuple[str, str]] = {
-            int(at): (why, detail) for at, why, detail in decoded.rejections
-        }
+        now_ms = time.time_ns() // 1_000_000
+        # No one value has } and { on either side of a newline, so a text that is taken has a line for each.
+        decoded = self._decoder.decode_text(kind, b"\n".join([*values, b""]), now_ms)
+        decoded = decoded or self._decoder.decode_lines(kind, list(map(bytes, values)), now_ms)
+        faults: Faults = {int(at): (why, detail) for at, why, detail in decoded.rejections}
         for block, origins in zip(decoded.blocks, decoded.origins, strict=True):
             kinds = block.facts["kind"]
             for row in np.flatnonzero(kinds & np.where(kinds & OUTCOME, CORRECTION, WITHDRAWN)).tolist():
