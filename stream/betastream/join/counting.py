@@ -34,7 +34,7 @@ from betastream.join.store.layout import (
 )
 from betastream.model.facts import ABSENT, AGAIN, CONFLICT, LINKED, OUTCOME, ROW, WITHDRAWN
 from betastream.model.links import ENROLLED
-from betastream.runtime.jit import inlined, kernel, widened
+from betastream.runtime.jit import inlined, kernel, prefetch, widened
 
 __all__ = ["FORGOTTEN", "REPEATED", "STORED"]
 
@@ -63,6 +63,7 @@ def add_facts(
         if fates[i] != UNDECIDED:
             continue
         fact, last = facts[i], len(facts) - 1
+        prefetch(facts, min(i + 40, last))
         look_ahead(
             store.slots,
             store.entries,

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from betastream.definitions.model import Definitions
-from betastream.join.cells.table import LIMIT, USED, Cells
+from betastream.join.cells.table import LIMIT, USED, allocate
 from betastream.join.disk.pages import INDEX
 from betastream.join.disk.records import RECORD, SLACK_BYTES, Records, encode
 from betastream.join.disk.run import Run
@@ -87,14 +87,9 @@ class Image(msgspec.Struct):
         shard.names.codes(self.names)
         shard.names.used[:], shard.spans = _array(self.name_rows, NAME), _array(self.spans, SPAN)
         (limit, count), numbers = self.cell_room, np.frombuffer(self.cells, np.int64)
-        shard.cells = Cells(
-            np.array([len(numbers) // WIDTH, 0, limit]),
-            blank(count * WIDTH, np.int64).reshape(count, WIDTH),
-            _array(self.cell_slots, np.int32),
-            blank(count, np.uint8),
-            blank(count, np.int32),
-        )
-        shard.cells.rows.ravel()[: len(numbers)] = numbers
+        shard.cells = cells = allocate(limit, count - limit)
+        cells.sizes[USED], cells.slots[:] = len(numbers) // WIDTH, np.frombuffer(self.cell_slots, np.int32)
+        cells.rows.ravel()[: len(numbers)] = numbers
         for each in self.runs:
             run = Run(
                 open_file(each.file),

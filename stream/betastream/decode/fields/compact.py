@@ -13,8 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from betastream.decode.fields import messagepack as pack
-from betastream.decode.fields.messagepack import Bytes, Words, are_same, end_of, head, word, words_of
+from betastream.decode.fields.messagepack import Bytes, are_same, end_of, head, word
 from betastream.runtime.jit import kernel, widened
+from betastream.runtime.words import Words, copy, words_of
 
 Places = NDArray[np.int32]
 
@@ -51,7 +52,7 @@ class Compact(Sequence[Any]):
 
     @cached_property
     def is_empty(self) -> bool:
-        return all((self.data.take(starts) == pack.NIL).all() for starts in (self.starts[:1], self.starts))
+        return _are_nil(self.data, self.starts)
 
     @cached_property
     def values(self) -> list[Any]:
@@ -79,15 +80,12 @@ class Compact(Sequence[Any]):
 def fields_of(batches: Iterable[list[msgspec.Struct]], keys: list[str], count: int) -> list[Compact | None]:
     """A column for each key of `count` structs that omit their defaults, or None where no struct has it.
 
-    Raises OverflowError as `Compact.of` does, and ValueError if there are not so many.
+    Raises OverflowError as `Compact.of` does.
     """
-    parts, found, room = [_encoder.encode([None, *keys])], 0, bytearray()
+    parts, room = [_encoder.encode([None, *keys])], bytearray()
     for structs in batches:
         _encoder.encode_into(structs, room)  # a buffer of its own would be copied each time that it grew
         parts.append(bytes(room))
-        found += len(structs)
-    if found != count:
-        raise ValueError(f"{found} objects, not {count}")
     data, starts = _padded(parts), np.empty((len(keys), count), np.int32)
     key_starts, is_used = np.empty(1 + len(keys), np.int32), np.zeros(len(keys), np.bool_)
     _find_items(data, key_starts)
@@ -102,6 +100,14 @@ def _padded(parts: list[bytes]) -> Bytes:
 @kernel
 def _end(data: Bytes, start: int) -> int:
     return end_of(data, start)
+
+
+@kernel
+def _are_nil(data: Bytes, starts: Places) -> bool:
+    row = 0
+    while row < len(starts) and data[starts[row]] == pack.NIL:
+        row += 1
+    return row == len(starts)
 
 
 @kernel
@@ -143,7 +149,7 @@ def _find_fields(data: Bytes, words: Words, key_starts: Places, starts: Places, 
 def _gather(data: Bytes, words: Words, starts: Places, packed: Bytes, packed_words: Words) -> int:
     at: int = pack.put_long_head(packed, widened(0), pack.ARRAY_32, len(starts))
     for start in starts:
-        at = pack.copy(words, widened(start), packed_words, at, end_of(data, widened(start)) - start)
+        at = copy(words, widened(start), packed_words, at, end_of(data, widened(start)) - start)
     return at
 
 
@@ -174,9 +180,9 @@ def _spell(data: Bytes, starts: Places, text: Bytes) -> bool:
     for start in starts:
         kind, number, contents = head(data, widened(start))
         if kind == pack.TEXT:
-            own, copy, is_plain = data[contents : contents + number], text[at + 1 :], True
+            own, spelt, is_plain = data[contents : contents + number], text[at + 1 :], True
             for place in range(len(own)):
-                copy[place] = byte = own[place]
+                spelt[place] = byte = own[place]
                 is_plain &= (byte > _NEWLINE) & (byte != _QUOTE) & (byte != _BACKSLASH)
             if not is_plain:
                 return False

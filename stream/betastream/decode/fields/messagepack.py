@@ -6,10 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from betastream.runtime.jit import inlined, widened
+from betastream.runtime.words import Words
 
 Bytes = NDArray[np.uint8]
-Words = NDArray[np.int64]
-"""The eight bytes that start at each place."""
 
 NIL, ARRAY_32, TEXT_32 = 0xC0, 0xDD, 0xDB
 _TEXT_8 = 0xD9
@@ -82,14 +81,6 @@ def are_same(words: Words, one: int, other: int, size: int) -> bool:
 
 
 @inlined
-def copy(source: Words, start: int, target: Words, at: int, size: int) -> int:
-    """It may spoil the seven bytes that follow. Returns where the copy ends."""
-    for done in range(0, size, 8):
-        target[np.uint64(at + done)] = source[np.uint64(start + done)]
-    return at + size
-
-
-@inlined
 def put_long_head(data: Bytes, at: Any, first: int, length: int) -> Any:
     data[np.uint64(at)] = first
     for place in range(4):
@@ -109,7 +100,3 @@ def put_digits(text: Bytes, at: int, kind: int, number: int) -> int:
     for place in range(end - 1, at - 1, -1):
         text[np.uint64(place)], rest = np.uint64(ord("0")) + rest % ten, rest // ten
     return end
-
-
-def words_of(data: Bytes) -> Words:
-    return np.ndarray(len(data) - 7, "<i8", data, strides=(1,))

@@ -10,7 +10,6 @@ import numpy as np
 
 from betastream.join.cells.table import (
     CHANGED,
-    LIMIT,
     NEW,
     USED,
     Cells,
@@ -51,6 +50,9 @@ from betastream.runtime.jit import inlined, kernel, widened
 _LUCK = 4
 # In a sample it varies far more, so a span falls short by this many of the sample's units.
 _SAMPLED_LUCK = 16
+# A small table gets more room than it needs, so that it is coarsened less often.
+_SPARE_CELLS = 16_000
+_STAYS, _EMPTIED, _MOVES = 1, 2, 4
 FEWEST_TO_JOIN = 2 * PARTS * (_LUCK + 1)
 
 
@@ -97,7 +99,7 @@ def fresh_spans(names: Array, cells: Cells, uncounted: Sample | None = None) -> 
         seconds[:, START], seconds[:, SIZE] = uncounted.seconds, uncounted.one_in[uncounted.codes]
         pieces, codes = np.concatenate([pieces, seconds]), np.concatenate([codes, uncounted.codes])
         one_in[: len(uncounted.one_in)], is_uncounted[uncounted.codes] = uncounted.one_in, True
-    order, ends = codes.argsort(kind="stable"), np.bincount(codes).cumsum()
+    order, ends = codes.argsort(), np.bincount(codes).cumsum()
     is_worth_it = np.bincount(codes, pieces[:, SIZE]) >= FEWEST_TO_JOIN
     is_worth_it[codes[pieces[:, SHIFT] > 0]] = True
     laid, count = [np.zeros(1, SPAN)], 1
@@ -129,37 +131,52 @@ def span_of(store: Store, experiment: Any, time_s: int) -> int:
 
 def coarsened(store: Store, cells: Cells, clock_ms: int, most_a_step: int) -> Cells:
     """A copy with each cell added to its span or step, and without the empty ones that need no report."""
-    size = int(cells.sizes[USED])
-    fewer = allocate(2 * size + 1024, most_a_step)
-    _coarsen(store, cells, fewer, clock_ms)
+    fates = np.empty(cells.sizes[USED], np.uint8)
+    staying, emptied, moving = _foresee(store, cells, clock_ms, fates)
     # Empty cells only await a report. If they earned room too, the table would grow at every turn.
-    filled = np.count_nonzero(used(fewer)[:, UNITS])
-    fewer.sizes[LIMIT] = min(fewer.sizes[LIMIT], fewer.sizes[USED] + filled + 1024)
+    room = max(moving, staying + min(staying, _SPARE_CELLS)) + 1024
+    _coarsen(store, cells, fewer := allocate(staying + emptied + room, most_a_step), clock_ms, fates)
     return fewer
 
 
 @kernel
-def _coarsen(store: Store, cells: Cells, fewer: Cells, clock_ms: int) -> None:
-    for row in range(cells.sizes[USED]):
-        cell, how = cells.rows[row], cells.marks[row]
-        stays = _coarser(store, cell, clock_ms) == (cell[FACET] & FACET_MASK, cell[INDEX])
-        if is_news(cells, row) and (stays or how != NEW):
+def _foresee(store: Store, cells: Cells, clock_ms: int, fates: Array) -> tuple[int, int, int]:
+    """Returns how many cells will stay as they are, be left empty, and have their units moved."""
+    staying = emptied = moving = 0
+    for row in range(len(fates)):
+        cell = cells.rows[row]
+        if is_empty(cell):
+            fates[row] = _EMPTIED * is_news(cells, row)
+        elif _coarser(store, cell, clock_ms) == (cell[FACET] & FACET_MASK, cell[INDEX]):
+            fates[row] = _STAYS
+        else:
+            fates[row] = _MOVES | _EMPTIED * (cells.marks[row] != NEW)
+        staying += fates[row] == _STAYS
+        emptied += fates[row] & _EMPTIED != 0
+        moving += fates[row] & _MOVES != 0
+    return staying, emptied, moving
+
+
+@kernel
+def _coarsen(store: Store, cells: Cells, fewer: Cells, clock_ms: int, fates: Array) -> None:
+    for row in range(len(fates)):
+        if fates[row] & (_STAYS | _EMPTIED):
+            cell, how = cells.rows[row], cells.marks[row]
             key = cell[METRIC], cell[ARM], cell[FACET], cell[INDEX], cell[STATE]
             at = place(fewer, find_slot(fewer.rows, fewer.slots, *key), *key)
-            if stays:
+            if fates[row] == _STAYS:
                 _add_sums(fewer.rows[at], cell)
             else:
                 how = CHANGED
                 store.names[cell[FACET] >> FACET_BITS]["unreported"] |= 1
             if how:
                 mark(fewer, at, how)
-    for cell in cells.rows[: cells.sizes[USED]]:
-        facet, index = _coarser(store, cell, clock_ms)
-        if (facet, index) != (cell[FACET] & FACET_MASK, cell[INDEX]) and not is_empty(cell):
-            code = cell[FACET] >> FACET_BITS
-            _add_sums(
-                fewer.rows[add(fewer, code, cell[METRIC], cell[ARM], facet, index, cell[STATE], 0)], cell
-            )
+    for row in range(len(fates)):
+        if fates[row] & _MOVES:
+            cell = cells.rows[row]
+            code, (facet, index) = cell[FACET] >> FACET_BITS, _coarser(store, cell, clock_ms)
+            at = add(fewer, code, cell[METRIC], cell[ARM], facet, index, cell[STATE], 0)
+            _add_sums(fewer.rows[at], cell)
 
 
 @inlined

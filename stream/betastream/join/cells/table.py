@@ -46,9 +46,11 @@ class Cells(NamedTuple):
 def allocate(limit: int, most_a_step: int) -> Cells:
     """From the heap, since tables are replaced so often that fresh pages would cost more than the copy."""
     count = limit + most_a_step
+    numbers = np.empty((count + 1) * WIDTH, np.int64)
+    start = -numbers.ctypes.data // numbers.itemsize % WIDTH  # so that a cell fills one line of the cache
     return Cells(
         np.array([0, 0, limit]),
-        np.empty((count, WIDTH), np.int64),
+        numbers[start : start + count * WIDTH].reshape(count, WIDTH),
         np.zeros(1 << (count * 3 // 2).bit_length(), np.int32),
         np.zeros(count, np.uint8),
         np.empty(count, np.int32),

@@ -10,6 +10,7 @@ import numpy as np
 from betastream.join.disk.records import Records, get, put
 from betastream.join.store.layout import NEVER, Array
 from betastream.runtime.jit import inlined, kernel, prefetch, widened
+from betastream.runtime.words import copy
 
 PAGE_RECORDS, _PAGE_BYTES = 32, 4096
 MOST_OVERHEAD_BYTES = 32
@@ -51,7 +52,7 @@ def lay_out(source: Records, order: Array, out: Records, index: Array, last: int
             sieve[_block(sieve, key) + word] |= _bits(key, word)
         out.words[at] = key
         at = put(out.data, put(out.data, at + 8, size), widened(record["items"]))
-        _copy(source.words, record["start"], out.words, at, size)
+        copy(source.words, record["start"], out.words, at, size)
         at, count, due_ms = at + size, count + 1, min(due_ms, record["due_ms"])
         if count == PAGE_RECORDS or at - start >= _PAGE_BYTES or i == len(order) - 1:
             out.words[at], at, last = 0, at + 7 & -8, last + 1
@@ -118,7 +119,7 @@ def read(file: int, index: Array, pages: Array, live: Array, keys: Array, out: R
                 record["key"], record["start"], record["end"], record["items"] = key, kept, kept + size, items
                 record["page"], record["place"] = pages[i], place
                 record["due_ms"], record["owed"] = page["due_ms"], page["owed"]
-                _copy(out.words, at, out.words, kept, size)  # back by more than a copy can overrun
+                copy(out.words, at, out.words, kept, size)  # back by more than a copy can overrun
                 kept, count = kept + size, count + 1
             at, place = at + size, place + 1
     return count
@@ -160,12 +161,6 @@ def _block(sieve: Array, key: int) -> int:
 def _bits(key: int, word: int) -> int:
     mixed = key * 0x2545F4914F6CDD1D >> 16 + 12 * word
     return 1 << (mixed & 63) | 1 << (mixed >> 6 & 63)
-
-
-@inlined
-def _copy(source: Array, start: int, target: Array, at: int, size: int) -> None:
-    for done in range(0, size, 8):
-        target[np.uint64(at + done)] = source[np.uint64(start + done)]
 
 
 @inlined

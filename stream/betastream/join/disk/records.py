@@ -17,6 +17,7 @@ from betastream.join.store.layout import ENTRIES, NEVER, NODES, OF_ROW, SPARE, A
 from betastream.join.store.outcomes import hang
 from betastream.model.facts import ABSENT, LINKED
 from betastream.runtime.jit import inlined, kernel, widened
+from betastream.runtime.words import Words, words_of
 
 RECORD = np.dtype(
     [
@@ -39,12 +40,12 @@ _MOST_ITEM_BYTES, _MOST_VERSION_BYTES = 80, 80
 class Records(NamedTuple):
     table: Array
     data: Array
-    words: Array
-    """The eight bytes of `data` that start at each of its places."""
+    words: Words
+    """Of `data`."""
 
     @classmethod
     def over(cls, table: Array, data: Array) -> Records:
-        return cls(table, data, np.ndarray(len(data) - 7, "<i8", data, strides=(1,)))
+        return cls(table, data, words_of(data))
 
     @property
     def pointed_to(self) -> Array:

@@ -29,7 +29,8 @@ ENTRY = np.dtype(
         ("spares", "i4"),  # the first of a chain of nodes
         ("flags", "u2"),  # WITHDRAWN and CONFLICT as in a fact, and those below
         ("split", "u1"),
-    ]
+    ],
+    align=True,  # to 64 bytes, one line of the cache
 )
 MATCHED = 1  # the entry's outcomes match an enrolment, here or at the other end of a link
 UNCOUNTED = 2  # the cells lack it for the moment
@@ -150,6 +151,7 @@ def with_room(array: Array, used: int, needed: int) -> Array:
     if needed <= len(array):
         return array
     # Room that is not yet used costs nothing, and a copy costs fresh pages.
-    larger = blank(max(needed, (16 if array.nbytes < 32 << 20 else 2) * len(array)), array.dtype)
+    ample = 16 * len(array) if array.nbytes < 512 << 10 else max(2 * len(array), (64 << 20) // array.itemsize)
+    larger = blank(max(needed, ample), array.dtype)
     larger[:used].view(np.uint8)[:] = array[:used].view(np.uint8)
     return larger
