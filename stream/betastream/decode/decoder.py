@@ -179,5 +179,5 @@ def _times_of(records: Sequence[Record] | None, owners: Sequence[int]) -> Record
     if records is None:
         return lambda _: TIMELESS
     if isinstance(records, Packed):
-        return lambda rows: records.times_ms()[rows if isinstance(owners, range) else np.array(owners)[rows]]
+        return lambda rows: records.times_ms()[rows if isinstance(owners, range) else np.take(owners, rows)]
     return lambda rows: np.array([record_time_ms(records[owners[row]]) for row in rows.tolist()], np.int64)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from betastream.decode.fields.originals import Originals
 from betastream.decode.rejections import Rejection
 from betastream.model.census import REJECTED, Cells, cells_of
 from betastream.model.facts import DEFAULT_METRIC, LINKED, OUTCOME, Block
@@ -17,9 +18,7 @@ def rejected(columns: Mapping[str, Any], bad: list[Rejection], good: list[Block]
 
     Those with no sound time are dated like the `good` outcomes that were read with them.
     """
-
-    def values(field: str) -> list[Any]:
-        return [columns[field][each.index] for each in bad] if field in columns else [None] * len(bad)
+    values = Originals(columns, np.array([each.index for each in bad], np.intp)).values
 
     def ids(field: str, absent: str) -> list[int]:
         names = [
@@ -30,7 +29,7 @@ def rejected(columns: Mapping[str, Any], bad: list[Rejection], good: list[Block]
 
     is_array = isinstance(columns.get("timestamp"), np.ndarray)
     times_ms = read_times(np.array(values("timestamp")) if is_array else values("timestamp"))
-    unsound = np.isin(times_ms, (NO_TIME, NOT_A_TIME)) | (times_ms > now_ms)
+    unsound = (times_ms == NO_TIME) | (times_ms == NOT_A_TIME) | (times_ms > now_ms)
     others = [block.facts["time_ms"][block.facts["kind"] & (OUTCOME | LINKED) == OUTCOME] for block in good]
     others_ms = np.concatenate(others) if any(map(len, others)) else np.array([now_ms])
     times_ms[unsound] = others_ms[np.flatnonzero(unsound) * len(others_ms) // len(bad)]

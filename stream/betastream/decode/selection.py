@@ -79,8 +79,8 @@ class Candidates:
         return columns
 
     def column(self, field: Field, rows: Sequence[int]) -> list[Any]:
-        column: list[Any] = []
-        for path in field.paths:
+        column: list[Any] = self._at(field.paths[0], rows) if field.paths else []
+        for path in field.paths[1:]:
             found = self._at(path, rows)
             if is_empty(column):
                 column = found

@@ -55,7 +55,7 @@ class Topic:
         elif text and not self.schemas:
             rest, ragged = without_ragged(text)
             if count_joined(rest) and (columns := self._narrowing.columns(rest, len(records) - len(ragged))):
-                owners = np.delete(np.arange(len(records)), list(ragged)).tolist()
+                owners = np.delete(np.arange(len(records)), list(ragged)).data
                 # An empty line may be a tombstone.
                 values = {index: line or records[index].value for index, line in ragged.items()}
                 return [Found(columns, owners), *self._read_some(values, len(records), decoded)]

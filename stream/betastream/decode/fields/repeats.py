@@ -29,6 +29,8 @@ class Repeats:
 class Nothing(list[Any]):
     """A column that is known to hold only None, and so need not be looked through."""
 
+    is_empty = True
+
     @classmethod
     def of(cls, rows: int) -> Nothing:
         column = cls([None])
@@ -44,10 +46,9 @@ def few(column: Sequence[Any] | Repeats) -> Sequence[Any]:
 
 
 def is_empty(column: Sequence[Any] | Repeats) -> bool:
-    if isinstance(column, Compact):
+    if isinstance(column, Nothing | Compact):
         return column.is_empty
-    column = few(column)
-    if isinstance(column, Nothing) or not len(column):
+    if not len(column := few(column)):
         return True
     return column[0] is None and column[-1] is None and column.count(None) == len(column)
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import reduce
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import Any
 
 import msgspec
@@ -69,12 +69,17 @@ class Shape:
         """Raises one of PARSE_ERRORS unless the text is so many sound objects."""
         if self.is_flat:
             with suppress(OverflowError):
-                found = fields_of(map(self._parse_lines, _pieces(text)), self._keys, count)
+                found = fields_of(self._batches(text, count), self._keys, count)
                 nothing = Nothing.of(count)
                 return {(key,): column or nothing for key, column in zip(self._keys, found, strict=True)}
-        if len(objects := self._parse_lines(text)) != count:
-            raise ValueError(f"{len(objects)} objects, not {count}")
-        return self.columns(objects)
+        return self.columns(list(chain.from_iterable(self._batches(text, count))))
+
+    def _batches(self, text: bytes | bytearray, count: int) -> Iterator[list[Any]]:
+        for objects in map(self._parse_lines, _pieces(text)):
+            count -= len(objects)
+            yield objects
+        if count:
+            raise ValueError("a line holds more than one object")
 
     def columns(self, objects: list[Any]) -> Columns:
         """A column for each path, from what `parse` gave or what stood where such an object should."""

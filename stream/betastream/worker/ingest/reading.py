@@ -63,10 +63,11 @@ class Reader:
             decoded.reject("unknown", [Rejection(0, "malformed", detail)] * len(records))
         for labels, count in decoded.tally.items():
             metrics.EVENTS.labels(*labels).inc(count)
+        rejected = {rejection.index: records[rejection.index] for rejection in decoded.rejections}
         for rejection in decoded.rejections:
-            await self._reject(records[rejection.index], partition, rejection, read_ms)
+            await self._reject(rejected[rejection.index], partition, rejection, read_ms)
         for indexes, cells in decoded.lost if topic == partition.topic else ():  # those resent were counted
-            self._rejections.note(partition, [records[index].offset for index in indexes], cells)
+            self._rejections.note(partition, [rejected[index].offset for index in indexes], cells)
         return decoded.blocks
 
     async def _decode(self, topic: str, records: Sequence[Any], read_ms: int) -> Decoded:
