@@ -36,8 +36,6 @@ class Share(NamedTuple):
 class Pacing(msgspec.Struct, frozen=True, kw_only=True):
     chores_s: float = 1
     """Between rounds of small jobs, in any stage."""
-    breath_s: float = 0.001
-    """Between the shards of one chore, so that a request for an arm need not wait for them all."""
     edits_s: float = 0.25
     """Between looks at the definitions file. An edit takes two, and `serve` must be quick."""
     behind_records: int = 50_000
@@ -48,6 +46,8 @@ class Pacing(msgspec.Struct, frozen=True, kw_only=True):
     """A worker that is keeping up lets records gather, so that every stage works on batches."""
     gather_conversions_s: float = 0.2
     """Conversions count only when a window closes, so they are in no hurry."""
+    gather_longer_s: float = 0.1
+    """At most, while the last batch is still going through. Two at once would each take twice as long."""
     beat_s: float = 0.14
     """In place of those two, where there are several workers."""
     abreast_s: float = 3
@@ -80,7 +80,8 @@ class Pacing(msgspec.Struct, frozen=True, kw_only=True):
 
     # Saves. `facts` is a write-ahead log, so they only bound how much of it a restart reads again.
     save_s: float = 5
-    save_facts: int = 40_000
+    save_facts: int = 10_000
+    save_facts_behind: int = 40_000
     save_clock_s: float = 60
     """When nothing but the clock has moved."""
 
@@ -128,8 +129,10 @@ class Pacing(msgspec.Struct, frozen=True, kw_only=True):
     # The posterior
     snapshots: Share = Share(0.9, burst_s=0.09)
     snapshots_behind: Share = Share(0.03, burst_s=0.03)
-    slice_s: float = 0.03
+    slice_s: float = 0.005
     """For making snapshots, before the other stages get a turn."""
+    retry_s: float = 0.03
+    """For snapshots that could not be made just now."""
     posterior_stragglers_s: float = 0.05
     """Workers report a little apart. Waiting for the rest saves a round of snapshots."""
     knock_s: float = 0.2
@@ -150,7 +153,7 @@ class Pacing(msgspec.Struct, frozen=True, kw_only=True):
     """The least time between an experiment's rows in the table."""
     rest_conversions_ms: int = 400
     """The least time between snapshots that count only conversions."""
-    assessment_ms: tuple[int, int] = 600, 1_000
+    assessment_ms: tuple[int, int] = 800, 1_400
     """Comparisons and checks cost three times the rest of a snapshot, so they stand for this long.
     The spread keeps experiments from all being due together."""
     step_cells: int = 100_000
@@ -209,9 +212,12 @@ class Pacing(msgspec.Struct, frozen=True, kw_only=True):
     def restore_again_at_s(self, now_s: float, began_s: float) -> float:
         return now_s + self.restore_again_s + (now_s - began_s) / self.restore_share
 
-    def is_save_due(self, now_s: float, saved_at_s: float, unsaved_facts: int) -> bool:
+    def is_save_due(self, now_s: float, saved_at_s: float, unsaved_facts: int, is_behind: bool) -> bool:
         wait_s = self.save_s if unsaved_facts else self.save_clock_s
-        return unsaved_facts >= self.save_facts or now_s - saved_at_s > wait_s
+        return (
+            unsaved_facts >= (self.save_facts_behind if is_behind else self.save_facts)
+            or now_s - saved_at_s > wait_s
+        )
 
     def sweep_pause_s(self, worked_s: float) -> float:
         """A sweep works for a slice, and then rests for as long."""

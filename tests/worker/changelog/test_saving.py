@@ -43,7 +43,7 @@ class Saving:
             record = FactsRecord.of(*blocks_of("", map(assigned, units))) if units else FactsRecord()
             offset = self.owned.progress.position
             self.owned.take(SimpleNamespace(value=stored.encode(record), offset=offset, timestamp=NOW_MS))
-        if self.owned.is_save_due(now_s):
+        if self.owned.is_save_due(now_s, is_behind=False):
             asyncio.run(self.owned.save(now_s))
         restored = asyncio.run(recovery_from(list(self.records.items())).restore(Definitions())).progress
         return restored.position, restored.shard.size_facts

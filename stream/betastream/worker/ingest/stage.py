@@ -25,9 +25,10 @@ from betastream.worker.ingest.reading import Reader
 from betastream.worker.ingest.rejected import Rejections
 from betastream.worker.ingest.ticks import Ticks
 from betastream.worker.pacing import Every, now_ms
+from betastream.worker.turns import await_lull
 
 # Enough to spread what a chunk costs whatever its size, and done in a few milliseconds.
-_CHUNK_RECORDS = 5_000
+_CHUNK_RECORDS = 8_000
 # A turn writes early at this many, which only well-compressed input reaches.
 _TURN_FACTS, _TURN_BLOCKS = 100_000, 1_000
 _FETCH_OPTIONS = {"fetch_max_bytes": 12 << 20, "max_partition_fetch_bytes": 3 << 19}
@@ -138,6 +139,8 @@ class Ingest:
         try:
             if self._gather_until is not None:
                 await asyncio.sleep(self._gather_until - time.monotonic())
+                if self._context.workload().is_alone:
+                    await await_lull(self._pacing.gather_longer_s)
                 self._gather_until = None
                 consumer.resume(*consumer.paused())
                 fetches += (await group.fetch(0)).items()  # from a broker that was too slow for the last turn

@@ -53,7 +53,7 @@ class OwnedShard:
         changelog = TopicPartition(context.topics.units, number)
         self._saver = Saver(Writer(context.producer, changelog, restored.known), self.progress)
         self.reporter = self._new_reporter()
-        self._saved_at_s, self._swept_at_s, self.imaged_at_s = -math.inf, now_s, now_s
+        self.saved_at_s, self._swept_at_s, self.imaged_at_s = -math.inf, now_s, now_s
         self._is_level = False
         self.sweeping: asyncio.Task[Progress | None] | None = None
 
@@ -79,13 +79,13 @@ class OwnedShard:
             self._saver.add(select(content.block, new))
             self.unreported_since_ms = self.unreported_since_ms or content.read_ms
 
-    def is_save_due(self, now_s: float) -> bool:
-        return self._context.pacing.is_save_due(now_s, self._saved_at_s, self._saver.unsaved_facts)
+    def is_save_due(self, now_s: float, is_behind: bool) -> bool:
+        return self._context.pacing.is_save_due(now_s, self.saved_at_s, self._saver.unsaved_facts, is_behind)
 
     async def save(self, now_s: float) -> None:
         await self._passing.flush()
         if not self.sweeping and await self._saver.save():
-            self._saved_at_s = now_s
+            self.saved_at_s = now_s
 
     def worth_sweeping(self, sweep: Sweep, now_s: float, short_of_memory: bool) -> bool:
         if sweep.archives or (short_of_memory and sweep.facts):
@@ -129,7 +129,7 @@ class OwnedShard:
             swept.shard.define(self.progress.shard.definitions)
         self.reports_from, self._is_level = max(self.reports_from, self.progress.position), False
         self.progress, self._saver = swept, Saver(self._saver.writer, swept)
-        self.reporter, self._saved_at_s, self._swept_at_s = self._new_reporter(), now_s, now_s
+        self.reporter, self.saved_at_s, self._swept_at_s = self._new_reporter(), now_s, now_s
         self.folder.drop_image()
         return True
 

@@ -1,5 +1,6 @@
 """Sends the shards' tallies to the posterior. They go ahead of any save: they can be worked out again."""
 
+import asyncio
 from collections.abc import Collection
 
 from betastream.worker.cluster.report_records import ReportSet, wrap
@@ -48,12 +49,12 @@ class Reporting:
             await acknowledged(
                 [
                     await context.producer.send(context.topics.tallies, record, partition=partition)
-                    for partition, report_set in enumerate(self._report(level, stamp, due))
+                    for partition, report_set in enumerate(await self._report(level, stamp, due))
                     for record in wrap(report_set)
                 ]
             )
 
-    def _report(self, shards: list[OwnedShard], stamp: str, due: Round) -> list[ReportSet]:
+    async def _report(self, shards: list[OwnedShard], stamp: str, due: Round) -> list[ReportSet]:
         """A set for each partition of the tallies."""
         read_ms = min(filter(None, (owned.unreported_since_ms for owned in shards)), default=None)
         partitions = range(self._context.manifest.tally_partitions)
@@ -67,4 +68,5 @@ class Reporting:
                 report_set.reports.append(report)
                 if owned.reporter.withheld:
                     report_set.withheld[owned.number] = owned.reporter.withheld
+            await asyncio.sleep(0)
         return sets

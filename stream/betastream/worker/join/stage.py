@@ -157,7 +157,7 @@ class Join:
                 self._reporting.note_news()
         now_s = time.monotonic()
         await self._reporting.send_if_due(shards, self._stamp, now_s)
-        await asyncio.gather(*(owned.save(now_s) for owned in shards if owned.is_save_due(now_s)))
+        await self._save_if_due(now_s)
         if self._chores.take_turn(now_s):
             self._measure()
             await self._surveying.take_if_due(self._shards, now_s)
@@ -174,6 +174,14 @@ class Join:
             await self._note_progress()
             if self._full or self._reporting.is_quiet(now_s):
                 release_freed_buffers()
+
+    async def _save_if_due(self, now_s: float) -> None:
+        """Live events wait for a save, so while they flow it is one shard at a time."""
+        is_behind = self._context.workload().is_behind
+        due = [owned for owned in self._shards.values() if owned.is_save_due(now_s, is_behind)]
+        if due and not (is_behind or self._reporting.is_quiet(now_s)):
+            due = [min(due, key=lambda owned: owned.saved_at_s)]
+        await asyncio.gather(*(owned.save(now_s) for owned in due))
 
     def _partition(self, shard: int) -> TopicPartition:
         return TopicPartition(self._context.topics.facts, shard)
@@ -315,6 +323,7 @@ class Join:
                 for record in fetch.records():
                     owned.take(record)
                 self._reporting.note_news()
+                await asyncio.sleep(0)  # so that a request for an arm need not wait for every shard
             if first_at_s is None and not (self.owns_every_shard or self.backlog):
                 await asyncio.sleep(self._pacing.join_pause_s(time.time()))
             first_at_s = first_at_s or time.monotonic()

@@ -30,7 +30,7 @@ class Surveying:
                 with self._allowance.spending():
                     shards[number].reporter.enclose(self._census(shards[number]))
                 self._taken_at_s[number] = now_s
-                await asyncio.sleep(self._context.pacing.breath_s)
+                await asyncio.sleep(0)
 
     def _census(self, owned: OwnedShard) -> Census:
         shard = owned.progress.shard

@@ -85,7 +85,7 @@ class Sweeping:
                 if not self._is_caught_up(owned):
                     await self._lose(sweep.archives)
                 await asyncio.wait([owned.begin_sweep(sweep)], timeout=self._context.pacing.sweep_wait_s)
-            await asyncio.sleep(self._context.pacing.breath_s)
+            await asyncio.sleep(0)
 
     async def _review(self, shards: dict[int, OwnedShard], time_ms: int) -> None:
         context, control = self._context, self._context.control

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Awaitable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import zip_longest
-from typing import Any
+from itertools import chain, zip_longest
+from typing import Any, NamedTuple
 
 from aiokafka.errors import IllegalStateError
 from faust.exceptions import FaustError
@@ -25,8 +25,16 @@ from betastream.worker.pacing import Allowance, Every, now_ms
 from betastream.worker.posterior.faust_app import arms_table, make_app, tallies_topic
 from betastream.worker.posterior.publisher import Publication, Publisher, Row
 from betastream.worker.posterior.schedule import Listening
+from betastream.worker.turns import give_way
 from betastream.worker.webhooks.delivery import Notifier
 from betastream.worker.webhooks.notices import Notice
+
+_SLICES_IN_FLIGHT = 10
+
+
+class _Sending(NamedTuple):
+    publications: list[Publication]
+    receipts: Awaitable[Any]
 
 
 @dataclass
@@ -120,7 +128,7 @@ class Posterior:
             await self.app.stop()
 
     def stop(self) -> None:
-        """Has `run` publish one more slice, store what it has published, and return."""
+        """Has `run` publish a little more, store what it has published, and return."""
         self._stopping = True
 
     def _check(self, starting: asyncio.Future[None]) -> None:
@@ -130,7 +138,7 @@ class Posterior:
     async def _rest(self) -> None:
         idle = self._partitions and not any(each.publisher.waiting for each in self._partitions.values())
         with suppress(TimeoutError):
-            async with asyncio.timeout(self._pacing.chores_s * 1.1 if idle else self._pacing.slice_s):
+            async with asyncio.timeout(self._pacing.chores_s * 1.1 if idle else self._pacing.retry_s):
                 await self._wake.wait()
         with suppress(TimeoutError):
             async with asyncio.timeout(self._pacing.posterior_stragglers_s):
@@ -170,24 +178,35 @@ class Posterior:
         return Publisher(partition, context.manifest, ledger, context.names, self.table, self._pacing)
 
     async def _publish_changes(self) -> bool:
-        """One slice of the work. Returns whether to go straight on to another."""
+        """Some slices of the work, each sent as it is made. Returns whether to go straight on to more."""
+        sending, has_more = list[_Sending](), True
+        while has_more and len(sending) < _SLICES_IN_FLIGHT:
+            publications, has_more = self._make_slice()
+            sending.append(await self._send(publications))
+            if has_more:
+                await give_way()
+                self._follow_assignment()
+        await self._land(sending)
+        return has_more
+
+    def _make_slice(self) -> tuple[list[tuple[int, Publication]], bool]:
+        """And whether it was cut short."""
         allowance = self._behind if self._context.workload().is_behind else self._level
         waiting = {n: p.publisher for n, p in self._partitions.items() if p.publisher.waiting}
         if not waiting or not allowance.available(time.monotonic()):
-            return False
-        publications, cut_short = [], False
+            return [], False
+        publications = []
         with allowance.spending():
             deadline, time_ms = time.monotonic() + self._pacing.slice_s, now_ms()
             for turn in zip_longest(*(publisher.changes(time_ms) for publisher in waiting.values())):
                 publications += [(number, made) for number, made in zip(waiting, turn, strict=True) if made]
-                if cut_short := time.monotonic() > deadline:
-                    break
-        await self._send(publications)
-        return cut_short
+                if time.monotonic() > deadline:
+                    return publications, True
+        return publications, False
 
-    async def _send(self, publications: list[tuple[int, Publication]]) -> None:
-        producer, topics, sends, reads_ms = self._context.producer, self._context.topics, [], []
-        for number, (experiment, snapshot, changed, row, read_ms, _) in publications:
+    async def _send(self, publications: list[tuple[int, Publication]]) -> _Sending:
+        producer, topics, sends = self._context.producer, self._context.topics, []
+        for number, (experiment, snapshot, changed, row, _, _) in publications:
             key = experiment.encode()
             sends.append(await producer.send(topics.snapshots, snapshot, key))
             metrics.SNAPSHOTS.inc()
@@ -195,14 +214,15 @@ class Posterior:
                 sends.append(self._store(number, experiment, row))
             if changed is not None and (point := self._thinner.point(changed, now_ms())):
                 sends.append(await producer.send(topics.history, point, key))
-            if read_ms is not None:
-                reads_ms.append(read_ms)
-        await acknowledged(sends)
-        for _, publication in publications:
+        return _Sending([publication for _, publication in publications], asyncio.gather(*sends))
+
+    async def _land(self, sending: list[_Sending]) -> None:
+        await acknowledged(each.receipts for each in sending)
+        for publication in chain.from_iterable(each.publications for each in sending):
             for notice in publication.notices:
                 self._notifier.post(notice)
-        for read_ms in reads_ms:
-            metrics.SNAPSHOT_LATENCY.observe(max(now_ms() - read_ms, 0) / 1000)
+            if publication.read_ms is not None:
+                metrics.SNAPSHOT_LATENCY.observe(max(now_ms() - publication.read_ms, 0) / 1000)
 
     def _settle(self, notice: Notice) -> None:
         for partition in self._partitions.values():
@@ -221,7 +241,8 @@ class Posterior:
                 await self._ask(number, partition)
             if partition.listening.is_silent(now_s):
                 await self._knock(number)  # if this comes back, the silence is the shards' and not ours
-            await self._send([(number, refresh) for refresh in partition.publisher.refreshes(now_ms())])
+            refreshes = [(number, refresh) for refresh in partition.publisher.refreshes(now_ms())]
+            await self._land([await self._send(refreshes)])
         await self._write_history(self._thinner.overdue(now_ms()))
         hearing = not any(partition.listening.is_deaf(now_s) for partition in partitions.values())
         if hearing and self._generation is not None:
