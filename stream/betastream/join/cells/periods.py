@@ -10,6 +10,7 @@ import numpy as np
 
 from betastream.join.cells.table import (
     CHANGED,
+    LIMIT,
     NEW,
     USED,
     Cells,
@@ -50,8 +51,6 @@ from betastream.runtime.jit import inlined, kernel, widened
 _LUCK = 4
 # In a sample it varies far more, so a span falls short by this many of the sample's units.
 _SAMPLED_LUCK = 16
-# A small table gets more room than it needs, so that it is coarsened less often.
-_SPARE_CELLS = 16_000
 _STAYS, _EMPTIED, _MOVES = 1, 2, 4
 FEWEST_TO_JOIN = 2 * PARTS * (_LUCK + 1)
 
@@ -133,9 +132,11 @@ def coarsened(store: Store, cells: Cells, clock_ms: int, most_a_step: int) -> Ce
     """A copy with each cell added to its span or step, and without the empty ones that need no report."""
     fates = np.empty(cells.sizes[USED], np.uint8)
     staying, emptied, moving = _foresee(store, cells, clock_ms, fates)
+    fewer = allocate(staying + emptied + max(moving, staying) + 1024, most_a_step)
+    _coarsen(store, cells, fewer, clock_ms, fates)
     # Empty cells only await a report. If they earned room too, the table would grow at every turn.
-    room = max(moving, staying + min(staying, _SPARE_CELLS)) + 1024
-    _coarsen(store, cells, fewer := allocate(staying + emptied + room, most_a_step), clock_ms, fates)
+    filled = np.count_nonzero(used(fewer)[:, UNITS])
+    fewer.sizes[LIMIT] = min(fewer.sizes[LIMIT], fewer.sizes[USED] + filled + 1024)
     return fewer
 
 
