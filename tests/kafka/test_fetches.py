@@ -1,9 +1,11 @@
 """Large replies, which `kafka/fetch/fetches.py` receives in its own way."""
 
 import asyncio
+import gc
 import random
 import subprocess
 import sys
+import tracemalloc
 
 import pytest
 import uvloop
@@ -81,6 +83,25 @@ def test_a_connection_lost_in_the_middle_of_a_large_reply_is_an_error_at_once(ru
 
     with pytest.raises(KafkaConnectionError):
         run(connect())
+
+
+def test_closed_connections_hold_no_buffers_while_they_await_the_garbage_collector(brokers):
+    host, port = brokers.split(",")[0].split(":")
+
+    async def bytes_kept_by_each(count):
+        for number in range(count + 1):
+            if number == 1:
+                tracemalloc.start()
+            await (connection := AIOKafkaConnection(host, int(port))).connect()
+            await connection.close()
+        return tracemalloc.get_traced_memory()[0] / count
+
+    gc.disable()
+    try:
+        assert uvloop.run(bytes_kept_by_each(50)) < 20_000
+    finally:
+        tracemalloc.stop()
+        gc.enable()
 
 
 def test_a_quiet_partition_does_not_hold_up_a_busy_one_that_is_read_slowly(brokers, name):

@@ -58,7 +58,7 @@ class _Protocol(asyncio.BufferedProtocol):
 
     def __init__(self, closed: Any, reader: Any, kind: Any = conn.AIOKafkaProtocol, **options: Any) -> None:
         self._stream = kind(closed, reader, **options)
-        for name in ("connection_lost", "eof_received", "pause_writing", "resume_writing"):
+        for name in ("eof_received", "pause_writing", "resume_writing"):
             setattr(self, name, getattr(self._stream, name))
         self._read_some, self._read_exactly, reader.readexactly = reader.read, reader.readexactly, self._read
         self._usual = self._unfilled = memoryview(b"")
@@ -67,9 +67,14 @@ class _Protocol(asyncio.BufferedProtocol):
         return getattr(self._stream, name)
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        """Only now, since in an outage thousands of attempts fail, and wait for the garbage collector."""
+        """Only now, since in an outage thousands of attempts fail."""
         self._usual = memoryview(bytearray(_LARGE_BYTES))
         self._stream.connection_made(transport)
+
+    def connection_lost(self, error: Exception | None) -> None:
+        """It is in a cycle with its reader, and its buffers must not wait for the garbage collector."""
+        self._usual = self._unfilled = memoryview(b"")
+        self._stream.connection_lost(error)
 
     def get_buffer(self, sizehint: int) -> memoryview:
         return self._unfilled or self._usual

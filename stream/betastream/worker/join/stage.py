@@ -1,6 +1,7 @@
 """The second stage: keeps this worker's shards up with `facts`, saves them, and reports their tallies."""
 
 import asyncio
+import gc
 import logging
 import time
 from collections.abc import Collection, Iterator
@@ -161,9 +162,7 @@ class Join:
         if self._chores.take_turn(now_s):
             self._measure()
             await self._surveying.take_if_due(self._shards, now_s)
-            is_waiting = self._full or self._restore_after_s > now_s
-            short_of_memory = is_waiting and not self._storage.is_blocked
-            await self._sweeping.sweep_if_due(self._shards, now_s, short_of_memory)
+            await self._sweeping.sweep_if_due(self._shards, now_s, self._is_short_of_memory(now_s))
         for owned in shards:
             if owned.sweeping and owned.sweeping.done() and owned.end_sweep(now_s):
                 self._restore_after_s = 0
@@ -172,8 +171,13 @@ class Join:
         if self._checks.take_turn(now_s):
             self._group.commit_soon(self._positions)  # for lag monitors: we never start from it
             await self._note_progress()
-            if self._full or self._reporting.is_quiet(now_s):
+            # The collector's own turn comes by the count of objects, and a few dead ones may hold megabytes.
+            gc.collect(2 if self._is_short_of_memory(now_s) else 0)
+            if self._is_short_of_memory(now_s) or self._reporting.is_quiet(now_s):
                 release_freed_buffers()
+
+    def _is_short_of_memory(self, now_s: float) -> bool:
+        return (self._full or self._restore_after_s > now_s) and not self._storage.is_blocked
 
     async def _save_if_due(self, now_s: float) -> None:
         """Live events wait for a save, so while they flow it is one shard at a time."""
