@@ -124,7 +124,7 @@ class Fetch:
         return [time_ms for time_ms in times_ms if time_ms != NO_RECORD_TIME]
 
     def chunks(self, size: int) -> Iterator[Chunk]:
-        """Each ends with the batch that takes it to `size` records, or to a megabyte once decompressed.
+        """Each ends with the batch that takes it to `size` records, or to 1.5 MiB once decompressed.
 
         A batch that is large or at fault is cut into chunks of its own.
         """

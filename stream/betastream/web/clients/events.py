@@ -66,11 +66,10 @@ class Events:
         self._rate.spend(0)
         assignments, outcomes = _split(await read_body(request, BATCH_BYTES))
         self._rate.spend(count := len(assignments) + len(outcomes))
-        if not (loading := self.prepare()).done():
-            await asyncio.shield(loading)
+        screen = await asyncio.shield(self.prepare())
         good, rejected = {}, []
         batch = {"assignment": assignments, "outcome": outcomes}
-        for kind, faults in (await loading.result().judge(batch)).items():
+        for kind, faults in (await screen.judge(batch)).items():
             topic, values = self._topics[kind], batch[kind]
             good[topic] = [value for at, value in enumerate(values) if at not in faults] if faults else values
             rejected += [
