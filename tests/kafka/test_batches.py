@@ -15,6 +15,7 @@ from aiokafka.record.legacy_records import LegacyRecordBatchBuilder
 
 from betastream.decode.decoder import Decoder
 from betastream.decode.names import Names
+from betastream.decode.packed import pick
 from betastream.decode.records import record_time_ms
 from betastream.decode.rejections import Rejection
 from betastream.definitions.model import Definitions
@@ -202,7 +203,10 @@ def test_a_bad_record_and_the_times_of_records_are_found_without_unpacking_the_r
     decoded = decoder.decode("assignments", chunk, NOW_MS)
     assert decoded.blocks[0].facts["time_ms"].tolist() == [record.timestamp for record in records[:-2]]
     assert decoded.tally["assignment", "tombstone"] == 1
-    assert [chunk[each.index] for each in decoded.rejections] == [(1, 1_001, b"k", b"{", [])]
+    monkeypatch.undo()
+    (bad,) = chunk.only([each.index for each in decoded.rejections])
+    assert (bad.offset, bad.timestamp, bad.key, bad.value) == (1, 1_001, b"k", b"{")
+    assert "_records" not in vars(chunk)
 
 
 def test_a_key_is_read_however_many_batches_went_without_it():
@@ -305,6 +309,10 @@ def fuzzed_batch(rng):
     return batch_of((head, mutated(rng, body)), kind)
 
 
+def as_letter(record):
+    return dead_letter(record, "assignments", 0, Rejection(0, "malformed", ""))
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_no_bytes_stop_the_readers_and_what_they_pass_is_the_same_by_either_path(seed):
     rng, decoder = (
@@ -321,7 +329,9 @@ def test_no_bytes_stop_the_readers_and_what_they_pass_is_the_same_by_either_path
                 assert lines == lines_of(chunk)
                 joins += 1
             rejections = decoder.decode("assignments", chunk, NOW_MS).rejections
-            rejected = [(chunk[rejection.index], rejection) for rejection in rejections]
+            picked = pick(chunk, [rejection.index for rejection in rejections])
+            assert all(as_letter(record) == as_letter(chunk[index]) for index, record in picked.items())
+            rejected = list(zip(picked.values(), rejections, strict=True))
             rejected += [
                 (record, Rejection(0, reason, detail)) for record, reason, detail, _ in chunk.unreadable
             ]

@@ -8,6 +8,7 @@ from aiohttp import web
 
 from betastream.runtime.processes import LOOPBACK
 from betastream.web import server
+from betastream.web.access import Access, guarded
 from betastream.web.api import Api
 from betastream.web.options import HttpOptions
 from betastream.web.store import LatestSnapshots
@@ -25,8 +26,12 @@ class Showroom:
         caught_up.set()
         for snapshot in snapshots:
             store.take(None, orjson.dumps(snapshot))
-        app = server._application(HttpOptions(token=token), server._NoWorker(), store, caught_up)
-        app.add_routes(Api("nowhere:9092", "betastream", store, caught_up, _NoHistory()).routes())
+        http, api = (
+            HttpOptions(token=token),
+            Api("nowhere:9092", "betastream", store, caught_up, _NoHistory()),
+        )
+        app = server._application(http, server._NoWorker(), store, caught_up)
+        app.add_routes(guarded(Access(http).refusal, api.routes()))
         self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.01)
         # Playwright keeps an event loop running in the main thread.
         self._loop = asyncio.new_event_loop()

@@ -3,7 +3,7 @@
 import asyncio
 import random
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -13,6 +13,7 @@ from betastream.client.api import Api
 from betastream.client.outbox import Event, Outbox, Outcome
 from betastream.kafka.admin.topics import Topics
 from betastream.kafka.connect.cluster import Cluster
+from betastream.kafka.write.batches import batches_of
 
 Sink = Callable[[list[dict[str, Any]], list[dict[str, Any]]], object]
 """Takes assignments and outcomes as the contract's JSON objects."""
@@ -52,14 +53,12 @@ class KafkaSender:
         """The tries on which each topic called a batch invalid, since it last took one."""
 
     async def run(self, outbox: Outbox) -> None:
-        while True:
-            batch_bytes = self._batch_bytes
-            # Repeats change no count, and an idempotent producer could not be stopped while Kafka is away.
-            async with self._cluster.producer(
-                enable_idempotence=False, max_batch_size=batch_bytes, request_timeout_ms=_REQUEST_TIMEOUT_MS
-            ) as producer:
-                while batch_bytes == self._batch_bytes:
-                    await self._send(producer, outbox, await _next_events(outbox))
+        # Repeats change no count, and an idempotent producer could not be stopped while Kafka is away.
+        async with self._cluster.producer(
+            enable_idempotence=False, request_timeout_ms=_REQUEST_TIMEOUT_MS
+        ) as producer:
+            while True:
+                await self._send(producer, outbox, await _next_events(outbox))
 
     async def _send(self, producer: AIOKafkaProducer, outbox: Outbox, events: list[Event]) -> None:
         """Whole batches go to any partition: `send` costs several times as much, and keys never matter."""
@@ -68,7 +67,8 @@ class KafkaSender:
         failure: BaseException | None = None
         for topic, of_topic in zip(self._topics, _by_kind(events), strict=True):
             try:
-                for batch, held in _batches(producer, of_topic):
+                for batch in batches_of(list(map(_encode, of_topic)), self._batch_bytes):
+                    held = of_topic[: batch.record_count()]
                     partition = random.choice(list(await producer.partitions_for(topic)))
                     receipts.append(await producer.send_batch(batch, topic, partition=partition))
                     sending.append((topic, batch.size(), held))
@@ -154,15 +154,3 @@ async def _next_events(outbox: Outbox) -> list[Event]:
 def _by_kind(events: list[Event]) -> list[list[Event]]:
     """Those that go with the assignments, and the outcomes."""
     return [[event for event in events if (type(event) is Outcome) is wanted] for wanted in (False, True)]
-
-
-def _batches(producer: AIOKafkaProducer, events: list[Event]) -> Iterator[tuple[Any, list[Event]]]:
-    """Each batch, and the events that it holds."""
-    batch, start = producer.create_batch(), 0
-    for value in map(_encode, events):
-        while batch.append(key=None, value=value, timestamp=None) is None:
-            end = start + batch.record_count()
-            yield batch, events[start:end]
-            batch, start = producer.create_batch(), end
-    if events:
-        yield batch, events[start:]

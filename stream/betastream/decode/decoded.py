@@ -47,7 +47,7 @@ class Decoded:
         self, kind: str, events: Events, owners: Sequence[int], columns: Mapping[str, Any] | None
     ) -> None:
         """Take in rows that came from the records `owners`. `columns` are to be kept as their originals."""
-        self.reject(kind, [each._replace(index=owners[each.index]) for each in events.rejections])
+        self.reject(kind, [each.at(owners[each.index]) for each in events.rejections])
         self.count(kind, "accepted", len(events.rows))
         self.count("link", "accepted", events.bare_links)
         self.append(events.block, events.rows, owners, columns)

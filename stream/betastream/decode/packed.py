@@ -42,11 +42,15 @@ class Values:
 
 
 class Packed(Sequence[Record]):
-    """They are unpacked only if more than a few are asked for, as for a header."""
+    """They are all unpacked once any is asked for, as for a header, unless it is through `only`."""
 
     @abstractmethod
     def lines(self) -> bytes | bytearray | None:
         """Their values, one a line. A newline within one becomes a tab, which JSON treats alike."""
+
+    def only(self, indexes: list[int]) -> list[Record]:
+        """The indexes must rise."""
+        return list(map(self.__getitem__, indexes))
 
     def values(self) -> Values:
         return Values.of([record.value for record in self])
@@ -57,3 +61,10 @@ class Packed(Sequence[Record]):
     def times_ms(self) -> NDArray[np.int64]:
         """The time of each, as `record_time_ms` gives it."""
         return np.array(list(map(record_time_ms, self)), np.int64)
+
+
+def pick(records: Sequence[Record], indexes: list[int]) -> dict[int, Record]:
+    """The indexes must rise."""
+    if indexes and isinstance(records, Packed):
+        return dict(zip(indexes, records.only(indexes), strict=True))
+    return {index: records[index] for index in indexes}

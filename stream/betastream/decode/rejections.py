@@ -22,6 +22,9 @@ class Rejection(NamedTuple):
     reason: Reason
     detail: str
 
+    def at(self, index: int) -> Rejection:
+        return Rejection(index, self.reason, self.detail)
+
 
 _brief = reprlib.Repr()
 _brief.maxlevel = 1

@@ -39,7 +39,7 @@ def with_paths(rejections: list[Rejection], source: Source) -> list[Rejection]:
     }
     return [
         each._replace(detail=each.detail + endings.get(found[1], ""))
-        if (found := _FIELD.match(each.detail))
+        if endings and (found := _FIELD.match(each.detail))
         else each
         for each in rejections
     ]

@@ -48,18 +48,20 @@ class Topic:
         self.kind = kinds.pop() if len(kinds) == 1 else "unknown"
 
     def read_records(self, records: Sequence[Record], decoded: Decoded) -> list[Found]:
-        text = records.lines() if isinstance(records, Packed) else None
+        if not isinstance(records, Packed):
+            return self.read([record.value for record in records], records, decoded)
+        text = records.lines()
         if text and count_joined(text):
             if found := self.read_joined(text, len(records)):
                 return found
         elif text and not self.schemas:
-            rest, ragged = without_ragged(text)
+            values = records.values()
+            rest, ragged = without_ragged(text, values.sizes.clip(0))
             if count_joined(rest) and (columns := self._narrowing.columns(rest, len(records) - len(ragged))):
-                owners = np.delete(np.arange(len(records)), list(ragged)).data
-                # An empty line may be a tombstone.
-                values = {index: line or records[index].value for index, line in ragged.items()}
-                return [Found(columns, owners), *self._read_some(values, len(records), decoded)]
-        if self.schemas and isinstance(records, Packed):
+                owners = np.delete(np.arange(len(records)), ragged).data
+                texts = dict(zip(ragged, values.take(ragged).each(), strict=True))
+                return [Found(columns, owners), *self._read_some(texts, len(records), decoded)]
+        if self.schemas:
             return self._unwrap(self.schemas, records.values(), records, decoded)
         return self.read([record.value for record in records], records, decoded)
 
@@ -90,7 +92,7 @@ class Topic:
             return []
         parsed, indices = parse(list(texts.values()), self.shape, self.arrays), list(texts)
         parsed.owners = list(map(indices.__getitem__, parsed.owners))
-        parsed.rejections = [each._replace(index=indices[each.index]) for each in parsed.rejections]
+        parsed.rejections = [each.at(indices[each.index]) for each in parsed.rejections]
         found = self._found(parsed, list(map(texts.get, range(count))) if parsed.owners else [], decoded)
         return [found] if found.owners else []
 

@@ -1,8 +1,9 @@
 """Answers questions about one unit, in memory or on disk. A unit is its hash."""
 
 import struct
-from typing import Any, NamedTuple
+from typing import Any
 
+import msgspec
 import numpy as np
 
 from betastream.join.links.passing import first_note, next_note
@@ -16,7 +17,7 @@ from betastream.runtime.jit import kernel, widened
 _HALVES: Any = struct.Struct("<qq")
 
 
-class Known(NamedTuple):
+class Known(msgspec.Struct, gc=False):
     """Of one unit, by experiment."""
 
     rows: dict[str, int]
@@ -33,11 +34,14 @@ class Known(NamedTuple):
 def look_up(shard: Shard, unit: Array | bytes) -> Known:
     """The unit is then in memory."""
     high, low = _HALVES.unpack(unit)
-    found, known, names = _entries(shard, high, low), Known({}, {}, set()), shard.names
-    if not found and shard.runs:
+    known, names, row, is_last = Known({}, {}, set()), shard.names, 0, 0
+    if shard.runs and not _next_entry(shard.units.slots, shard.units.entries, high, low, 0)[0]:
         shard.load(np.array([low]))
-        found = _entries(shard, high, low)
-    for code, row, arm, flags, time_ms in found:
+    slots, entries = shard.units.slots, shard.units.entries
+    while not is_last:
+        row, code, arm, flags, time_ms, is_last = _next_entry(slots, entries, high, low, row)
+        if row == 0:
+            break
         known.rows[experiment := names.names[code]] = row
         if arm != ABSENT and not (flags & ASIDE and time_ms < names.rows[code]["start_ms"]):
             known.arms[experiment] = names.names[arm]
@@ -53,25 +57,17 @@ def linked_ids(shard: Shard, known: Known) -> Array:
     return ids[: root and _linked(shard.units.nodes, root, ids)].view(np.uint64)
 
 
-def _entries(shard: Shard, high: int, low: int) -> list[list[int]]:
-    found, units = np.empty((8, 5), np.int64), shard.units
-    while (count := _ring(units.slots, units.entries, high, low, found)) > len(found):
-        found = np.empty((count, 5), np.int64)
-    return found[:count].tolist() if count else []
-
-
 @kernel
-def _ring(slots: Array, entries: Array, high: int, low: int, found: Array) -> int:
-    """Each entry's experiment, row, arm, flags and time. Returns how many, even if `found` has no room."""
-    count = 0
-    at = first = widened(locate(slots, entries, high, low, widened(ABSENT))[1])
-    while at != 0 and (count == 0 or at != first):
-        if count < len(found):
-            entry, own = entries[at], found[count]
-            own[0], own[1], own[2] = entry["experiment"], at, entry["arm"]
-            own[3], own[4] = entry["flags"], entry["time_ms"]
-        count, at = count + 1, widened(entries[at]["sibling"])
-    return count
+def _next_entry(slots: Array, entries: Array, high: int, low: int, after: int) -> tuple[int, ...]:
+    """The unit's entry that follows a row, or with 0 its first. Row 0 comes back if it has none.
+
+    That is its row, experiment, arm, flags and time, and whether it is the last.
+    """
+    first = widened(locate(slots, entries, high, low, widened(ABSENT))[1])
+    row = widened(entries[after]["sibling"]) if after else first
+    entry = entries[row]
+    code, arm, flags = widened(entry["experiment"]), widened(entry["arm"]), widened(entry["flags"])
+    return row, code, arm, flags, entry["time_ms"], widened(entry["sibling"] == first)
 
 
 @kernel

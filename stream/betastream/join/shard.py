@@ -200,7 +200,9 @@ class Shard:
             entries = len(self.units.entries)
             self._run(lambda at: close_windows(self.store, self.cells, old_ms, clock_ms, at), entries)
             self._finish()
-            if clock_ms - self._coarsened_ms > _COARSEN_MS + _COARSEN_MS_A_CELL * self.cells.sizes[USED]:
+            if old_ms == NO_CLOCK:  # until now the timeline went by when facts were read, which is as good
+                self._coarsened_ms = clock_ms
+            elif clock_ms - self._coarsened_ms > _COARSEN_MS + _COARSEN_MS_A_CELL * self.cells.sizes[USED]:
                 self._coarsen(least_cells=1024)
 
     def mark_changed(self, wanted: Array) -> None:

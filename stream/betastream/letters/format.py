@@ -43,7 +43,7 @@ def dead_letter(
     """
     headers = list(record.headers)
     marks = headers[-4:]
-    if [name for name, _ in marks] == [TOPIC, PARTITION, OFFSET, RESENT] and _size(marks) < _MARKS_BYTES:
+    if list(dict(marks)) == [TOPIC, PARTITION, OFFSET, RESENT] and _size(marks) < _MARKS_BYTES:
         headers, origin = headers[:-4], marks
     else:
         origin = _origin(topic, partition, record.offset)
@@ -108,4 +108,4 @@ def _origin(topic: str, partition: int, offset: int) -> list[Header]:
 
 
 def _size(headers: list[Header]) -> int:
-    return sum(len(name.encode()) + len(value or b"") + _HEADER_FRAMING_BYTES for name, value in headers)
+    return sum([len(name.encode()) + len(value or b"") + _HEADER_FRAMING_BYTES for name, value in headers])

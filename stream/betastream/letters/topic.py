@@ -1,12 +1,12 @@
 """Writes dead letters, finds those that are still open, and sends them again."""
 
-import asyncio
 import time
 from collections import Counter, defaultdict
-from collections.abc import AsyncIterator, Awaitable
+from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
+from itertools import repeat, starmap
 
 from aiokafka import AIOKafkaProducer
 from aiokafka.errors import InvalidTimestampError
@@ -17,59 +17,62 @@ from betastream.errors import BetastreamError
 from betastream.kafka.admin.topics import Topics
 from betastream.kafka.connect.cluster import Cluster
 from betastream.kafka.read.browse import Browser
+from betastream.kafka.write.batches import batches_of
 from betastream.letters.format import LETTER_BYTES, Label, Letter, read_label, resent
 from betastream.letters.redating import redated, restored
 from betastream.registry.client import decode_now
 
 Letters = list[tuple[Record, Label]]
 
-_MOST_UNCONFIRMED = 2_000
+_MOST_WAITING = 2_000
+# One partition keeps letters in the order that they were read, which decides between versions of a row.
+_PARTITION = 0
 
 
 class LetterWriter:
     def __init__(self, producer: AIOKafkaProducer, topic: str, letter_bytes: int) -> None:
         self._producer, self._topic, self.letter_bytes = producer, topic, letter_bytes
         self.written = 0
-        self._unconfirmed: list[tuple[Letter, Awaitable[Any]]] = []
+        self._waiting: list[Letter] = []
 
-    async def send(self, letter: Letter) -> None:
-        """It is known to be written only after `flush`."""
-        if len(self._unconfirmed) >= _MOST_UNCONFIRMED:
+    async def send(self, letters: Iterable[Letter]) -> None:
+        """They are known to be written only after `flush`."""
+        self._waiting += map(redated, letters, repeat(time.time_ns() // 1_000_000))
+        if len(self._waiting) >= _MOST_WAITING:
             await self.flush()
-        letter = redated(letter, time.time_ns() // 1_000_000)
-        self._unconfirmed.append((letter, await self._producer.send(self._topic, **letter._asdict())))
 
     async def flush(self) -> None:
-        sent, self._unconfirmed = self._unconfirmed, []
-        if not sent:
+        letters, self._waiting = self._waiting, []
+        if not letters:
             return
-        results = await asyncio.shield(asyncio.gather(*(each for _, each in sent), return_exceptions=True))
-        for (letter, _), result in zip(sent, results, strict=True):
-            if isinstance(result, InvalidTimestampError):
-                await self._send_alone(letter)
-            elif isinstance(result, BaseException):
-                raise result
-        self.written += len(sent)
+        keys, values, headers, times_ms = zip(*letters, strict=True)
+        for batch in batches_of(values, self.letter_bytes // 2, keys, headers, times_ms):
+            held, letters = letters[: batch.record_count()], letters[batch.record_count() :]
+            try:
+                await (await self._producer.send_batch(batch, self._topic, partition=_PARTITION))
+            except InvalidTimestampError:
+                for letter in held:
+                    await self._send_alone(letter)
+            self.written += len(held)
 
     async def _send_alone(self, letter: Letter) -> None:
         """A topic refuses a whole batch for one record's time. That record goes without its time."""
+        send = partial(self._producer.send_and_wait, self._topic, partition=_PARTITION, **letter._asdict())
         try:
-            await self._producer.send_and_wait(self._topic, **letter._asdict())
+            await send()
         except InvalidTimestampError:
-            timeless = letter._replace(timestamp_ms=NO_RECORD_TIME)
-            await self._producer.send_and_wait(self._topic, **timeless._asdict())
+            await send(timestamp_ms=NO_RECORD_TIME)
 
 
 @asynccontextmanager
 async def letter_writer(
     cluster: Cluster, topic: str, letter_bytes: int = LETTER_BYTES
 ) -> AsyncIterator[LetterWriter]:
-    """With a producer of its own, whose batches fit a topic that takes only `letter_bytes`.
+    """Its batches fit a topic that takes only `letter_bytes`.
 
-    It is not idempotent, because such a producer cannot go on after a refusal.
+    It has a producer of its own, since an idempotent one cannot go on after a refusal.
     """
-    sizes = {"max_batch_size": letter_bytes // 2, "max_request_size": 2 * LETTER_BYTES}
-    async with cluster.producer(enable_idempotence=False, **sizes) as producer:
+    async with cluster.producer(enable_idempotence=False, max_request_size=2 * LETTER_BYTES) as producer:
         yield LetterWriter(producer, topic, letter_bytes)
 
 
@@ -135,8 +138,7 @@ async def resend(
                         result.examples.setdefault(rejection.reason, rejection.detail)
                     for rejection in reversed(decoded.rejections):
                         del of_topic[rejection.index]
-                for letter in of_topic:
-                    await writer.send(resent(*letter))
+                await writer.send(starmap(resent, of_topic))
                 result.sent += len(of_topic)
         await writer.flush()
     return result

@@ -1,15 +1,20 @@
 """Decides who may see results, and who may assign units and log events."""
 
 import hmac
+from collections.abc import Callable
 from functools import lru_cache
+from typing import Any
 from urllib.parse import urlsplit
 
 from aiohttp import hdrs, web
+from aiohttp.typedefs import Handler
 
 from betastream.web.options import ANY_ORIGIN, CLIENT_TOKEN_VARIABLE, TOKEN_VARIABLE, HttpOptions, is_loopback
 from betastream.web.replies import Refusal
 
 NO_TOKEN_SET = f"results are withheld off loopback: set {TOKEN_VARIABLE}, or give --http-open to serve all"
+
+Rule = Callable[[web.Request], Refusal | None]
 
 _CHALLENGE = {"WWW-Authenticate": "Bearer"}
 _FORWARDING = ("forwarded", "x-forwarded", "x-original-", "x-envoy-", "via")
@@ -20,6 +25,21 @@ def bears(request: web.Request, token: str) -> bool:
     scheme, _, offered = request.headers.get(hdrs.AUTHORIZATION, "").partition(" ")
     matches = hmac.compare_digest(offered.strip().encode(errors="replace"), token.encode())
     return matches and scheme.lower() == "bearer"
+
+
+def guarded(rule: Rule, routes: list[web.RouteDef]) -> list[web.RouteDef]:
+    """The same routes, behind one of the rules of `Access`. Their handlers may raise a Refusal too."""
+
+    def guard(handler: Any) -> Handler:
+        async def handle(request: web.Request) -> web.StreamResponse:
+            try:
+                return refusal.reply() if (refusal := rule(request)) else await handler(request)
+            except Refusal as refused:
+                return refused.reply()
+
+        return handle
+
+    return [web.route(route.method, route.path, guard(route.handler), **route.kwargs) for route in routes]
 
 
 class Access:
@@ -84,6 +104,7 @@ class Access:
         )
 
 
+@lru_cache(256)
 def _forwards(header: str) -> bool:
     header = header.lower()
     return header.startswith(_FORWARDING) or header.endswith(_CALLER_ADDRESS)

@@ -8,7 +8,6 @@ from aiohttp import web
 from xxhash import xxh3_128_digest
 
 from betastream.model.limits import UNIT_CHARACTERS
-from betastream.web.access import Access
 from betastream.web.clients.plans import Plans
 from betastream.web.clients.visitor import name_of
 from betastream.web.lookup.directory import Directory
@@ -16,10 +15,8 @@ from betastream.web.lookup.messages import Explain
 from betastream.web.replies import PATIENCE_S, json_reply, not_yet
 
 
-def explain_route(access: Access, plans: Plans, directory: Directory) -> web.RouteDef:
+def explain_route(plans: Plans, directory: Directory) -> web.RouteDef:
     async def explain(request: web.Request) -> web.Response:
-        if refusal := access.unit_refusal(request):
-            raise refusal
         experiment = name_of(request.query.get("experiment"), "experiment")
         unit = name_of(request.query.get("unit"), "unit", UNIT_CHARACTERS)
         # A shard keeps every name that it is asked about, so it must not hear of any that is made up.

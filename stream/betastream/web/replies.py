@@ -12,7 +12,9 @@ _JSON = {"Content-Type": "application/json", "Cache-Control": "no-store"}
 
 
 def json_reply(value: object, status: int = 200, headers: Mapping[str, str] | None = None) -> web.Response:
-    return web.Response(body=orjson.dumps(value), status=status, headers={**_JSON, **(headers or {})})
+    return web.Response(
+        body=orjson.dumps(value), status=status, headers={**_JSON, **headers} if headers else _JSON
+    )
 
 
 def tagged_reply(request: web.Request, value: object) -> web.Response:

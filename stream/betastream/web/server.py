@@ -18,16 +18,15 @@ from betastream.kafka.admin.topics import Topics
 from betastream.kafka.connect.cluster import Cluster
 from betastream.kafka.read.mirror import mirror
 from betastream.web import metrics as client_metrics
-from betastream.web.access import NO_TOKEN_SET, Access
+from betastream.web.access import NO_TOKEN_SET, Access, guarded
 from betastream.web.api import Api
 from betastream.web.archive import Archive
 from betastream.web.arm_metrics import arm_metrics
 from betastream.web.clients.plans import Plans
-from betastream.web.clients.routes import API_PATHS, ClientRoutes
+from betastream.web.clients.routes import ClientRoutes
 from betastream.web.explaining import explain_route
 from betastream.web.lookup.directory import Directory, Holder
 from betastream.web.options import HttpOptions
-from betastream.web.replies import Refusal
 from betastream.web.store import LatestSnapshots
 
 log = logging.getLogger(__name__)
@@ -75,9 +74,11 @@ async def serving(
     archive = Archive(cluster, topics.history)
     plans, directory = Plans(store, caught_up), Directory(cluster, topics.control, http, holder)
     app = _application(http, probes or _NoWorker(), store, caught_up, directory.not_ready)
-    app.add_routes(Api(cluster.brokers, topics.name, store, caught_up, archive).routes())
+    access, api = Access(http), Api(cluster.brokers, topics.name, store, caught_up, archive)
+    app.add_routes(guarded(access.refusal, api.routes()))
+    app.add_routes(guarded(access.unit_refusal, [explain_route(plans, directory)]))
     clients = ClientRoutes(cluster, topics, http, plans, directory)
-    app.add_routes([*clients.routes(), *directory.routes(), explain_route(Access(http), plans, directory)])
+    app.add_routes([*clients.routes(), *directory.routes()])
     try:
         async with asyncio.TaskGroup() as group:
             async with _listening(app, http):
@@ -137,16 +138,6 @@ def _application(
     if access.withheld:
         log.warning(NO_TOKEN_SET)
 
-    @web.middleware
-    async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
-        try:
-            is_result = request.path.startswith("/api/") and request.path not in API_PATHS
-            if is_result and (refusal := access.refusal(request)):
-                raise refusal
-            return await handler(request)
-        except Refusal as refused:
-            return refused.reply()
-
     async def metrics(request: web.Request) -> web.Response:
         body = probes.metrics() + generate_latest(client_metrics.REGISTRY)
         if http.arm_metrics and caught_up.is_set() and access.refusal(request) is None:
@@ -158,7 +149,7 @@ def _application(
             awaited() if caught_up.is_set() else ["the snapshot topic is not yet read"]
         )
 
-    app = web.Application(middlewares=[guard])
+    app = web.Application()
     app.on_response_prepare.append(_add_headers)
     app.add_routes(
         [

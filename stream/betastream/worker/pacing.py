@@ -119,9 +119,12 @@ class Pacing(msgspec.Struct, frozen=True, kw_only=True):
     heartbeat_s: float = 2
     """Between reports that have no news."""
     quiet_s: float = 0.5
+    """With no facts for this long, saves and chores hold nobody up."""
+    settling_s: float = 1
     """The end of a backlog takes a moment to reach the shards, and a long report should wait for it."""
     reports: Share = Share(0.1, burst_s=0.05)
-    reports_behind: Share = Share(0.02, burst_s=0.02)
+    reports_behind: Share = Share(0.02, burst_s=0.02, longest_wait_s=60)
+    """A report on thousands of experiments takes seconds, and in a backlog few of them get a snapshot."""
     reports_of_busiest: Share = Share(0.015, burst_s=0.01)
     busiest: int = 20
     """Reporting on thousands of experiments takes so long that it is seldom done. These many do not wait."""

@@ -6,6 +6,7 @@ from betastream.worker.pacing import Pacing, Share
 PACING = Pacing(
     heartbeat_s=10,
     quiet_s=2,
+    settling_s=2,
     reports=Share(0.5, burst_s=1, longest_wait_s=1_000),
     reports_behind=Share(0.1, burst_s=1, longest_wait_s=1_000),
     reports_of_busiest=Share(0.1, burst_s=1),
@@ -46,6 +47,13 @@ def test_a_backlog_leaves_reports_less_time_until_a_moment_after_its_end():
     next_round(schedule, 0, is_behind=True).allowance.spend(6)
     assert next_round(schedule, 20, is_behind=True).most == 7
     assert [next_round(schedule, now).most for now in (21, 22)] == [7, None]
+
+
+def test_a_backlog_does_not_hold_up_the_answer_to_a_request_to_resend():
+    schedule = ReportSchedule(PACING)
+    next_round(schedule, 0, is_behind=True).allowance.spend(6)
+    assert next_round(schedule, 1, is_asked=True, is_behind=True).most is None
+    assert next_round(schedule, 2, is_behind=True).most == 7
 
 
 def test_it_is_quiet_a_moment_after_the_last_facts():

@@ -178,9 +178,9 @@ def test_in_a_crowd_counts_go_first_and_nothing_is_compared_until_it_is_assessed
     pipeline, events = Pipeline(), [assigned(1, experiment=f"e{n}") for n in range(60)]
     first = [orjson.loads(made.snapshot) for made in pipeline.turn(0, events)]
     put_off = {each["experiment"] for each in first if not each["checks"]}
-    assert len(put_off) >= 60 - 2 * PACING.crowd
+    assert len(put_off) == len(first) > 50
     assert all(each["allocation"]["basis"] == "equal" for each in first)
-    later = first + [orjson.loads(made.snapshot) for made in pipeline.turn(100)]
+    later = first + [orjson.loads(made.snapshot) for at in (100, 200) for made in pipeline.turn(at)]
     assert len({each["experiment"] for each in later if each["checks"]}) == 60
     (again,) = pipeline.turn(5_000, [assigned(2, experiment=first[0]["experiment"])])
     assert orjson.loads(again.snapshot)["periods"]["arms"][0]["assigned"] == [2]

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from betastream.decode.fields.codes import NOT_A_NAME
 from betastream.decode.fields.compact import Compact
 from betastream.decode.fields.ids import AN_ID, NOT_AN_ID, Hashes, read_ids
+from betastream.decode.fields.originals import Originals
 from betastream.decode.fields.placeholders import placeholder_rows
 from betastream.decode.fields.repeats import is_empty, read_column
 from betastream.decode.fields.typing import all_are, are_spellings
@@ -165,8 +166,9 @@ class Draft:
         return self._columns[field] if self.has(field) else [None] * self.count
 
     def _expect(self, wrong: Mask, field: str, expected: str) -> None:
-        for row in (wrong & self.wanted).nonzero()[0].tolist():
-            value = self._columns[field][row] if self.has(field) else None
+        rows = (wrong & self.wanted).nonzero()[0]
+        values = Originals(self._columns, rows).values(field) if len(rows) else []
+        for row, value in zip(rows.tolist(), values, strict=True):
             if value is None:
                 fault = Rejection(row, "missing_field", f"`{field}` is required")
             else:

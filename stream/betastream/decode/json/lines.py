@@ -19,19 +19,18 @@ def count_joined(text: bytes | bytearray) -> int:
     return _count(np.frombuffer(text, np.uint8))
 
 
-def without_ragged(text: bytes | bytearray) -> tuple[bytes, dict[int, bytes]]:
-    """The lines that begin with { and end with }, and the others by their index.
+def without_ragged(text: bytes | bytearray, sizes: NDArray[np.int64]) -> tuple[bytes, list[int]]:
+    """Of lines that have these sizes, those that begin with { and end with }, and the indexes of the others.
 
     So a record that was cut short, or a tombstone, does not keep its neighbours from being parsed together.
     """
     data, view = np.frombuffer(text, np.uint8), memoryview(text)
-    ends = np.flatnonzero(data == _NEWLINE)
-    starts = np.append(0, ends[:-1] + 1)
+    ends = (sizes + 1).cumsum() - 1
+    starts = ends - sizes
     ragged = np.flatnonzero((data[starts] != _OPEN) | (data[ends - 1] != _CLOSE))
     cuts, resumes = starts[ragged].tolist(), (ends[ragged] + 1).tolist()
-    rest = b"".join(view[start:stop] for start, stop in zip([0, *resumes], [*cuts, len(text)], strict=True))
-    lines = (bytes(view[start : stop - 1]) for start, stop in zip(cuts, resumes, strict=True))
-    return rest, dict(zip(ragged.tolist(), lines, strict=True))
+    rest = b"".join([view[start:stop] for start, stop in zip([0, *resumes], [*cuts, len(text)], strict=True)])
+    return rest, ragged.tolist()
 
 
 @kernel

@@ -40,7 +40,6 @@ from betastream.model.tallies import (
     TIMELINE,
     UNITS,
     Rows,
-    facets,
     find_slot,
     is_empty,
     timeline_step,
@@ -57,8 +56,16 @@ FEWEST_TO_JOIN = 2 * PARTS * (_LUCK + 1)
 
 def enrolments(rows: Rows) -> Array:
     """Which of these cells count units by period, once each."""
-    counting = (rows[:, METRIC] == SILENT) & (rows[:, STATE] >> ASSIGNED & 1 == 1) & (rows[:, UNITS] != 0)
-    return np.asarray(counting & (facets(rows) >= PERIOD))
+    _find_enrolments(rows, counting := np.empty(len(rows), np.bool_))
+    return counting
+
+
+@kernel
+def _find_enrolments(rows: Rows, counting: Array) -> None:
+    for at in range(len(rows)):
+        cell = rows[at]
+        is_enrolment = (cell[METRIC] == SILENT) & (cell[STATE] >> ASSIGNED & 1 == 1)
+        counting[at] = is_enrolment & (cell[UNITS] != 0) & (cell[FACET] & FACET_MASK >= PERIOD)
 
 
 def lay_spans(pieces: Spans, planned_units: int, one_in: int = 1) -> Array:

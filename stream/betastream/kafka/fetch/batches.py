@@ -33,8 +33,6 @@ from betastream.kafka.fetch.values import record_places, sound_records, values_a
 _HEAD = struct.Struct(">q13xhi16xq6xi")
 _TRANSACTIONAL, _CONTROL = 0x10, 0x20
 _CHUNK_BYTES, _MOST_RECORDS = 3 << 19, 20_000
-# To unpack one record alone costs about as much as this many in bulk.
-_ALONE_COST = 20
 
 
 _Batch = tuple[memoryview, int, int | None]
@@ -46,10 +44,15 @@ class Chunk(Packed):
     part: Run | list[Any]
     unreadable: list[Unreadable] = field(default_factory=list)
     """What stood in the place of records."""
-    _asked: int = 0
 
     def lines(self) -> bytearray | None:
         return values_as_lines(self.part.body, self.part.length) if isinstance(self.part, Run) else None
+
+    def only(self, indexes: list[int]) -> list[Any]:
+        if not isinstance(self.part, Run):
+            return super().only(indexes)
+        edges = np.append(self._places[:, 0], len(self.part.body))
+        return self.part.only(edges[indexes].tolist(), edges[1:][indexes].tolist()).records()
 
     def times_ms(self) -> NDArray[np.int64]:
         return self.part.times_ms(self._places) if isinstance(self.part, Run) else super().times_ms()
@@ -72,10 +75,6 @@ class Chunk(Packed):
         return self.part.records() if isinstance(self.part, Run) else self.part
 
     def __getitem__(self, index: Any) -> Any:
-        if "_records" not in vars(self) and isinstance(self.part, Run) and isinstance(index, int):
-            self._asked += 1
-            if self._asked * _ALONE_COST <= len(self):
-                return self.part.record(int(self._places[index, 0]))
         return self._records[index]
 
     def __iter__(self) -> Iterator[Any]:

@@ -5,6 +5,7 @@ The layouts are Kafka's "Record Batch" (magic 2) and, from before Kafka 0.11, it
 
 import struct
 import zlib
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
@@ -83,13 +84,15 @@ class Run(NamedTuple):
                 records.append(fields.record(head))
         return records
 
-    def record(self, start: int) -> Unpacked:
-        """The one that starts at this byte of the body."""
+    def only(self, starts: list[int], ends: list[int]) -> Run:
+        """The records that lie between these bytes of the body, which must rise."""
+        records = [self.body[start:end] for start, end in zip(starts, ends, strict=True)]
+        sources, first, end = [], 0, 0
         for batch, body in self.sources:
-            if start < len(body):
-                return _Fields(memoryview(body)[start:]).record(Head.of(batch))
-            start -= len(body)
-        raise IndexError(start)
+            if own := records[first : bisect_left(starts, end := end + len(body))]:
+                sources.append((_head_for(batch, len(own)), b"".join(own)))
+                first += len(own)
+        return Run(b"".join(records), len(records), sources, self.attributes)
 
     def times_ms(self, places: NDArray[np.int64]) -> NDArray[np.int64]:
         """`places` is what `record_places` gives for the body."""
@@ -97,6 +100,10 @@ class Run(NamedTuple):
         heads = np.array([_HEAD.unpack_from(batch) for batch, _ in self.sources], np.int64)
         _, attributes, first_ms, latest_ms = heads.take(ends.searchsorted(places[:, 0], "right"), 0).T
         return np.asarray(np.where(attributes & _APPEND_TIME, latest_ms, first_ms + places[:, 1]), np.int64)
+
+
+def _head_for(batch: bytes | memoryview, records: int) -> bytes:
+    return bytes(batch[:_COUNT_AT]) + records.to_bytes(4)
 
 
 def _uncompressed(batch: bytes | memoryview, body: bytes | memoryview) -> bytes | memoryview:
@@ -143,8 +150,7 @@ def runs(batch: memoryview, most: int) -> Iterator[Run | Unreadable]:
         while rest or (rest := memoryview(next(pieces, b""))):
             count, size, attributes = sound_records(rest, most, HELD_BYTES)
             if count:
-                own_head = bytes(batch[:_COUNT_AT]) + count.to_bytes(4)
-                yield Run(rest[:size], count, [(own_head, rest[:size])], attributes)
+                yield Run(rest[:size], count, [(_head_for(batch, count), rest[:size])], attributes)
             else:
                 size = _Fields(rest).record_size()
                 if len(rest) < min(size, HELD_BYTES):

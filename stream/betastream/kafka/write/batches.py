@@ -3,7 +3,7 @@
 import struct
 import time
 from collections.abc import Buffer, Iterator, Sequence
-from itertools import count, repeat, takewhile
+from itertools import count, takewhile
 from typing import Any, NamedTuple
 
 import google_crc32c
@@ -15,14 +15,21 @@ _LENGTH_FROM, _CHECKSUM_AT, _CHECKED_FROM = 12, 17, 21
 _NO_EPOCH, _MAGIC, _UNCOMPRESSED = -1, 2, 0
 
 
-def batches_of(values: Sequence[Buffer], most_bytes: int) -> Iterator[BatchBuilder]:
-    """Of records with no key, dated now. No Python statement runs for each."""
-    now_ms = time.time_ns() // 1_000_000
-    while values:
+def batches_of(
+    values: Sequence[Buffer | None],
+    most_bytes: int,
+    keys: Sequence[bytes | None] = (),
+    headers: Sequence[list[Any]] = (),
+    times_ms: Sequence[int] = (),
+) -> Iterator[BatchBuilder]:
+    """By default the records have no key, and are dated now. No Python statement runs for each."""
+    size, start, now_ms = len(values), 0, time.time_ns() // 1_000_000
+    columns = times_ms or [now_ms] * size, keys or [None] * size, values, headers or [[]] * size
+    while start < size:
         batch = BatchBuilder(most_bytes, _UNCOMPRESSED)
-        added = map(batch._builder.append, count(), repeat(now_ms), repeat(None), values, repeat([]))
+        added = map(batch._builder.append, count(), *(column[start:] for column in columns))
         batch._relative_offset = len(list(takewhile(bool, added)))
-        values = values[batch.record_count() :]
+        start += batch.record_count()
         yield batch
 
 

@@ -33,6 +33,7 @@ from betastream.model.tallies import (
     sign_in,
 )
 from betastream.posterior.evidence.counts import Counts, Detail, Ints
+from betastream.posterior.maths.distinct import distinct
 from betastream.runtime.jit import kernel
 
 Facets = list[Rows]
@@ -172,14 +173,6 @@ def _timeline(rows: Rows, as_of_ms: int | None) -> tuple[Ints, Ints, Ints]:
 def _to_steps(times_s: Ints, now_s: int) -> None:
     for at in range(len(times_s)):
         times_s[at] = tallies.timeline_step(times_s[at], now_s)
-
-
-def distinct(values: Ints) -> Ints:
-    """As `np.unique`, in a third of its time on a few values."""
-    values = np.sort(values)
-    is_first = np.ones(len(values), bool)
-    np.not_equal(values[1:], values[:-1], out=is_first[1:])
-    return values[is_first]
 
 
 def _places(arm_ids: list[int], rows: Rows) -> Ints:

@@ -34,8 +34,8 @@ from betastream.model.tallies import (
     sign_in,
 )
 from betastream.posterior.evidence.counts import Ints
-from betastream.posterior.evidence.gather import distinct
 from betastream.posterior.maths.beta import Floats
+from betastream.posterior.maths.distinct import distinct
 from betastream.runtime.jit import kernel
 
 # Sums are [stratum, arm, slot, (weights, their squares)]. The slots are the counts up to LATE, and these.

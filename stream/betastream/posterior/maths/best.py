@@ -12,6 +12,7 @@ import numpy as np
 from numpy.polynomial import legendre
 
 from betastream.posterior.maths.beta import Floats, Shapes
+from betastream.posterior.maths.distinct import distinct
 from betastream.runtime.jit import inlined, kernel, subroutine
 
 _TAIL = 30  # a tail is cut where the log-density has fallen by this much
@@ -71,8 +72,7 @@ def _panel_edges(arms: Floats, crowded: bool) -> Floats:
     edges = np.empty(100 * len(arms))
     while (count := _lay_rings(arms, 8 if crowded else 4, edges)) > len(edges):
         edges = np.empty(count)
-    edges[:count].sort()
-    return edges[: _drop_repeats(edges[:count])]
+    return distinct(edges[:count])
 
 
 @kernel
@@ -111,16 +111,6 @@ def _span(a: float, b: float) -> tuple[float, float]:
     reach = (_TAIL + math.sqrt(_TAIL * (_TAIL + 8 * h))) / (2 * h)
     mode = math.log(a / b)
     return mode - reach, mode + reach
-
-
-@kernel
-def _drop_repeats(edges: Floats) -> int:
-    count = 1
-    for edge in edges:
-        if edge != edges[count - 1]:
-            edges[count] = edge
-            count += 1
-    return count
 
 
 @kernel

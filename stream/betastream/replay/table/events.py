@@ -93,7 +93,7 @@ class TableReader:
                 block, places = events.echoes()
                 batch.parts.append(Part(block, own[places], is_echo=True))
             batch.parts.append(Part(events.block, own[events.rows], Originals(fields, events.rows), weights))
-            batch.rejections.extend(each._replace(index=int(own[each.index])) for each in events.rejections)
+            batch.rejections.extend(each.at(int(own[each.index])) for each in events.rejections)
         return batch
 
     def _columns(self, rows: TableRows) -> dict[str, Any]:

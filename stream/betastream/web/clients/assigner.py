@@ -6,8 +6,9 @@ such claim stands until the assignment has come round through Kafka. So no two s
 
 import asyncio
 import time
-from typing import Literal, NamedTuple, get_args
+from typing import Literal, get_args
 
+import msgspec
 from xxhash import xxh3_128_digest
 
 from betastream.client.draw import Choice
@@ -24,7 +25,7 @@ _GIVEN = {source: metrics.ASSIGNMENTS.labels(source) for source in get_args(Sour
 _NO_ANSWER = Found(is_behind=True)
 
 
-class Given(NamedTuple):
+class Given(msgspec.Struct, gc=False):
     arm: str
     source: Source
     probability: float | None = None
@@ -50,7 +51,7 @@ class Assigner:
         unit, other = xxh3_128_digest(key), _others(visitor)
         fresh = plan.offer.choose(key)
         claim = _claim(fresh)
-        own = await self._find(Find(unit, [name], None if other else claim))
+        own = await self._directory.ask(Find(unit, [name], None if other else claim)) or _NO_ANSWER
         held, is_unsure = own.arms.get(name), own.is_behind
         if held is None and name not in own.left and (other or own.links):
             linked, is_behind = await self._through_links([*own.links, *other], [name])

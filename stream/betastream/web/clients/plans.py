@@ -1,7 +1,6 @@
 """Each experiment's allocation, read from its snapshot when a client first needs it."""
 
 import asyncio
-from typing import NamedTuple
 
 import msgspec
 
@@ -13,7 +12,7 @@ from betastream.web.store import LatestSnapshots, Stored
 _decode = msgspec.json.Decoder(Snapshot).decode
 
 
-class Plan(NamedTuple):
+class Plan(msgspec.Struct, gc=False):
     experiment: str
     snapshot: Snapshot
     offer: Offer
@@ -24,7 +23,8 @@ class Plans:
         self._store, self._caught_up = store, caught_up
 
     async def of(self, experiment: str, must_declare: bool = True) -> Plan:
-        await self._ready()
+        if not self._caught_up.is_set():
+            await self._ready()
         stored = self._store.snapshots.get(experiment)
         if stored is None:
             raise Refusal(404, f"there is no experiment named {experiment[:300]!r}")

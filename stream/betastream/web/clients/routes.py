@@ -23,9 +23,6 @@ from betastream.web.lookup.directory import Directory
 from betastream.web.options import HttpOptions
 from betastream.web.replies import Refusal, json_reply, tagged_reply
 
-API_PATHS = frozenset(["/api/assign", "/api/events", "/api/allocation"])
-"""Those under /api that give no results."""
-
 _PREFLIGHT = {
     hdrs.ACCESS_CONTROL_ALLOW_METHODS: "GET, POST",
     hdrs.ACCESS_CONTROL_ALLOW_HEADERS: "Authorization, Content-Type, If-None-Match, *",

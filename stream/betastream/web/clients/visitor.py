@@ -1,6 +1,6 @@
 """The unit that a request asks about, held to the rules of an event so that what we log is counted."""
 
-from typing import NamedTuple
+import msgspec
 
 from betastream.decode.fields.placeholders import PLACEHOLDERS
 from betastream.decode.rejections import quote
@@ -8,7 +8,7 @@ from betastream.model import limits
 from betastream.web.replies import Refusal
 
 
-class Visitor(NamedTuple):
+class Visitor(msgspec.Struct, gc=False):
     unit: str
     group: str | None
     same_as: str | None

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections import Counter
 from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 from aiokafka import TopicPartition
 
 from betastream.decode.decoder import Decoded, Decoder, SchemasNeeded
+from betastream.decode.packed import pick
 from betastream.decode.rejections import Rejection, quote
 from betastream.errors import BetastreamError
 from betastream.kafka.fetch.batches import Chunk
@@ -40,7 +42,7 @@ class Reader:
     async def read(self, partition: TopicPartition, chunk: Chunk, read_ms: int) -> list[Block]:
         for record, reason, detail, unread_bytes in chunk.unreadable:
             metrics.EVENTS.labels("unknown", "rejected").inc()
-            await self._reject(record, partition, Rejection(0, reason, detail), read_ms, unread_bytes)
+            await self._reject([(record, Rejection(0, reason, detail))], partition, read_ms, unread_bytes)
         if partition.topic != self._context.topics.resent:
             return await self._read(partition.topic, chunk, partition, read_ms)
         blocks = []
@@ -63,9 +65,8 @@ class Reader:
             decoded.reject("unknown", [Rejection(0, "malformed", detail)] * len(records))
         for labels, count in decoded.tally.items():
             metrics.EVENTS.labels(*labels).inc(count)
-        rejected = {rejection.index: records[rejection.index] for rejection in decoded.rejections}
-        for rejection in decoded.rejections:
-            await self._reject(rejected[rejection.index], partition, rejection, read_ms)
+        rejected = pick(records, [rejection.index for rejection in decoded.rejections])
+        await self._reject(list(zip(rejected.values(), decoded.rejections, strict=True)), partition, read_ms)
         for indexes, cells in decoded.lost if topic == partition.topic else ():  # those resent were counted
             self._rejections.note(partition, [rejected[index].offset for index in indexes], cells)
         return decoded.blocks
@@ -87,14 +88,18 @@ class Reader:
                 fetching.result()
 
     async def _reject(
-        self, record: Any, partition: TopicPartition, rejection: Rejection, now_ms: int, unread_bytes: int = 0
+        self, rejected: list[tuple[Any, Rejection]], where: TopicPartition, now_ms: int, unread_bytes: int = 0
     ) -> None:
-        letters, where = self._letters, (partition.topic, partition.partition)
-        await letters.send(dead_letter(record, *where, rejection, letters.letter_bytes, unread_bytes))
-        metrics.DEAD_LETTERS.labels(rejection.reason).inc()
-        if abs(now_ms - self._logged_ms.get(rejection.reason, 0)) >= _LOG_REJECTIONS_MS:
-            self._logged_ms[rejection.reason] = now_ms
-            log.warning(
-                "rejected %s, partition %d, offset %d: %s (one a minute is logged; all are in %s)",
-                *(*where, record.offset, rejection.detail, self._context.topics.dead_letters),
-            )
+        (topic, partition), most_bytes = where, self._letters.letter_bytes
+        await self._letters.send(
+            dead_letter(record, topic, partition, why, most_bytes, unread_bytes) for record, why in rejected
+        )
+        for reason, count in Counter(why.reason for _, why in rejected).items():
+            metrics.DEAD_LETTERS.labels(reason).inc(count)
+            if abs(now_ms - self._logged_ms.get(reason, 0)) >= _LOG_REJECTIONS_MS:
+                self._logged_ms[reason] = now_ms
+                record, why = next(each for each in rejected if each[1].reason == reason)
+                log.warning(
+                    "rejected %s, partition %d, offset %d: %s (one a minute is logged; all are in %s)",
+                    *(topic, partition, record.offset, why.detail, self._context.topics.dead_letters),
+                )

@@ -25,13 +25,17 @@ class ReportSchedule:
         return Round(self._level, None)
 
     def next_round(self, now_s: float, has_news: bool, is_asked: bool, is_behind: bool) -> Round | None:
-        """One that is returned counts as sent. A request to resend is answered only in full."""
+        """One that is returned counts as sent.
+
+        Nothing is published until a request to resend is answered, so that goes in full, in a backlog too.
+        """
         pacing = self._pacing
         if is_behind:
             self._behind_at_s = now_s
         if not (has_news or is_asked or now_s - self._sent_at_s > pacing.heartbeat_s):
             return None
-        allowance = self._behind if now_s - self._behind_at_s < pacing.quiet_s else self._level
+        is_settling = now_s - self._behind_at_s < pacing.settling_s
+        allowance = self._behind if is_settling and not is_asked else self._level
         if allowance.available(now_s):
             due = Round(allowance, None)
         elif not is_asked and self._busiest.available(now_s):

@@ -1,6 +1,5 @@
 """Which experiment's snapshot to make next, when there is not time for all."""
 
-import heapq
 from collections import deque
 from itertools import chain, islice
 
@@ -32,7 +31,7 @@ class Agenda:
         if not self._round or now_ms - self._planned_ms > _ROUND_MS:
             self._planned_ms = now_ms
             oldest = list(islice(self._changes, _ROUND))
-            busiest = heapq.nlargest(_ROUND, self._changes, key=self._changes.__getitem__)
+            busiest = sorted(self._changes, key=self._changes.__getitem__, reverse=True)[:_ROUND]
             self._round = deque(dict.fromkeys(chain.from_iterable(zip(busiest, oldest, strict=True))))
         experiment = self._round.popleft()
         return experiment, self._changes.pop(experiment)

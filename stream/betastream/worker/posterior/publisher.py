@@ -160,7 +160,7 @@ class Publisher:
                     passed_over += 1
                 elif not is_put_off or name in self.ledger.unassessed or self.ledger.has_expired(name):
                     is_quiet = changes < pacing.busy_changes and not is_put_off
-                    is_crowded_out = is_quiet and len(self.agenda) > pacing.crowd
+                    is_crowded_out = is_quiet and self.waiting > pacing.crowd
                     self._making[name] = self._remake(name, now_ms, is_crowded_out)
                     yield self._step(name)
             turns -= 1
