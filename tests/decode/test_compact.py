@@ -4,6 +4,7 @@ import random
 
 import msgspec
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from betastream.decode.fields.compact import Compact
@@ -12,6 +13,7 @@ from betastream.decode.json.shapes import Shape
 from betastream.model import limits
 from betastream.model.facts import hash_units
 from betastream.model.times import read_time_lines, read_times
+from betastream.replay.read import cells
 
 EDGES = [
     sign * (2**bits + step)
@@ -77,6 +79,21 @@ def test_ids_get_the_hashes_that_are_stored(seed):
         assert np.array_equal(
             hashes[holds == AN_ID], hash_units([each or "" for each in texts])[holds == AN_ID]
         )
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_any_slice_of_an_arrow_column_holds_the_same_texts(seed):
+    rng = random.Random(seed)
+    texts = [rng.choice([None, *(rng.choice("aé😀") * size for size in LENGTHS[:-1])]) for _ in range(300)]
+    for start, end in [(0, 0), (0, 300), *(sorted(rng.sample(range(301), 2)) for _ in range(10))]:
+        column, wanted = cells.compact(pa.array(texts, pa.string())[start:end]), texts[start:end]
+        assert list(column) == [column[row] for row in range(len(column))] == wanted
+        assert all(map(np.array_equal, read_ids(column), read_ids(wanted), strict=True))
+
+
+def test_an_arrow_column_that_is_not_utf8_is_refused():
+    with pytest.raises(pa.ArrowInvalid, match="UTF8"):
+        cells.compact(pa.array([b"\xff"]).view(pa.string()))
 
 
 def test_times_are_those_of_a_list():

@@ -41,6 +41,7 @@ from betastream.model import limits
 from betastream.model.facts import ABSENT, ROW, Block, apart
 from betastream.model.routing import select
 from betastream.model.tallies import Rows
+from betastream.runtime.jit import read_only
 
 # Cells are also coarsened once they are this old, so that a small experiment need not wait for a large.
 _COARSEN_MS, _COARSEN_MS_A_CELL = 600_000, 1
@@ -168,8 +169,7 @@ class Shard:
             rest = np.delete(np.arange(len(facts)), barred)
             fates[rest] = self._add(select(block, rest), fates[rest], outbox)
             return fates
-        facts = facts.view()
-        facts.flags.writeable = False  # as those from Kafka are, so that one compiled kernel serves all
+        facts = read_only(facts)
         if self.runs:
             keys, store = np.empty(len(facts), np.int64), self.store
             self.load(keys[: absent_units(store.slots, store.entries, facts, keys)])

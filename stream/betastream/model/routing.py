@@ -16,7 +16,7 @@ from betastream.model.facts import (
     apart,
     with_versions,
 )
-from betastream.runtime.jit import kernel
+from betastream.runtime.jit import kernel, read_only
 
 
 def shard_of(unit_high: NDArray[np.uint64], shards: int) -> NDArray[np.uint16]:
@@ -52,9 +52,7 @@ def select(block: Block, rows: NDArray[np.intp] | None = None) -> Block:
 
 
 def _select(source: Facts, versions: Facts, names: list[str], rows: NDArray[np.intp]) -> Block:
-    source = np.ascontiguousarray(source).view()
-    source.flags.writeable = False  # as those from Kafka are, so that one compiled kernel serves all
-    facts = np.empty(len(rows), FACT)
+    source, facts = read_only(np.ascontiguousarray(source)), np.empty(len(rows), FACT)
     used = np.zeros(min(3 * len(rows) + 1, len(names)), np.int32)
     count = _copy(source, rows, facts, np.zeros(len(names), np.int32), used)
     if len(versions):

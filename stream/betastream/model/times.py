@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from betastream.runtime.interpreting import interpreting
-from betastream.runtime.jit import inlined, kernel
+from betastream.runtime.jit import inlined, kernel, read_only
 
 NO_TIME = -(1 << 62)
 NOT_A_TIME = NO_TIME + 1
@@ -49,9 +49,7 @@ def read_time(value: Any) -> int:
 
 def read_time_lines(text: _Text, count: int) -> NDArray[np.int64]:
     """The same, from so many lines of JSON."""
-    text, times_ms = text.view(), np.empty(count, np.int64)
-    text.flags.writeable = False  # so that one compiled kernel serves all
-    _read_lines(text, times_ms)
+    _read_lines(read_only(text), times_ms := np.empty(count, np.int64))
     return times_ms
 
 

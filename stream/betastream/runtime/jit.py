@@ -14,6 +14,7 @@ import numpy as np
 from llvmlite import ir
 from numba.core import event
 from numba.extending import intrinsic, register_jitable
+from numpy.typing import NDArray
 from xxhash import xxh3_64_hexdigest
 
 F = TypeVar("F", bound=Callable[..., object])
@@ -73,6 +74,13 @@ def inlined[F: Callable[..., object]](function: F) -> F:
 def widened(field: Any) -> int:
     """A narrow integer as 64 bits. Numba compiles a subroutine again for each width that it is given."""
     return int(np.int64(field))
+
+
+def read_only[A: NDArray[Any]](array: A) -> A:
+    """Numba would compile a kernel twice for an array that is writable at one call and not at the next."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
 
 
 def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:

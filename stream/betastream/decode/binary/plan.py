@@ -21,6 +21,7 @@ from betastream.decode.json.shapes import Columns, Keys
 from betastream.decode.packed import Values
 from betastream.decode.rejections import Reason, Rejection
 from betastream.model import limits
+from betastream.runtime.jit import read_only
 
 _FAULTS: dict[int, tuple[Reason, str]] = {
     reading.BROKEN: ("malformed", "it is cut short, or is something else"),
@@ -108,8 +109,7 @@ class Plan:
 
     def read(self, values: Values, skip: int) -> Table:
         """Each body starts `skip` bytes into its value."""
-        data, sizes = values.data.view(), values.sizes
-        data.flags.writeable = False  # so that one compiled kernel serves all
+        data, sizes = read_only(values.data), values.sizes
         stack = np.empty((limits.NESTING, 3), np.int64)
         rows, room = reading.NO_ROOM, len(values) + 1
         while rows == reading.NO_ROOM:  # a value may be an array of events

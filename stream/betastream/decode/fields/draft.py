@@ -103,7 +103,7 @@ class Draft:
     def read_times(self, record_times_ms: RecordTimes, now_ms: int) -> Mask:
         """Returns which rows state no time of their own."""
         dated = self.has("timestamp")
-        times_ms = _times(self._columns["timestamp"]) if dated else np.full(self.count, NO_TIME)
+        times_ms = times_of(self._columns["timestamp"]) if dated else np.full(self.count, NO_TIME)
         self._expect(times_ms == NOT_A_TIME, "timestamp", "an ISO 8601 time or an epoch number")
         unstated: Mask = (times_ms == NO_TIME) & self.wanted
         if np.count_nonzero(unstated):
@@ -176,7 +176,7 @@ class Draft:
             self.faults.setdefault(row, fault)
 
 
-def _times(column: Any) -> NDArray[np.int64]:
+def times_of(column: Any) -> NDArray[np.int64]:
     lines = column.json_lines() if isinstance(column, Compact) else None
     return read_times(column) if lines is None else read_time_lines(lines, len(column))
 

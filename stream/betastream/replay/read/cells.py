@@ -6,7 +6,7 @@ What cannot be read is passed on as it stands, for those rules to reject.
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
@@ -16,6 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from betastream.decode.fields.compact import Compact
 from betastream.decode.fields.repeats import Repeats
 from betastream.decode.rejections import quote
 
@@ -45,6 +46,16 @@ def values(column: pa.Array) -> pa.Array:
     return _without(column, _NO_VALUE)
 
 
+def compact(column: pa.Array) -> Compact:
+    """Of text, with no object made for a cell."""
+    if not len(column):
+        return Compact.of([])
+    column.validate(full=True)
+    _, offsets, text = column.buffers()
+    edges = np.frombuffer(offsets, np.int32, len(column) + 1, 4 * column.offset)
+    return Compact.of_texts(np.frombuffer(text or b"", np.uint8), edges, np.asarray(column.is_null()))
+
+
 def distinct(column: pa.Array) -> Repeats:
     return _each(column, str)
 
@@ -65,15 +76,14 @@ def groups(column: pa.Array) -> Repeats:
     return _each(column, lambda cell: cell or None)
 
 
-def units(column: pa.Array) -> list[Any]:
+def units(column: pa.Array) -> Sequence[Any]:
     """Ids that were exported as numbers, such as 42.0 and 1e+05, get their digits back."""
     column = _without(column, _ABSENT)
     if pc.any(pc.ends_with(column, ".0")).as_py():
         column = pc.replace_substring_regex(column, r"^(-?\d+)\.0$", r"\1")
-    found: list[Any] = column.to_pylist()
     if b"+" in bytes(column.buffers()[2] or b""):
-        return [_digits(unit) if unit and _EXPONENT.fullmatch(unit) else unit for unit in found]
-    return found
+        return [_digits(unit) if unit and _EXPONENT.fullmatch(unit) else unit for unit in column.to_pylist()]
+    return compact(column)
 
 
 def flags(column: pa.Array) -> Repeats:

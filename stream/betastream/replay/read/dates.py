@@ -1,7 +1,7 @@
 """Respells the dates of spreadsheets and statistics packages as ISO 8601. It never guesses."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
 from typing import Any, Literal
 
@@ -9,8 +9,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from betastream.decode.fields.draft import times_of
 from betastream.errors import BetastreamError
-from betastream.model.times import NO_TIME, NOT_A_TIME, are_days, read_times
+from betastream.model.times import NO_TIME, NOT_A_TIME, are_days
 from betastream.replay.read import cells
 from betastream.replay.read.headings import TableRows
 from betastream.replay.read.spellings import Order, Spelling, read_day, spelling_of
@@ -72,7 +73,7 @@ class Dates:
             texts, times_ms = self._read_texts(role, rows)
             unread = np.flatnonzero(times_ms == NOT_A_TIME).tolist()
             has_days = role == "outcome_time" and are_days(texts, times_ms).any()
-            columns[role] = texts if unread or has_days else times_ms
+            columns[role] = list(texts) if unread or has_days else times_ms
             odd += [(role, row) for row in unread]
         lines = {columns[role][row]: rows.lines[row] for role, row in reversed(odd)}
         spelled = {text: spelling for text in lines if (spelling := spelling_of(text))}
@@ -84,12 +85,13 @@ class Dates:
             columns[role][row] = respelled.get(columns[role][row], columns[role][row])
         return columns
 
-    def _read_texts(self, role: str, rows: TableRows) -> tuple[list[Any], NDArray[np.int64]]:
-        texts = written = cells.values(rows.columns[role]).to_pylist()
+    def _read_texts(self, role: str, rows: TableRows) -> tuple[Sequence[Any], NDArray[np.int64]]:
+        texts: Sequence[Any]
+        texts = written = cells.compact(cells.values(rows.columns[role]))
         if self._style in (*_ORIGINS, "year-first"):
             respelled = {text: self._from_number(text) for text in set(texts) if text}
             texts = list(map(respelled.get, texts))
-        times_ms = read_times(texts)
+        times_ms = times_of(texts)
         if role in self._unchecked and len(read := np.flatnonzero(times_ms > NOT_A_TIME)):
             self._unchecked.remove(role)
             earliest = read[times_ms[read].argmin()]

@@ -1,6 +1,6 @@
 """Turns the rows of a table into facts: one event a row, one unit a row, or a row for many units."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,7 @@ from betastream.replay.row_report import NO_OUTCOME, RowReport
 from betastream.replay.table.counts import Counts, representatives, without_frequencies
 from betastream.replay.table.layout import Holds, Layout
 
-_READERS: dict[str, Callable[[pa.Array], list[Any] | Repeats]] = {
+_READERS: dict[str, Callable[[pa.Array], Sequence[Any] | Repeats]] = {
     **dict.fromkeys(IDS, cells.units),
     "group": cells.groups,
     "probability": cells.probabilities,
