@@ -13,7 +13,7 @@ from betastream.decode.json.shapes import Shape
 from betastream.model import limits
 from betastream.model.facts import hash_units
 from betastream.model.times import read_time_lines, read_times
-from betastream.replay.read import cells
+from betastream.replay.read.texts import compact
 
 EDGES = [
     sign * (2**bits + step)
@@ -86,14 +86,14 @@ def test_any_slice_of_an_arrow_column_holds_the_same_texts(seed):
     rng = random.Random(seed)
     texts = [rng.choice([None, *(rng.choice("aé😀") * size for size in LENGTHS[:-1])]) for _ in range(300)]
     for start, end in [(0, 0), (0, 300), *(sorted(rng.sample(range(301), 2)) for _ in range(10))]:
-        column, wanted = cells.compact(pa.array(texts, pa.string())[start:end]), texts[start:end]
+        column, wanted = compact(pa.array(texts, pa.string())[start:end]), texts[start:end]
         assert list(column) == [column[row] for row in range(len(column))] == wanted
         assert all(map(np.array_equal, read_ids(column), read_ids(wanted), strict=True))
 
 
 def test_an_arrow_column_that_is_not_utf8_is_refused():
     with pytest.raises(pa.ArrowInvalid, match="UTF8"):
-        cells.compact(pa.array([b"\xff"]).view(pa.string()))
+        compact(pa.array([b"\xff"]).view(pa.string()))
 
 
 def test_times_are_those_of_a_list():

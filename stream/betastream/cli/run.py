@@ -1,5 +1,6 @@
 """`betastream run`."""
 
+import gc
 import os
 import re
 import resource
@@ -67,6 +68,8 @@ def command(
     accept_gaps: bool,
 ) -> None:
     """Run a worker. Start more copies to scale."""
+    # What the imports make lives as long as we do, and what events make is freed by reference counts.
+    gc.set_threshold(200_000, 20, 20)
     from betastream.worker.join.folder import default_data
     from betastream.worker.join.memory import default_budget
     from betastream.worker.logs import start_logging

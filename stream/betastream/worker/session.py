@@ -73,7 +73,11 @@ class Session:
         """In the order of the flow, so that each stage passes on what the one before gave it."""
         for stage, task in self._stages:
             stage.stop()
-            await self._until(task)
+            try:
+                await self._until(task)
+            except asyncio.CancelledError:
+                log.error("a stage has not stopped in time:\n%s", asyncio.format_call_graph(task))
+                raise
 
     async def abandon(self) -> None:
         """Drop what the stages were doing. Their clients may not close until Kafka answers."""
@@ -149,9 +153,7 @@ class Session:
                 health.progress(stage)
             self._stages = [(stage, self._spawn(stage.run())) for stage in stages]
             self._spawn(ingest.ticks.run())
-            # What start-up made lives as long as we do, and what events make is freed by reference counts.
-            gc.freeze()
-            gc.set_threshold(200_000, 20, 20)
+            gc.freeze()  # what start-up made need not be looked through again
             log.info("counting as %s; the dashboard is at http://%s", topics.name, settings.http.address)
             await self._check_control(context)
 

@@ -47,5 +47,5 @@ def warm_up() -> None:
     values_as_lines(b"", 0)
     sound_records(b"", 0, 0)
     record_places(b"", 0)
-    decoder.decode_text("outcomes", b'{"unit":"u","success":"?","timestamp":1}\n', 1 << 41)
+    decoder.decode_text("outcomes", b'{"unit":"null","success":"?","timestamp":1}\n', 1 << 41)
     plan_avro(['{"type":"map","values":"string"}'], [("a",)]).read(Values.of([b"\2\2a\2b\0"]), 0)

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from betastream.decode.fields import messagepack as pack
 from betastream.decode.fields.messagepack import Bytes, are_same, end_of, head, word
-from betastream.runtime.jit import kernel, read_only, widened
+from betastream.runtime.jit import kernel, widened
 from betastream.runtime.words import Words, copy, words_of
 
 Places = NDArray[np.int32]
@@ -35,14 +35,6 @@ class Compact(Sequence[Any]):
         """Raises OverflowError for an integer of more than 64 bits."""
         data, starts = _padded([_encoder.encode(values)]), np.empty(len(values), np.int32)
         _find_items(data, starts)
-        return cls(data, starts)
-
-    @classmethod
-    def of_texts(cls, text: Bytes, edges: Places, is_absent: NDArray[np.bool_]) -> Compact:
-        """Each row's UTF-8 lies in `text` between its edge and the next."""
-        size = int(edges[-1] - edges[0]) + pack.LONG_HEAD_BYTES * len(is_absent) + pack.SPARE_BYTES
-        data, starts = np.zeros(size, np.uint8), np.empty(len(is_absent), np.int32)
-        _put_texts(read_only(text), read_only(edges), read_only(is_absent), data, starts)
         return cls(data, starts)
 
     def __len__(self) -> int:
@@ -103,21 +95,6 @@ def fields_of(batches: Iterable[list[msgspec.Struct]], keys: list[str], count: i
 
 def _padded(parts: list[bytes]) -> Bytes:
     return np.frombuffer(bytearray().join([*parts, bytes(pack.SPARE_BYTES)]), np.uint8)
-
-
-@kernel
-def _put_texts(text: Bytes, edges: Places, is_absent: Any, data: Bytes, starts: Places) -> None:
-    at = widened(0)
-    for row in range(len(starts)):
-        starts[row] = at
-        if is_absent[row]:
-            data[at], at = pack.NIL, at + 1
-            continue
-        own = text[edges[row] : edges[row + 1]]
-        at = pack.put_long_head(data, at, pack.TEXT_32, len(own))
-        copied, at = data[at:], at + len(own)
-        for place in range(len(own)):
-            copied[place] = own[place]
 
 
 @kernel

@@ -16,9 +16,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from betastream.decode.fields.compact import Compact
 from betastream.decode.fields.repeats import Repeats
 from betastream.decode.rejections import quote
+from betastream.replay.read.texts import compact
 
 _ABSENT = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "NULL", "\\N"]
 # These could be real names, but not real times, numbers or answers.
@@ -44,16 +44,6 @@ def likeness(text: str) -> str:
 def values(column: pa.Array) -> pa.Array:
     """With null for each cell that says that it has no value."""
     return _without(column, _NO_VALUE)
-
-
-def compact(column: pa.Array) -> Compact:
-    """Of text, with no object made for a cell."""
-    if not len(column):
-        return Compact.of([])
-    column.validate(full=True)
-    _, offsets, text = column.buffers()
-    edges = np.frombuffer(offsets, np.int32, len(column) + 1, 4 * column.offset)
-    return Compact.of_texts(np.frombuffer(text or b"", np.uint8), edges, np.asarray(column.is_null()))
 
 
 def distinct(column: pa.Array) -> Repeats:

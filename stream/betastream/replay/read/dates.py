@@ -15,6 +15,7 @@ from betastream.model.times import NO_TIME, NOT_A_TIME, are_days
 from betastream.replay.read import cells
 from betastream.replay.read.headings import TableRows
 from betastream.replay.read.spellings import Order, Spelling, read_day, spelling_of
+from betastream.replay.read.texts import compact
 
 Style = Order | Literal["serial", "sas", "epoch"]
 
@@ -87,7 +88,7 @@ class Dates:
 
     def _read_texts(self, role: str, rows: TableRows) -> tuple[Sequence[Any], NDArray[np.int64]]:
         texts: Sequence[Any]
-        texts = written = cells.compact(cells.values(rows.columns[role]))
+        texts = written = compact(cells.values(rows.columns[role]))
         if self._style in (*_ORIGINS, "year-first"):
             respelled = {text: self._from_number(text) for text in set(texts) if text}
             texts = list(map(respelled.get, texts))
