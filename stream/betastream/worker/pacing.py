@@ -38,7 +38,7 @@ class Pacing(msgspec.Struct, frozen=True, kw_only=True):
     """Between rounds of small jobs, in any stage."""
     edits_s: float = 0.25
     """Between looks at the definitions file. An edit takes two, and `serve` must be quick."""
-    behind_records: int = 50_000
+    behind_events: int = 50_000
     """With more than these unread, a worker is behind, and chores get the smaller of their two shares."""
 
     # Ingest
@@ -134,6 +134,8 @@ class Pacing(msgspec.Struct, frozen=True, kw_only=True):
     snapshots_behind: Share = Share(0.03, burst_s=0.03)
     slice_s: float = 0.005
     """For making snapshots, before the other stages get a turn."""
+    crowded_slice_s: float = 0.025
+    """In its place for a `crowd`, where sending each slice would cost half as much as making it."""
     retry_s: float = 0.03
     """For snapshots that could not be made just now."""
     posterior_stragglers_s: float = 0.05
@@ -141,6 +143,8 @@ class Pacing(msgspec.Struct, frozen=True, kw_only=True):
     knock_s: float = 0.2
     """Faust's restore of the table can wait 1.5 s behind a fetch of tallies. Any record ends that."""
     ask_again_s: float = 3
+    ask_again_behind_s: float = 9
+    """In a backlog a large answer takes seconds to come, and each request costs another."""
     silence_s: float = 3
     deaf_s: float = 9
     """A partition that has not heard even its own knocks for this long is not making progress."""
@@ -188,7 +192,7 @@ class Pacing(msgspec.Struct, frozen=True, kw_only=True):
     """For saving everything, when told to stop."""
 
     def is_behind(self, backlog: int) -> bool:
-        return backlog > self.behind_records
+        return backlog > self.behind_events
 
     def ingest_pause_s(self, wall_s: float, is_alone: bool, only_conversions: bool) -> float:
         """How long records gather once ingest has caught up.

@@ -20,3 +20,9 @@ def test_a_missing_shard_is_borne_for_a_while_but_only_once_all_have_been_heard(
     assert listening.is_ready(2, is_whole=True)
     assert [listening.is_ready(now, is_whole=False) for now in (3, 101, 103)] == [True, True, False]
     assert listening.is_ready(104, is_whole=True)
+
+
+def test_the_shards_are_asked_at_once_and_then_less_often_in_a_backlog():
+    for is_behind, times in ((False, [0, 4, 8]), (True, [0, 10])):
+        listening = Listening(Pacing(ask_again_s=3, ask_again_behind_s=9), 0)
+        assert [now for now in range(12) if listening.take_turn_to_ask(now, is_behind)] == times

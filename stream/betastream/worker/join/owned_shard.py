@@ -68,16 +68,18 @@ class OwnedShard:
         self._is_level |= progress.position >= self.reports_from and shard.closed_ms == shard.clock_ms
         return self._is_level and progress.position >= self.reports_from
 
-    def take(self, record: Any) -> None:
+    def take(self, record: Any) -> int:
+        """Returns how many facts it held."""
         content = stored.decode(record.value, FactsRecord, self._context.topics.facts)
         fates = self.progress.take(content, record.offset, record.timestamp, self._passing.outbox)
         if fates is None:
-            return
+            return 0
         for counter, count in zip(_FATES, np.bincount(fates).tolist(), strict=False):
             counter.inc(count)
         if len(new := np.flatnonzero(fates == STORED)):
             self._saver.add(select(content.block, new))
             self.unreported_since_ms = self.unreported_since_ms or content.read_ms
+        return len(fates)
 
     def is_save_due(self, now_s: float, is_behind: bool) -> bool:
         return self._context.pacing.is_save_due(now_s, self.saved_at_s, self._saver.unsaved_facts, is_behind)

@@ -53,7 +53,8 @@ class Join:
     def __init__(self, context: Context, memory: Memory, data: Path) -> None:
         self._context, self._pacing, self._memory, self._data = context, context.pacing, memory, data
         self.backlog = 0
-        """Records that it has yet to read."""
+        """Roughly, the facts that it has yet to read."""
+        self._facts_a_record = 1
         self.owns_every_shard = True
         self._stopping = False
         self._assigned: set[int] = set()
@@ -324,15 +325,15 @@ class Join:
                 if fetch.start != owned.progress.position:
                     self._group.consumer.seek(partition, owned.progress.position)
                     continue
-                for record in fetch.records():
-                    owned.take(record)
+                if sizes := list(map(owned.take, fetch.records())):
+                    self._facts_a_record = max(*sizes, 1)
                 self._reporting.note_news()
                 await asyncio.sleep(0)  # so that a request for an arm need not wait for every shard
             if first_at_s is None and not (self.owns_every_shard or self.backlog):
                 await asyncio.sleep(self._pacing.join_pause_s(time.time()))
             first_at_s = first_at_s or time.monotonic()
-        self.backlog = self._group.lag(self._positions)
-        metrics.LAG.labels("join").set(self.backlog)
+        metrics.LAG.labels("join").set(records := self._group.lag(self._positions))
+        self.backlog = records * self._facts_a_record
 
     async def _note_progress(self) -> None:
         """Every shard gets a tick each second. One that does not is stuck, unless its log has stopped too."""

@@ -2,13 +2,19 @@
 
 import math
 
-from betastream.worker.pacing import Every, Pacing
+from betastream.worker.pacing import Pacing
 
 
 class Listening:
     def __init__(self, pacing: Pacing, now_s: float) -> None:
         self._pacing, self._heard_at_s, self._whole_at_s = pacing, now_s, -math.inf
-        self.asking = Every(pacing.ask_again_s)
+        self._asked_at_s = -math.inf
+
+    def take_turn_to_ask(self, now_s: float, is_behind: bool) -> bool:
+        wait_s = self._pacing.ask_again_behind_s if is_behind else self._pacing.ask_again_s
+        if is_due := now_s - self._asked_at_s > wait_s:
+            self._asked_at_s = now_s
+        return is_due
 
     def note_record(self, now_s: float) -> None:
         self._heard_at_s = now_s

@@ -195,9 +195,11 @@ class Posterior:
         waiting = {n: p.publisher for n, p in self._partitions.items() if p.publisher.waiting}
         if not waiting or not allowance.available(time.monotonic()):
             return [], False
-        publications = []
+        publications, pacing = [], self._pacing
+        is_crowded = any(len(publisher.agenda) > pacing.crowd for publisher in waiting.values())
         with allowance.spending():
-            deadline, time_ms = time.monotonic() + self._pacing.slice_s, now_ms()
+            deadline = time.monotonic() + (pacing.crowded_slice_s if is_crowded else pacing.slice_s)
+            time_ms = now_ms()
             for turn in zip_longest(*(publisher.changes(time_ms) for publisher in waiting.values())):
                 publications += [(number, made) for number, made in zip(waiting, turn, strict=True) if made]
                 if time.monotonic() > deadline:
@@ -236,8 +238,9 @@ class Posterior:
 
     async def _do_chores(self, now_s: float) -> None:
         context, partitions = self._context, dict(self._partitions)
+        is_behind = context.workload().is_behind
         for number, partition in partitions.items():
-            if partition.publisher.ledger.lacking and partition.listening.asking.take_turn(now_s):
+            if partition.publisher.ledger.lacking and partition.listening.take_turn_to_ask(now_s, is_behind):
                 await self._ask(number, partition)
             if partition.listening.is_silent(now_s):
                 await self._knock(number)  # if this comes back, the silence is the shards' and not ours
