@@ -6,16 +6,20 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.lock
 # With NUMBA_BOUNDSCHECK=1, the loops are compiled apart, with every index checked.
 COMPILED := .venv/compiled$(NUMBA_BOUNDSCHECK)
+# Tests that use Kafka mostly wait for it, so three run at once.
+PYTEST := $(BIN)/pytest --numprocesses 3 --dist loadfile --durations 15
 
-.PHONY: demo test test-bounds lint setup lock
+.PHONY: demo test test-thorough test-bounds lint setup lock
 
 # SECONDS=N ends it by itself.
 demo: $(COMPILED)
 	@exec $(BIN)/betastream demo $(if $(SECONDS),--seconds $(SECONDS))
 
-# Tests that use Kafka mostly wait for it, so three run at once.
 test: $(COMPILED) .venv/installed-dev
-	$(BIN)/pytest --numprocesses 3 --dist loadfile --durations 15
+	$(PYTEST) -m 'not thorough'
+
+test-thorough: $(COMPILED) .venv/installed-dev
+	$(PYTEST)
 
 test-bounds:
 	NUMBA_BOUNDSCHECK=1 $(MAKE) test

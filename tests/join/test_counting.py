@@ -6,6 +6,7 @@ from betastream.definitions.reader import parse_definitions
 from betastream.engine import Engine
 from tests import generate, reference
 from tests.feeding import any_room, blocks_of
+from tests.seeds import batches, some_of
 
 
 def count(scenario, rng):
@@ -29,28 +30,29 @@ def test_worked_cases_hold_in_any_order_on_any_number_of_shards(case):
         assert generate.pick(count(case.until_as_of(), random.Random(seed)), case.expect) == case.expect
 
 
-@pytest.mark.parametrize("seeds", [range(start, start + 50) for start in range(0, 250, 50)], ids=str)
+@pytest.mark.parametrize("seeds", batches(250, 25), ids=str)
 def test_counts_depend_only_on_the_set_of_events(seeds):
     for seed in seeds:
         scenario = generate.scenario(seed)
         assert count(scenario, random.Random(seed)) == scenario.counts(), f"seed {seed}"
 
 
-@pytest.mark.parametrize("hubs", [False, True])
-def test_so_do_counts_through_links_and_after_erasures(hubs):
-    for seed in range(25 if hubs else 90):
-        scenario = generate.with_links(generate.scenario(seed), seed, hubs)
+@pytest.mark.parametrize("seeds", batches(120, 30), ids=str)
+def test_so_do_counts_through_links_and_after_erasures(seeds):
+    for seed in seeds:
+        scenario = generate.with_links(generate.scenario(seed), seed, hubs=seed % 5 == 0)
         assert count(scenario, random.Random(seed)) == scenario.counts(), f"seed {seed}"
 
 
-def test_so_do_counts_under_start_end_and_ignore():
-    for seed in range(120):
+@pytest.mark.parametrize("seeds", batches(120, 60), ids=str)
+def test_so_do_counts_under_start_end_and_ignore(seeds):
+    for seed in seeds:
         scenario = generate.with_stretches(generate.scenario(seed), seed)
         scenario = generate.with_links(scenario, seed) if seed % 4 == 0 else scenario
         assert count(scenario, random.Random(seed)) == scenario.counts(), f"seed {seed}"
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", some_of(range(4), one_in=3))
 def test_counts_hold_while_the_tables_grow(seed):
     scenario = generate.scenario(seed, units=1_500)
     scenario = generate.with_links(scenario, seed, hubs=True) if seed % 2 else scenario

@@ -16,6 +16,7 @@ from betastream.model.facts import FACT, OUTCOME, SUCCESS, Block
 from betastream.model.routing import route
 from betastream.posterior.evidence.gather import by_facet, enrolments, gather_detail
 from tests.feeding import NOW_MS, blocks_of, snapshots
+from tests.seeds import some_of
 from tests.worker.steps import assigned, outcome
 
 WINDOW_MS = 500_000
@@ -117,7 +118,7 @@ def snapshot_of(facts, shards, config, live=False, room=None):
 
 
 @pytest.mark.parametrize("config", ["", "planned_units = 3000\n"])
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", some_of(range(3), one_in=3))
 def test_the_detail_is_the_same_in_any_order_on_any_number_of_shards(seed, config):
     facts = traffic(seed)
     expected = snapshot_of(facts, 1, config)
@@ -130,7 +131,7 @@ def test_the_detail_is_the_same_in_any_order_on_any_number_of_shards(seed, confi
     )
 
 
-@pytest.mark.parametrize("config", ["", "planned_units = 3000\n"])
+@pytest.mark.parametrize("config", some_of(["planned_units = 3000\n", ""], one_in=2))
 @pytest.mark.parametrize("sampled", [False, True])
 def test_the_detail_is_the_same_with_the_units_on_disk(sampled, config):
     facts = traffic(0, 80_000 if sampled else 30_000)

@@ -17,6 +17,7 @@ from betastream.join.shard import Room, Shard
 from betastream.model.facts import FACT, OUTCOME, SUCCESS, Block
 from tests import generate, reference
 from tests.feeding import NOW_MS, blocks_of, snapshots
+from tests.seeds import some_of
 from tests.worker.steps import assigned, outcome
 
 
@@ -56,7 +57,7 @@ def until_there_is_room(step):
             assert "No space left" in str(error)
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", some_of(range(16), one_in=3))
 def test_facts_edits_and_the_clock_may_come_at_any_step_of_a_recount_or_a_merge(seed):
     scenario, rng = generate.scenario(seed, units=500), random.Random(seed)
     configs = [scenario.config, *(generate.scenario(seed + n).config for n in (1_000, 2_000))]

@@ -18,6 +18,7 @@ from betastream.render.explanation import render
 from tests import generate, reference
 from tests.decode.decoding import decode, decoder_for, record
 from tests.feeding import NOW_MS, any_room, blocks_of, snapshots
+from tests.seeds import batches, some_of
 
 TEN, HOUR = 1_767_607_200_000, 3_600_000
 TABLE = '[[sources]]\ntopic = "t"\npreset = "debezium"\nkind = "outcome"\n'
@@ -82,14 +83,15 @@ def count(scenario, blocks, rng, shards):
 @pytest.mark.parametrize(
     ("befores", "in_order", "shards"), [(True, False, 5), (False, False, 1), (False, True, 5)]
 )
-def test_counts_are_those_of_the_latest_versions(befores, in_order, shards):
-    for seed in range(40):
+@pytest.mark.parametrize("seeds", batches(40, 20), ids=str)
+def test_counts_are_those_of_the_latest_versions(befores, in_order, shards, seeds):
+    for seed in seeds:
         scenario, rng = generate.scenario(seed, record_times=False), random.Random(seed)
         blocks = blocks_from(generate.changes(scenario, seed, befores), FILTERED, rng, in_order)
         assert count(scenario, blocks, rng, shards) == scenario.counts(), f"seed {seed}"
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", some_of(range(4), one_in=3))
 def test_a_bot_in_many_experiments_with_many_rows_counts_as_the_reference_says(seed):
     scenario, rng = generate.scenario(seed, units=300, record_times=False), random.Random(seed)
     for event in scenario.outcomes:
@@ -101,7 +103,7 @@ def test_a_bot_in_many_experiments_with_many_rows_counts_as_the_reference_says(s
     assert count(scenario, blocks, rng, 1) == scenario.counts()
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", some_of(range(20), one_in=3))
 def test_versions_hold_through_saves_checkpoints_and_sweeps(seed):
     scenario, rng = generate.scenario(seed, units=30, record_times=False), random.Random(seed)
     blocks = blocks_from(generate.changes(scenario, seed, befores=False), FILTERED, rng)

@@ -2,8 +2,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from load.chaos.judge import Judge
 from tests import reference
+from tests.seeds import some_of
 
 ASSIGNMENTS = [
     {"experiment": "e", "unit": unit, "arm": "a", "record_time": 1_000 * unit} for unit in (1, 2, 3)
@@ -50,9 +53,14 @@ def test_the_judge_catches_a_clock_that_goes_back():
     assert "went back" in judged((5_000, snapshot(1, 3)), (6_000, snapshot(2, 3, "1970-01-01T00:00:04Z")))
 
 
-def test_counts_stay_exact_through_a_short_chaos_run(needs_kafka, tmp_path):
-    faults = "kill", "terminate", "pause", "cut-link", "rewind", "abort", "add-partition", "edit"
-    faults += "split-sources", "expire-offsets", "poison", "reread"
+FAULTS = [
+    ("kill", "pause", "cut-link", "abort", "edit", "poison"),
+    ("terminate", "rewind", "add-partition", "split-sources", "expire-offsets", "reread"),
+]
+
+
+@pytest.mark.parametrize("faults", some_of(FAULTS, one_in=2), ids=" ".join)
+def test_counts_stay_exact_through_a_short_chaos_run(needs_kafka, tmp_path, faults):
     command = [sys.executable, "-m", "load.chaos", "--seed=1", "--nodes=1", f"--logs={tmp_path}"]
     command += [f"--faults={len(faults)}", *(f"--only={fault}" for fault in faults)]
 

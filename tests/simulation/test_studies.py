@@ -8,8 +8,10 @@ from betastream.simulation.run import run
 from load.statistics import delays, upworthy, worlds
 from load.statistics.figures import FALSE_WINNER
 from load.statistics.scene import scene
+from tests.seeds import some_of
 
 
+@pytest.mark.thorough
 def test_the_live_posterior_loses_less_than_either_usual_way():
     heavy_tailed = [world for world in delays.scenarios(60_000) if world.delay_spread == 2][::2]
     figures = delays.regret(heavy_tailed, runs=1)
@@ -21,7 +23,9 @@ def test_the_live_interval_holds_the_rate_at_one_window():
     assert 0.9 <= delays.coverage(list(delays.scenarios(10_000, 1)), runs=1)["coverage at one window"] < 1
 
 
-@pytest.mark.parametrize("name", [name for name in worlds.WORLDS if name.split("-")[-1] not in worlds.RATES])
+@pytest.mark.parametrize(
+    "name", some_of([name for name in worlds.WORLDS if name.split("-")[-1] not in worlds.RATES], one_in=3)
+)
 def test_no_figure_of_a_world_is_far_from_its_target(name):
     figures = worlds.measure(name, worlds.WORLDS[name].arms[0], runs=4)
     assert [figure.label for figure, values in figures if figure.judge(values, 0.002)[1] == "MISS"] == []

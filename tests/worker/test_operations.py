@@ -80,9 +80,9 @@ def test_a_wrong_topic_is_one_line(brokers, name, start_worker):
     ("damage", "topic", "cause"),
     [
         (delete, "units", "created again"),
-        (delete, "facts", "created again"),
+        pytest.param(delete, "facts", "created again", marks=pytest.mark.thorough),
         (delete, "control", "deleted"),
-        (resize, "facts", "resized"),
+        pytest.param(resize, "facts", "resized", marks=pytest.mark.thorough),
         (write_newer_format, "units", "format 31"),
     ],
 )

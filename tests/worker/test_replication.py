@@ -1,5 +1,6 @@
 import asyncio
 
+import pytest
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
 from betastream.kafka.admin.provision import provision
@@ -9,6 +10,7 @@ from betastream.kafka.local import local_kafka
 from tests.support import administer, wait_for, wait_for_brokers
 
 
+@pytest.mark.thorough
 def test_on_three_brokers_every_topic_has_three_replicas_and_needs_two(needs_kafka):
     with local_kafka(nodes=3) as kafka:
         brokers = kafka.brokers

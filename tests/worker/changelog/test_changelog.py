@@ -14,6 +14,7 @@ from betastream.model import stored
 from betastream.model.routing import select
 from betastream.worker.changelog.saves import CHECKPOINT, Head, Known, Writer
 from tests.feeding import blocks_of, recovery_from
+from tests.seeds import some_of
 from tests.worker.steps import assigned
 
 PARTITION = TopicPartition("units", 0)
@@ -64,7 +65,7 @@ async def own(topic, acknowledged):
         start = start if first == start and rng.random() < 0.5 else end
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", some_of(range(60), one_in=3))
 def test_no_acknowledged_save_is_ever_lost(seed, monkeypatch):
     monkeypatch.setattr(stored, "PIECE_BYTES", 70)
     topic, acknowledged = Topic(random.Random(seed), deaths=0.01), [0]
