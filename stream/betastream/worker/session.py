@@ -13,6 +13,7 @@ from aiokafka.errors import KafkaError
 
 from betastream.decode.names import Names
 from betastream.definitions.model import Definitions
+from betastream.join.disk.run import Unwritable
 from betastream.kafka.admin.provision import Provisioned
 from betastream.kafka.admin.topics import Topics
 from betastream.kafka.connect.cluster import Cluster
@@ -113,7 +114,8 @@ class Session:
         settings, health, names = self._settings, self._health, self._names
         cluster, topics = settings.cluster, settings.topics
         async with AsyncExitStack() as clients:
-            warming = asyncio.ensure_future(asyncio.to_thread(warm_up))
+            warming = asyncio.ensure_future(self._warm_up())
+            clients.callback(warming.cancel)
             producer = await clients.enter_async_context(
                 cluster.producer(max_request_size=limits.SNAPSHOT_BYTES, max_batch_size=900_000)
             )
@@ -156,6 +158,18 @@ class Session:
             gc.freeze()  # what start-up made need not be looked through again
             log.info("counting as %s; the dashboard is at http://%s", topics.name, settings.http.address)
             await self._check_control(context)
+
+    async def _warm_up(self) -> None:
+        """It writes a temporary file, and any kernels that it has to compile."""
+        while True:
+            try:
+                await asyncio.to_thread(warm_up)
+            except (Unwritable, OSError) as error:
+                reason = f"{error}. The worker starts once there is room in TMPDIR and for compiled code"
+                self._health.obstacle("disk", reason, alarming=True)
+                await asyncio.sleep(self._settings.pacing.disk_again_s)
+            else:
+                return self._health.obstacle("disk", None)
 
     async def _check_control(self, context: Context) -> None:
         """A worker that did not hear requests to resend would hold up every snapshot."""

@@ -99,6 +99,16 @@ def test_more_units_than_the_budget_holds_are_counted_whatever_befalls_the_disk(
     assert arm_of(worker)["units"] == UNITS + 1
 
 
+def test_a_worker_that_starts_on_a_full_disk_says_so_and_goes_on_once_there_is_room(start_worker):
+    worker = start_worker(wait=False)
+    usual = resource.prlimit(worker.process.pid, resource.RLIMIT_FSIZE)
+    resource.prlimit(worker.process.pid, resource.RLIMIT_FSIZE, (0, usual[1]))
+    wait_for(lambda: worker.check() or "once there is room" in probe(worker, "/readyz"))
+    assert probe(worker, "/livez") == "ok"
+    resource.prlimit(worker.process.pid, resource.RLIMIT_FSIZE, usual)
+    worker.wait_until(worker.is_ready)
+
+
 def test_a_budget_too_small_for_the_worker_itself_stops_the_join_and_says_so(start_worker):
     worker = start_worker("", "--memory-budget=100MiB", wait=False)
     wait_for(lambda: "Raise --memory-budget" in probe(worker, "/readyz"))
