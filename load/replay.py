@@ -100,7 +100,11 @@ def main():
         warm_up()
         small = "--table", folder / "trial.csv"
         start_s = statistics.median(replay(*small)[0] for _ in range(options.repeats))
-        first_s = replay(*small, env=os.environ | {"NUMBA_CACHE_DIR": str(folder / "empty")})[0]
+        empty_cache = {
+            "NUMBA_CACHE_DIR": str(folder / "empty"),
+            "NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator",
+        }
+        first_s = replay(*small, env=os.environ | empty_cache)[0]
         print(f"400 rows: {start_s:.2f} s, and {first_s:.2f} s with nothing compiled")
         for suffix in FORMATS:
             arguments = [f"--{kind}={folder / kind}.{suffix}" for kind in KINDS]
