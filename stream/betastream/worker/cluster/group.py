@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Collection
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
@@ -34,6 +34,20 @@ GROUP_OPTIONS = {
     # A long restore is no reason to leave the group. The watchdog catches a stage that is really stuck.
     "max_poll_interval_ms": 3_600_000,
 }
+
+
+@asynccontextmanager
+async def left_in_time[T](member: AbstractAsyncContextManager[T], seconds: float = 3) -> AsyncIterator[T]:
+    """For a stage's consumer, whose closing can hang. Once all is saved, that must not hold up a stop."""
+    limit = asyncio.timeout(None)
+    try:
+        async with limit, member as consumer:
+            yield consumer
+            limit.reschedule(asyncio.get_running_loop().time() + seconds)
+    except TimeoutError:
+        if not limit.expired():
+            raise
+        log.warning("a consumer did not close in %g s, so its group may have to wait for a timeout", seconds)
 
 
 class Membership(ConsumerRebalanceListener):  # type: ignore[misc]

@@ -17,7 +17,7 @@ from betastream.model.facts import Block
 from betastream.model.routing import concatenate, route
 from betastream.model.wire import FactsRecord, Tick, encode_block
 from betastream.worker import metrics
-from betastream.worker.cluster.group import GROUP_OPTIONS, Membership
+from betastream.worker.cluster.group import GROUP_OPTIONS, Membership, left_in_time
 from betastream.worker.context import Context, acknowledged
 from betastream.worker.ingest.abreast import Abreast
 from betastream.worker.ingest.positions import Positions
@@ -57,7 +57,7 @@ class Ingest:
         options = GROUP_OPTIONS | _FETCH_OPTIONS | {"value_deserializer": whole_fetches}
         letter_bytes = min(context.record_bytes[topics.dead_letters] - 1_000, LETTER_BYTES)
         async with (
-            context.cluster.consumer(group_id=topics.ingest_group, **options) as consumer,
+            left_in_time(context.cluster.consumer(group_id=topics.ingest_group, **options)) as consumer,
             letter_writer(context.cluster, topics.dead_letters, letter_bytes) as self._letters,
         ):
             group = Membership(consumer)

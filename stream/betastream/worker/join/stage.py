@@ -22,7 +22,7 @@ from betastream.model import limits
 from betastream.runtime.heap import release_freed_buffers
 from betastream.worker import metrics
 from betastream.worker.changelog.recovery import READ_OPTIONS
-from betastream.worker.cluster.group import GROUP_OPTIONS, Membership
+from betastream.worker.cluster.group import GROUP_OPTIONS, Membership, left_in_time
 from betastream.worker.context import Context
 from betastream.worker.ingest.bookmarks import Reread
 from betastream.worker.join.folder import Folder
@@ -74,7 +74,8 @@ class Join:
         options = (
             GROUP_OPTIONS | _FETCH_OPTIONS | {"partition_assignment_strategy": [StickyPartitionAssignor]}
         )
-        async with context.cluster.consumer(group_id=context.topics.join_group, **options) as consumer:
+        member = context.cluster.consumer(group_id=context.topics.join_group, **options)
+        async with left_in_time(member) as consumer:
             self._group = Membership(consumer)
             self._group.subscribe([context.topics.facts])
             try:
